@@ -1,0 +1,25 @@
+"""The errors that users are meant to read."""
+
+
+class HpeError(Exception):
+    """A refusal whose message names the cause and, where there is one, the way out."""
+
+
+class InputError(HpeError):
+    """A manifest, ad log, data set or setting cannot be used as it stands."""
+
+
+class ModelError(HpeError):
+    """A model's file is missing, or is not the one expected."""
+
+
+class StoreError(HpeError):
+    """A store cannot be opened, or must not be written as asked."""
+
+
+class VideoError(HpeError):
+    """A file holds no video that can be decoded."""
+
+
+class ClusterError(HpeError):
+    """The Dask cluster cannot be reached, or cannot do the work."""

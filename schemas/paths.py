@@ -1,0 +1,54 @@
+"""Where things lie in a store, relative to its root."""
+
+import hashlib
+import re
+
+FORMAT_VERSION = 1
+
+FORMAT = "store.json"
+REPORT = "report.html"
+WORKBOOK = "report.xlsx"
+EXPORTS = "exports"
+
+# pandas skips names that begin with an underscore.
+CATALOGUE = "_state/catalogue.parquet"
+RECEIPTS = "_state/receipts"
+AD_LOG = "_state/ad_log.parquet"
+TUNING_LOG = "_state/tuning_log.parquet"
+AGGREGATED = "_state/aggregated.parquet"
+LEVELS = "_state/levels.parquet"
+SETTINGS = "_state/settings.json"
+FORGOTTEN = "_state/forgotten.json"
+RUNS = "_state/runs"
+LOCKS = "_state/locks"
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def file_key(recording_id: str) -> str:
+    """Return a file name that any id can have, on any file system."""
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", recording_id).strip("-")[:40]
+    return f"{readable or 'id'}-{digest(recording_id)}"
+
+
+def of_recording(table: str, intake_date: str, recording_id: str) -> str:
+    return f"{table}/date={intake_date}/{file_key(recording_id)}.parquet"
+
+
+def of_date(table: str, date: str) -> str:
+    return f"{table}/date={date}/part.parquet"
+
+
+def of_whole(table: str) -> str:
+    return f"{table}/part.parquet"
+
+
+def placeholder(table: str) -> str:
+    """A file without rows, which lets pandas open a partitioned table that has no others."""
+    return f"{table}/empty.parquet"
+
+
+def receipt(recording_id: str) -> str:
+    return f"{RECEIPTS}/{file_key(recording_id)}.json"

@@ -1,0 +1,274 @@
+"""The tables that users read. Names carry the unit, and each column's meaning is in the file."""
+
+import pyarrow as pa
+
+TEXT, FLAG, COUNT = pa.string(), pa.bool_(), pa.int32()
+NUMBER, MEASURE = pa.float64(), pa.float32()
+MOMENT = pa.timestamp("us", "UTC")
+
+HISTOGRAM_BINS = 8
+HISTOGRAM_SHAPE = (2, 3, HISTOGRAM_BINS)
+"""Hair, then clothes; lightness, blueness, redness; bins."""
+
+
+def column(name: str, kind: pa.DataType, meaning: str) -> pa.Field:
+    return pa.field(name, kind, metadata={"meaning": meaning})
+
+
+RECORDING_ID = column("recording_id", TEXT, "The recording")
+SESSION_ID = column("session_id", TEXT, "The sitting")
+HOUSEHOLD_ID = column("household_id", TEXT, "The home; the session's id where none was given")
+VIEWER_ID = column("viewer_id", TEXT, "The viewer, within one session only")
+AIRING_ID = column("airing_id", TEXT, "One logged ad in one session")
+AD_ID = column("ad_id", TEXT, "The ad")
+TRACK_ID = column("track_id", COUNT, "The track, within one recording")
+WEIGHT = column("weight", NUMBER, "The household's weight")
+T_S = column("t_s", NUMBER, "Time from the recording's first frame")
+PRESENT_S = column("present_s", NUMBER, "Viewer-seconds present, unweighted")
+ATTENTIVE_S = column("attentive_s", NUMBER, "Viewer-seconds attentive, unweighted")
+AWAY_S = [
+    column("down_s", NUMBER, "Viewer-seconds away, looking down"),
+    column("neighbour_s", NUMBER, "Viewer-seconds away, facing another viewer"),
+    column("hidden_s", NUMBER, "Viewer-seconds away, the face not visible"),
+]
+HOUSEHOLDS = column("households", COUNT, "Homes with a viewer present")
+RATE = [
+    column("attention_rate", NUMBER, "Attentive over present viewer-seconds, weighted"),
+    column("attention_rate_low", NUMBER, "Lower end of the 95% interval; null if there is none"),
+    column("attention_rate_high", NUMBER, "Upper end of the 95% interval"),
+]
+AD_LABELS = [
+    column("name", TEXT, "From the ad log"),
+    column("brand", TEXT, "From the ad log"),
+    column("campaign", TEXT, "From the ad log"),
+]
+
+RECORDINGS = pa.schema(
+    [
+        RECORDING_ID,
+        SESSION_ID,
+        HOUSEHOLD_ID,
+        column("household_stated", FLAG, "Whether the manifest named the household"),
+        column("status", TEXT, "`ok`, `partial` or `failed`"),
+        column("error", TEXT, "Why it is partial or failed"),
+        column("duration_s", NUMBER, "Length, with what was lost"),
+        column("measured_s", NUMBER, "Time in which the room could be seen"),
+        column("source", TEXT, "Where the video was read from, without credentials"),
+        column("intake_date", TEXT, "The day it was first taken in, in UTC"),
+        column("start_time", MOMENT, "The first frame by the camera's clock"),
+        column("local_date", TEXT, "The date of `start_time` in the home's time zone"),
+        column("clock_offset_s", NUMBER, "Added to the camera's clock to give the log's"),
+        column("channel", TEXT, "From the manifest"),
+        WEIGHT,
+        column("width", COUNT, "Of the upright, square-pixel frame"),
+        column("height", COUNT, "Of the upright, square-pixel frame"),
+        column("settings", TEXT, "The extraction settings, as JSON"),
+        column("models", TEXT, "Each model's file and SHA-256, as JSON"),
+        column("hpe_version", TEXT, "The release that extracted it"),
+        column("extraction_s", NUMBER, "How long extraction took"),
+    ]
+)
+
+FRAMES = pa.schema(
+    [
+        RECORDING_ID,
+        T_S,
+        column("duration_s", NUMBER, "The row stands for this long, up to the next row"),
+        column("measured", FLAG, "Whether the room could be seen"),
+        column("reason", TEXT, "`dark`, `covered`, `frozen`, `damaged`, `missing` or `skipped`"),
+        column("brightness", MEASURE, "Mean grey level, 0 to 255; null where there is no frame"),
+    ]
+)
+
+FACES = pa.schema(
+    [
+        RECORDING_ID,
+        T_S,
+        TRACK_ID,
+        column("x", MEASURE, "Left edge of the box, in pixels"),
+        column("y", MEASURE, "Top edge of the box"),
+        column("w", MEASURE, "Width of the box"),
+        column("h", MEASURE, "Height of the box, hairline to chin"),
+        column("yaw_deg", MEASURE, "Positive with the nose to the image's left; null if unseen"),
+        column("pitch_deg", MEASURE, "Positive with the nose lifted"),
+        column("roll_deg", MEASURE, "Positive clockwise"),
+        column("pose_error_deg", MEASURE, "The estimator's own guess of its error, if it has one"),
+        column("seen", FLAG, "True if the face was seen, false if only its place was followed"),
+        column("confidence", MEASURE, "That the box holds a face, 0 to 1"),
+        column("motion_x", MEASURE, "Motion since the sample before, in pixels; null if unknown"),
+        column("motion_y", MEASURE, "The same, downwards"),
+        column("face_change", MEASURE, "How much the face changed, over its own contrast"),
+        column("body_change", MEASURE, "The same for hair and shoulders"),
+        column("body_match", MEASURE, "If unseen: likeness of the place to the person, -1 to 1"),
+        column("colours", pa.list_(pa.uint8()), "Histograms of hair and clothes, once a second"),
+    ]
+)
+
+SESSIONS = pa.schema(
+    [
+        SESSION_ID,
+        HOUSEHOLD_ID,
+        column("household_stated", FLAG, "Whether the manifest named the household"),
+        WEIGHT,
+        column("start_time", MOMENT, "The first frame, by the log's clock"),
+        column("duration_s", NUMBER, "From the first frame to the last"),
+        column("measured_s", NUMBER, "Time in which the room could be seen"),
+        column("dark_s", NUMBER, "Time dark or covered"),
+        column("lost_s", NUMBER, "Time frozen, damaged or missing"),
+        column("skipped_s", NUMBER, "Time not decoded, since no ad was near"),
+        column("viewers", COUNT, "Different viewers"),
+        column("face_px", NUMBER, "Median height of their faces"),
+    ]
+)
+
+TRACKS = pa.schema(
+    [
+        SESSION_ID,
+        RECORDING_ID,
+        TRACK_ID,
+        column("viewer_id", TEXT, "The viewer that it is part of; null if it is none"),
+        column("reason", TEXT, "Why it is no viewer: `motionless` or `fleeting`"),
+    ]
+)
+
+SPANS = pa.schema(
+    [
+        SESSION_ID,
+        column("viewer_id", TEXT, "The viewer; null for the room"),
+        column("start_s", NUMBER, "From the session's first frame"),
+        column("end_s", NUMBER, "From the session's first frame"),
+        column("state", TEXT, "`attentive`, `away` or `absent`; for the room, `unmeasured`"),
+        column("reason", TEXT, "Why the room is unmeasured"),
+        *AWAY_S,
+    ]
+)
+
+VIEWER_SECONDS = pa.schema(
+    [
+        SESSION_ID,
+        RECORDING_ID,
+        VIEWER_ID,
+        column("second", COUNT, "Of the recording, from 0"),
+        column("x", MEASURE, "Centre of the face, in pixels"),
+        column("y", MEASURE, "Centre of the face"),
+        PRESENT_S,
+        ATTENTIVE_S,
+    ]
+)
+
+VARIANTS = {
+    "early": "were the ad 2 s earlier",
+    "late": "were the ad 2 s later",
+    "tight": "with thresholds a quarter tighter",
+    "loose": "with thresholds a quarter looser",
+}
+
+AIRINGS = pa.schema(
+    [
+        AIRING_ID,
+        AD_ID,
+        column("session_id", TEXT, "The sitting; null if the airing matched none"),
+        HOUSEHOLD_ID,
+        WEIGHT,
+        *AD_LABELS,
+        column("cost", NUMBER, "Of the spot, from the ad log"),
+        column("impressions", NUMBER, "Of the spot, from the ad log"),
+        column("spot_id", TEXT, "The row of the log, which many sessions may share"),
+        column("start_time", MOMENT, "As logged, if by the wall clock"),
+        column("start_s", NUMBER, "The ad's own start, from the session's first frame"),
+        column("duration_s", NUMBER, "As logged"),
+        column("recorded_s", NUMBER, "The part that was on screen while the camera ran"),
+        column("measured_s", NUMBER, "The part of that in which the room could be seen"),
+        column("occupied_s", NUMBER, "The part of that with a viewer present"),
+        column("position", COUNT, "In its break, from 1"),
+        column("break_size", COUNT, "Ads in its break"),
+        column("reason", TEXT, "Why it did not count; null if it did"),
+        PRESENT_S,
+        ATTENTIVE_S,
+        *(
+            column(f"{variant}_{amount}", NUMBER, f"`{amount}`, {meaning}")
+            for variant, meaning in VARIANTS.items()
+            for amount in ("present_s", "attentive_s")
+        ),
+    ]
+)
+
+EXPOSURES = pa.schema(
+    [
+        AIRING_ID,
+        AD_ID,
+        SESSION_ID,
+        HOUSEHOLD_ID,
+        VIEWER_ID,
+        WEIGHT,
+        column("measured_s", NUMBER, "Of the airing"),
+        PRESENT_S,
+        ATTENTIVE_S,
+        *AWAY_S,
+        column("viewable", FLAG, "Present for 2 continuous seconds"),
+        column("attended", FLAG, "Attentive for 2 continuous seconds"),
+        column("at_start", FLAG, "Present at the ad's start; null if that was not measured"),
+        column("at_end", FLAG, "Present at the ad's end; null if that was not measured"),
+        column("opening_present_s", NUMBER, "`present_s` in the first 3 s"),
+        column("opening_attentive_s", NUMBER, "`attentive_s` in the first 3 s"),
+        column("closing_measured_s", NUMBER, "`measured_s` in the last 3 s"),
+        column("closing_attentive_s", NUMBER, "`attentive_s` in the last 3 s"),
+        column("programme_present_s", NUMBER, "`present_s` in the programme around the break"),
+        column("programme_attentive_s", NUMBER, "`attentive_s` in that programme"),
+    ]
+)
+
+AD_SECOND = column("second", COUNT, "Of the ad, from 0")
+
+AIRING_SECONDS = pa.schema(
+    [AIRING_ID, AD_ID, SESSION_ID, HOUSEHOLD_ID, WEIGHT, AD_SECOND, PRESENT_S, ATTENTIVE_S]
+)
+
+AD_SECONDS = pa.schema([AD_ID, AD_SECOND, HOUSEHOLDS, PRESENT_S, ATTENTIVE_S, *RATE])
+
+AD_METRICS = pa.schema(
+    [
+        AD_ID,
+        *AD_LABELS,
+        column("duration_s", NUMBER, "Median logged length"),
+        column("airings", COUNT, "Measured airings"),
+        HOUSEHOLDS,
+        column("effective_households", NUMBER, "Homes of equal weight that they are worth"),
+        PRESENT_S,
+        ATTENTIVE_S,
+        *RATE,
+        column("no_interval", TEXT, "Why there is no interval"),
+        column("presence_rate", NUMBER, "Share of measured ad time with a viewer present"),
+        column("co_viewing", NUMBER, "Mean number of viewers while anyone is present"),
+        column("retention", NUMBER, "Share of those present at the start who are at the end"),
+        column("starter_attention", NUMBER, "Their attentive over their measured ad seconds"),
+        column("viewable_rate", NUMBER, "Share of exposures that are viewable"),
+        column("attended_rate", NUMBER, "Share of exposures that are attended"),
+        column("attentive_s_per_viewable", NUMBER, "Mean for a viewable exposure"),
+        column("attentive_s_per_1000", NUMBER, "For 1,000 measured airings"),
+        column("cost_per_attentive_s", NUMBER, "Of the spots with both cost and impressions"),
+        column("attention_index", NUMBER, "100 times the rate over that of other ads of its length"),
+        column("programme_gap", NUMBER, "The rate, less the same viewers' in the programme"),
+        column("programme_gap_low", NUMBER, "Lower end of its 95% interval"),
+        column("programme_gap_high", NUMBER, "Upper end of its 95% interval"),
+        column("capture", NUMBER, "Attention rate in the first 3 s"),
+        column("hold", NUMBER, "Share of those captured who attend in the last 3 s"),
+        column("down_share", NUMBER, "Share of present time spent looking down"),
+        column("neighbour_share", NUMBER, "Share of present time spent facing another viewer"),
+        column("hidden_share", NUMBER, "Share of present time with the face not visible"),
+        column("unmeasured_s", NUMBER, "Recorded ad time in which the room could not be seen"),
+    ]
+)
+
+BY_RECORDING = {"frames": FRAMES, "faces": FACES}
+BY_DATE = {
+    "sessions": SESSIONS,
+    "tracks": TRACKS,
+    "spans": SPANS,
+    "viewer_seconds": VIEWER_SECONDS,
+    "airings": AIRINGS,
+    "exposures": EXPOSURES,
+    "airing_seconds": AIRING_SECONDS,
+}
+WHOLE = {"recordings": RECORDINGS, "ad_seconds": AD_SECONDS, "ad_metrics": AD_METRICS}
+ALL = BY_RECORDING | BY_DATE | WHOLE
