@@ -1,0 +1,34 @@
+"""Find the scenery that the networks mistake for faces, so that they can learn from it."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from hpe import boxes
+from hpe.detection.net import NetDetector
+from hpe.picture import Picture
+from hpe.pose.net import FaceNet
+from hpe.training.augment import log_uniform
+
+VIEWS_OF_A_SCENE = 6
+KEPT = 4000
+
+
+def lookalikes(
+    rng: Generator, scenes: list[np.ndarray], detector: NetDetector, face_net: FaceNet
+) -> list[np.ndarray]:
+    """Return the detector's finds in faceless scenes that best fool the face network too."""
+    patches, confidences = [], []
+    for scene in scenes:
+        for view in range(VIEWS_OF_A_SCENE):
+            zoom = log_uniform(rng, 0.5, 1.6)
+            stretched = (zoom * np.array(scene.shape[::-1]) * rng.uniform(0.8, 1.25, 2)).astype(int)
+            grey = np.rot90(boxes.resized(scene, (stretched[0], stretched[1])), view * (view < 4))
+            grey = cv2.flip(grey, 1) if rng.random() < 0.5 else np.ascontiguousarray(grey)
+            picture = Picture.from_grey(255 - grey if view == 5 else grey)
+            found = face_net.read(picture, detector(picture).xywh[:12]).faces
+            confidences += found.confidence.tolist()
+            for square in boxes.squares_around(found.xywh, 2):
+                side = int(min(square[2], 112))
+                patches.append(boxes.crop(picture.grey, square, (side, side)))
+    return [patches[index] for index in np.argsort(confidences, kind="stable")[::-1][:KEPT]]

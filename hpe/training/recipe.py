@@ -1,0 +1,109 @@
+"""The whole recipe for the two networks: label, train, mine, export.
+
+Every step leaves its result in the work folder and is skipped if that is there, so a stopped run
+resumes when it is started again.
+"""
+
+import copy
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from hpe import weights
+from hpe.detection.net import NetDetector
+from hpe.pose.net import CROP_PX, FaceNet
+from hpe.training import batches, loop, material, mining, networks
+from hpe.training.batches import Batch, Stock
+from hpe.training.labelling import Labeller
+
+log = logging.getLogger(__name__)
+
+MINING_ROUNDS = (0.45, 0.6, 0.75, 0.87)
+"""How far through the face network's training new lookalikes are sought."""
+
+
+@dataclass(frozen=True)
+class Photographs:
+    fairface: Callable[[], Iterable[np.ndarray]]
+    coco: Callable[[], Iterable[np.ndarray]]
+    pointing04: Path
+
+
+def labelled_stock(photographs: Photographs, teachers: Path, work: Path) -> Stock:
+    work.mkdir(parents=True, exist_ok=True)
+    fairface, coco, sitters = (work / f"{name}.npz" for name in ("fairface", "coco", "pointing04"))
+    if not sitters.exists():
+        log.info("labelling Pointing'04")
+        material.save_faces(sitters, Labeller(teachers).sitters(photographs.pointing04))
+    if not coco.exists():
+        log.info("labelling COCO")
+        faces, scenes = Labeller(teachers).scenes(photographs.coco())
+        material.save_images(work / "scenes.npz", scenes)
+        material.save_faces(coco, faces)
+    if not fairface.exists():
+        log.info("labelling FairFace")
+        material.save_faces(fairface, Labeller(teachers).tight_crops(photographs.fairface()))
+    faces = [face for path in (fairface, coco, sitters) for face in material.load_faces(path)]
+    return Stock(faces, material.load_images(work / "scenes.npz"))
+
+
+def seed_and_keep_to_one_core(seed: int) -> None:
+    """One thread, since the order of a parallel sum would change the weights."""
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+
+
+def export_detector(network: torch.nn.Module, path: Path) -> None:
+    loop.export(network, path, "image", batches.TILE_PX + 2, {0: "n", 2: "height", 3: "width"})
+
+
+def export_face_network(network: torch.nn.Module, path: Path) -> None:
+    loop.export(copy.deepcopy(network), path, "crops", CROP_PX, {0: "n"})
+
+
+def train_detector(stock: Stock, work: Path, out: Path, steps: int, seed: int) -> None:
+    seed_and_keep_to_one_core(seed)
+    network = networks.DetectorNetwork()
+    loop.fit(
+        network,
+        networks.detector_loss,
+        lambda rng, _: batches.detector_batch(rng, stock),
+        work / "detector.npz",
+        steps=steps,
+        seed=seed,
+    )
+    export_detector(network, out / weights.DETECTOR)
+
+
+def train_face_network(stock: Stock, work: Path, out: Path, steps: int, seed: int) -> None:
+    """Needs the detector in `out` by the first round of mining."""
+    seed_and_keep_to_one_core(seed)
+    network = networks.FaceNetwork()
+    rounds = sorted({int(share * steps) for share in MINING_ROUNDS})
+
+    def batch(rng: Generator, step: int) -> Batch:
+        while rounds and rounds[0] <= step:
+            due = rounds.pop(0)
+            mined = work / f"lookalikes-{due}.npz"
+            if not mined.exists():
+                log.info("looking for scenery that passes for a face")
+                export_face_network(network, work / "face-so-far.onnx")
+                found = mining.lookalikes(
+                    np.random.default_rng([seed, due, 1]),
+                    stock.scenes,
+                    NetDetector(out / weights.DETECTOR, min_confidence=0.12),
+                    FaceNet(work / "face-so-far.onnx"),
+                )
+                material.save_images(mined, found)
+            stock.lookalikes += material.load_images(mined)
+        return batches.face_batch(rng, stock)
+
+    loop.fit(network, networks.face_loss, batch, work / "face.npz", steps=steps, seed=seed)
+    export_face_network(network, out / weights.FACE)

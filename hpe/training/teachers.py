@@ -1,0 +1,62 @@
+"""The published models that label our training pictures, and that we measure ourselves against."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from hpe import angles, boxes
+from hpe.boxes import Detections
+from hpe.runtime import open_network
+
+YUNET_FILE = "yunet_n_dynamic.onnx"
+FSANET_FILES = ("fsanet-1x1-iter-688590.onnx", "fsanet-var-iter-688590.onnx")
+
+
+class YuNetN:
+    STRIDES = (8, 16, 32)
+
+    def __init__(self, folder: Path) -> None:
+        self.session = open_network(folder / YUNET_FILE)
+        self.outputs = [f"{kind}_{n}" for n in self.STRIDES for kind in ("cls", "obj", "bbox")]
+
+    def __call__(self, bgr: np.ndarray, min_confidence: float = 0.6) -> Detections:
+        height, width = bgr.shape[:2]
+        padded = cv2.copyMakeBorder(bgr, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT)
+        results = self.session.run(self.outputs, {"input": cv2.dnn.blobFromImage(padded)})
+        found = []
+        for level, stride in enumerate(self.STRIDES):
+            kind, objectness, box = (result[0] for result in results[3 * level : 3 * level + 3])
+            confidence = np.sqrt(np.clip(kind * objectness, 0, 1))[:, 0]
+            cells = np.flatnonzero(confidence >= min_confidence)
+            row, column = np.divmod(cells, padded.shape[1] // stride)
+            centre = (np.stack([column, row], axis=1) + box[cells, :2]) * stride
+            xywh = boxes.from_centres(centre, np.exp(box[cells, 2:]) * stride)
+            found.append(Detections(xywh, confidence[cells]))
+        return Detections.joined(found).distinct()
+
+
+class FsaNet:
+    def __init__(self, folder: Path) -> None:
+        self.sessions = [open_network(folder / name) for name in FSANET_FILES]
+
+    @staticmethod
+    def prepared(bgr: np.ndarray, xywh: np.ndarray, margin: float = 1.4) -> np.ndarray:
+        patch = boxes.crop(bgr, boxes.squares_around(xywh, margin), (64, 64))
+        return (patch.transpose(2, 0, 1)[None].astype(np.float32) - 127.5) / 128
+
+    def _opinions(self, patch: np.ndarray) -> np.ndarray:
+        return np.array([session.run(None, {"input": patch})[0][0] for session in self.sessions])
+
+    def __call__(self, bgr: np.ndarray, xywh: np.ndarray) -> np.ndarray:
+        """Return one face's angles, the two models averaged."""
+        return self._opinions(self.prepared(bgr, xywh)).mean(axis=0)
+
+    def label(self, bgr: np.ndarray, xywh: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return steadier angles, from a mirrored crop too, and how far the opinions spread."""
+        direct = self._opinions(self.prepared(bgr, xywh, 1.45))
+        flipped = self._opinions(self.prepared(bgr, xywh, 1.35)[..., ::-1].copy()) * (-1, 1, -1)
+        opinions = np.concatenate([direct, flipped])
+        mean = opinions.mean(axis=0)
+        spread = angles.degrees_between(angles.to_matrix(opinions), angles.to_matrix(mean))
+        return mean, float(spread.mean())
