@@ -1,0 +1,53 @@
+"""When a viewer is in the room, whether or not their face can be seen."""
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from hpe.attention.observed import Cells, Faces, runs
+
+MIN_MATCH = 0.55
+"""A place this like the person still holds them. Raising it takes a turned back for leaving."""
+MIN_STIR = 0.35
+"""So does a place that keeps changing this much. Lowering it takes noise for a person."""
+MAX_BRIDGE_S = 2.5
+"""Someone seen in one place before and after so short a time was there between."""
+BRIDGE_FACES = 2.0
+
+
+def present(viewer: Faces, cells: Cells) -> np.ndarray:
+    """Return a flag for each cell."""
+    hinted = (viewer.body_match >= MIN_MATCH) | _stirring(viewer, cells)
+    there = viewer.seen | hinted
+    # Once a place has been empty for a while, a later hint is someone or something else.
+    for start, end in runs(~viewer.seen):
+        for first, last in runs(~there[start:end]):
+            if (last - first) * cells.step_s > MAX_BRIDGE_S:
+                there[start + first : end] = False
+                break
+    rows = viewer[there]
+    flags = np.zeros(len(cells), bool)
+    flags[rows.cell] = True
+    _bridge(flags, rows, cells)
+    return flags & cells.measured
+
+
+def _stirring(viewer: Faces, cells: Cells) -> np.ndarray:
+    """One change is someone leaving, a lamp or a key frame; someone who stays goes on moving."""
+    change = np.where(viewer.seen, 0, np.nan_to_num(viewer.body_change))
+    return median_filter(change, 2 * int(0.5 / cells.step_s) + 1, mode="nearest") >= MIN_STIR
+
+
+def _bridge(flags: np.ndarray, rows: Faces, cells: Cells) -> None:
+    """Fill short absences. Time in which the room was unmeasured is no evidence of absence."""
+    elapsed_s = np.append(0, np.cumsum(np.diff(cells.edges_s) * cells.measured))
+    centre, size = rows.centre, rows.size
+    for row in np.flatnonzero(np.diff(rows.cell) > 1):
+        start, end = rows.cell[row] + 1, rows.cell[row + 1]
+        gap_s = elapsed_s[end] - elapsed_s[start]
+        stayed = np.linalg.norm(centre[row + 1] - centre[row]) <= BRIDGE_FACES * size[row]
+        if gap_s <= (MAX_BRIDGE_S if stayed else 1.0):
+            flags[start:end] = True
+    # Someone first seen a moment after the footage begins, and who then stays put, did not walk in.
+    settled = rows.t_s <= rows.t_s[0] + MAX_BRIDGE_S
+    if elapsed_s[rows.cell[0]] <= MAX_BRIDGE_S and np.ptp(centre[settled], axis=0).max() < size[0]:
+        flags[: rows.cell[0]] = True

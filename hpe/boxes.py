@@ -1,0 +1,103 @@
+"""Boxes, as rows of (x, y, w, h) with (x, y) the top left corner, and crops around them."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Detections:
+    """The faces of one picture, as parallel arrays. A box runs from hairline to chin."""
+
+    xywh: np.ndarray
+    confidence: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.confidence)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "Detections":
+        return Detections(self.xywh[which], self.confidence[which])
+
+    @staticmethod
+    def joined(parts: "list[Detections]") -> "Detections":
+        return Detections(
+            np.concatenate([np.empty((0, 4)), *(part.xywh for part in parts)]),
+            np.concatenate([np.empty(0), *(part.confidence for part in parts)]),
+        )
+
+    def distinct(self, max_overlap: float = 0.5) -> "Detections":
+        """Keep the most confident of each set of boxes on one face, the best first."""
+        ranked = self[np.argsort(-self.confidence, kind="stable")]
+        clash = overlap(ranked.xywh, ranked.xywh) > max_overlap
+        kept: list[int] = []
+        for index in range(len(ranked)):
+            if not clash[index, kept].any():
+                kept.append(index)
+        return ranked[np.array(kept, int)]
+
+
+def centres(xywh: np.ndarray) -> np.ndarray:
+    return xywh[..., :2] + xywh[..., 2:] / 2
+
+
+def from_centres(centre: np.ndarray, wh: np.ndarray) -> np.ndarray:
+    return np.concatenate([centre - wh / 2, wh], axis=-1)
+
+
+def _intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    low = np.maximum(first[:, None, :2], second[None, :, :2])
+    high = np.minimum((first[:, :2] + first[:, 2:])[:, None], second[:, :2] + second[:, 2:])
+    return np.maximum(high - low, 0).prod(axis=2)
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    shared = _intersection(first, second)
+    return shared / (first[:, 2:].prod(axis=1)[:, None] + second[:, 2:].prod(axis=1) - shared)
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the share of the smaller box that the other covers, for each pair."""
+    smaller = np.minimum(first[:, 2:].prod(axis=1)[:, None], second[:, 2:].prod(axis=1))
+    return _intersection(first, second) / smaller
+
+
+def crop(image: np.ndarray, xywh: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Cut a box out to a fraction of a pixel, at (width, height); the edges repeat outside."""
+    extent = np.maximum(np.rint(xywh[2:]), 2).astype(int)
+    x, y = centres(xywh) - 0.5  # OpenCV counts from a pixel's centre, boxes from its corner
+    patch = cv2.getRectSubPix(image, (int(extent[0]), int(extent[1])), (float(x), float(y)))
+    return resized(patch, size)
+
+
+def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    shrinking = size[0] < image.shape[1]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+
+
+def squares_around(xywh: np.ndarray, margin: float) -> np.ndarray:
+    """Return squares of `margin` times each box's longer side, in whole pixels."""
+    side = np.maximum(np.rint(margin * xywh[..., 2:].max(axis=-1, keepdims=True)), 2)
+    return from_centres(centres(xywh), np.repeat(side, 2, axis=-1))
+
+
+def quick_square(image: np.ndarray, left: int, top: int, side: int, size: int) -> np.ndarray:
+    """Cut out whole pixels and scale them to `size`: several times cheaper than `crop`."""
+    height, width = image.shape[:2]
+    x, y = min(max(left, 0), width - 1), min(max(top, 0), height - 1)
+    patch = image[y : max(top + side, y + 1), x : max(left + side, x + 1)]
+    if patch.shape[:2] != (side, side):
+        before = min(max(y - top, 0), side - len(patch)), min(max(x - left, 0), side - patch.shape[1])
+        after = side - len(patch) - before[0], side - patch.shape[1] - before[1]
+        patch = cv2.copyMakeBorder(
+            patch, before[0], after[0], before[1], after[1], cv2.BORDER_REPLICATE
+        )
+    while len(patch) >= 2 * size:
+        patch = halved(patch)
+    return cv2.resize(patch, (size, size))
+
+
+def halved(image: np.ndarray) -> np.ndarray:
+    height, width = len(image) // 2, image.shape[1] // 2
+    even = image[: 2 * height, : 2 * width]
+    return cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)

@@ -1,0 +1,59 @@
+"""Our own face network: is this crop a face, where exactly, and how is the head turned?"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hpe import angles, boxes
+from hpe.boxes import Detections
+from hpe.picture import Picture
+from hpe.pose.poses import Poses
+from hpe.runtime import CPU, open_network
+
+CROP_PX = 64
+MARGIN = 1.15
+"""The crop's side, over the longer side of the box."""
+
+# The columns of the network's output.
+IS_FACE, SHIFT, LOG_SIZE, ROTATION, LOG_ERROR = 0, slice(1, 3), slice(3, 5), slice(5, 14), 14
+OUTPUTS = 15
+
+
+def network_input(crops: np.ndarray) -> np.ndarray:
+    """Standardise each crop, so that neither a dim room nor a dark face has less contrast."""
+    pixels = crops.astype(np.float32)
+    pixels -= pixels.mean(axis=(1, 2), keepdims=True)
+    pixels /= np.sqrt((pixels * pixels).mean(axis=(1, 2), keepdims=True)) + 1
+    return pixels[:, None]
+
+
+@dataclass(frozen=True)
+class Readings:
+    faces: Detections
+    poses: Poses
+
+
+class FaceNet:
+    def __init__(self, path: Path, provider: str = CPU) -> None:
+        self.session = open_network(path, provider)
+
+    def __call__(self, picture: Picture, xywh: np.ndarray) -> Poses:
+        return self.read(picture, xywh).poses
+
+    def read(self, picture: Picture, xywh: np.ndarray) -> Readings:
+        """Look at all the boxes in one call; each comes back corrected, with its confidence."""
+        squares = boxes.squares_around(xywh, MARGIN)
+        output = np.empty((0, OUTPUTS))
+        if len(squares):
+            crops = np.stack([boxes.crop(picture.grey, box, (CROP_PX, CROP_PX)) for box in squares])
+            output = self.session.run(None, {"crops": network_input(crops)})[0].astype(float)
+        side = squares[:, 2:]
+        corrected = boxes.from_centres(
+            boxes.centres(squares) + output[:, SHIFT] * side, np.exp(output[:, LOG_SIZE]) * side
+        )
+        rotation = angles.nearest_rotation(output[:, ROTATION].reshape(-1, 3, 3))
+        return Readings(
+            Detections(corrected, 1 / (1 + np.exp(-output[:, IS_FACE]))),
+            Poses(angles.to_angles(rotation), np.exp(output[:, LOG_ERROR])),
+        )

@@ -1,0 +1,34 @@
+"""ONNX Runtime sessions that keep to one core and send nothing anywhere."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from hpe.schemas.errors import ModelError
+
+CPU = "CPUExecutionProvider"
+
+
+def open_network(path: Path, provider: str = CPU) -> Any:
+    # The Linux wheel reports usage unless this is set before its first import.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    if not path.is_file():
+        raise ModelError(f"The model file {path} does not exist.")
+    available = onnxruntime.get_available_providers()
+    if provider not in available:
+        raise ModelError(
+            f"This ONNX Runtime has no execution provider {provider!r}. "
+            f"It has: {', '.join(available)}."
+        )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    try:
+        session = onnxruntime.InferenceSession(str(path), options, providers=[provider])
+    except Exception as error:  # ONNX Runtime's errors share no narrower base class
+        raise ModelError(f"The model file {path} cannot be loaded: {error}") from error
+    if provider not in session.get_providers():
+        raise ModelError(f"ONNX Runtime could not start the execution provider {provider!r}.")
+    return session

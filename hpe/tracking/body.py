@@ -1,0 +1,88 @@
+"""Hair and shoulders: what tells that someone is there, and roughly who, without their face."""
+
+import cv2
+import numpy as np
+
+from hpe.schemas.tables import HISTOGRAM_BINS
+from hpe.tracking.window import FACE_CENTRE, FACE_PX, SIZE, View
+
+REACH = 4
+"""How far a hidden person is sought from their place, in pixels of `View.detail`."""
+NOISE = 2.0
+"""Grey levels of detail that a plain surface has anyway."""
+MEMORY = 0.08
+
+
+def _ellipse(down: float, half_width: float, half_height: float) -> np.ndarray:
+    """A mask for `View.detail`; the lengths are in heights of the face, from its centre."""
+    y, x = (np.mgrid[: SIZE // 2, : SIZE // 2] * 2 + 1 - FACE_CENTRE[::-1, None, None]) / FACE_PX
+    return (np.hypot(x / half_width, (y - down) / half_height) <= 1).astype(np.uint8)
+
+
+FACE = _ellipse(0, 0.36, 0.46)
+HEAD = _ellipse(-0.1, 0.6, 0.72)
+SHOULDERS = _ellipse(1.1, 1.15, 0.6) & ~HEAD
+BODY = (HEAD | SHOULDERS) & ~FACE
+
+_LIGHTNESS_EDGES = np.geomspace(20, 220, HISTOGRAM_BINS - 1)
+_TINT_EDGES = np.linspace(-0.21, 0.21, HISTOGRAM_BINS - 1)
+# Points on hair and on clothes: across and down from the face's centre, in heights of the face.
+_HAIR = np.mgrid[-0.24:0.24:7j, -0.6:-0.42:4j].reshape(2, -1).T
+_CLOTHES = np.mgrid[-0.6:0.6:11j, 0.66:1.0:4j].reshape(2, -1).T
+
+
+def change(before: View, after: View, mask: np.ndarray) -> float:
+    """Return how much a part changed, over how much detail it has."""
+    contrast = cv2.norm(after.detail, cv2.NORM_L1, mask) + NOISE * cv2.countNonZero(mask)
+    return cv2.norm(before.detail, after.detail, cv2.NORM_L1, mask) / contrast
+
+
+def colours(view: View, xywh: np.ndarray, roll_deg: float, room_brightness: float) -> np.ndarray:
+    """Return histograms of hair and clothes, of `HISTOGRAM_SHAPE` but flat; each sums to 255."""
+    cosine, sine = np.cos(np.radians(roll_deg)), np.sin(np.radians(roll_deg))
+    turn = np.array([[cosine, sine], [-sine, cosine]]) * xywh[2:].max()
+    histograms = []
+    for offsets in (_HAIR, _CLOTHES):
+        points = (xywh[:2] + xywh[2:] / 2 + offsets @ turn) / 2
+        x, y = np.clip(points, 0, SIZE // 2 - 1).astype(int).T
+        grey = view.half[y, x].astype(float)
+        red, blue = ((view.chroma[y, x] - 128.0) / (grey[:, None] + 25)).T
+        # Against the room and not the window, whose backdrop changes with the seat.
+        lightness = grey / view.gain * 110 / max(room_brightness, 1)
+        for values, edges in (lightness, _LIGHTNESS_EDGES), (blue, _TINT_EDGES), (red, _TINT_EDGES):
+            counts = np.bincount(np.searchsorted(edges, values), minlength=HISTOGRAM_BINS)
+            histograms.append(counts * 255 / len(values))
+    return np.rint(np.concatenate(histograms)).astype(np.uint8)
+
+
+class Likeness:
+    """How a person last looked, and which pixels are theirs: those that move while they are seen."""
+
+    def __init__(self, view: View) -> None:
+        self._last = view
+        self._mean = view.detail.copy()
+        self._variance = np.zeros_like(self._mean)
+
+    def learn(self, view: View) -> None:
+        self._last = view
+        deviation = view.detail - self._mean
+        cv2.accumulateWeighted(view.detail, self._mean, MEMORY)
+        cv2.accumulateWeighted(deviation * deviation, self._variance, MEMORY)
+
+    def match(self, view: View) -> float:
+        """Correlate a view with the person: by their head or their shoulders, whichever is better."""
+        inner = np.s_[REACH:-REACH, REACH:-REACH]
+        spread = np.sqrt(cv2.blur(self._variance, (3, 3))) + 0.01
+        # Capped, so that a few restless pixels do not speak for all.
+        theirs = np.minimum(spread / np.percentile(spread[BODY > 0], 70), 1).astype(np.float32) ** 2
+        scores = []
+        for part in (HEAD & ~FACE, SHOULDERS):
+            weights = np.ascontiguousarray((theirs * part)[inner])
+            template = self._last.detail[inner]
+            floor = (NOISE**2 * weights.sum(), 1e-6)
+            product = cv2.matchTemplate(view.detail, template * weights, cv2.TM_CCORR)
+            energy = cv2.matchTemplate(view.detail * view.detail, weights, cv2.TM_CCORR)
+            own_energy = (template * template * weights).sum()
+            scale = np.sqrt((np.maximum(energy, 0) + max(floor)) * (own_energy + max(floor)))
+            scores.append(float((product / scale).max()))
+        return max(scores)

@@ -1,0 +1,52 @@
+"""The three criteria of a valid tracking step (Wu 2015, section 4.1.3 and appendix D)."""
+
+import cv2
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from hpe.tracking.klt import Flow
+
+MIN_POINTS = 3
+MIN_SHARE_KEPT = 0.6
+MAX_SPREAD_CHANGE = 0.12
+MAX_HISTOGRAM_DISTANCE = 0.45
+
+_LBP_CLASSES = 10
+_NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
+
+
+def _uniform_class(code: int) -> int:
+    """A pattern with at most two transitions is known by its set bits; the others are one class."""
+    transitions = (code ^ (code >> 1 | (code & 1) << 7)).bit_count()
+    return code.bit_count() if transitions <= 2 else _LBP_CLASSES - 1
+
+
+_CLASS_OF_CODE = np.array([_uniform_class(code) for code in range(256)], np.uint8)
+
+
+def lbp_codes(grey: np.ndarray) -> np.ndarray:
+    """Appendix D.1: each inner pixel's eight comparisons with its neighbours, as one byte."""
+    height, width = len(grey) - 2, grey.shape[1] - 2
+    around = np.array([grey[y : y + height, x : x + width] for y, x in _NEIGHBOURS])
+    bits = (around >= grey[1:-1, 1:-1]).view(np.uint8)
+    return np.einsum("b,byx->yx", 1 << np.arange(8, dtype=np.uint8), bits)
+
+
+def joint_histogram(grey: np.ndarray, chroma: np.ndarray) -> np.ndarray:
+    """Count a face's pixels by red, green, blue and texture together. Both planes are one size."""
+    bgr = cv2.cvtColor(cv2.merge([grey, chroma]), cv2.COLOR_YCrCb2BGR)[1:-1, 1:-1]
+    texture = cv2.LUT(lbp_codes(grey), _CLASS_OF_CODE)
+    ranges = [0, 256] * 3 + [0, _LBP_CLASSES]
+    return cv2.calcHist([bgr, texture], [0, 1, 2, 3], None, [3, 3, 3, _LBP_CLASSES], ranges).ravel()
+
+
+def enough_points_kept(flow: Flow) -> bool:
+    return len(flow.after) >= MIN_POINTS and flow.share_kept >= MIN_SHARE_KEPT
+
+
+def layout_kept(flow: Flow) -> bool:
+    return bool(abs(pdist(flow.after).sum() / pdist(flow.before).sum() - 1) <= MAX_SPREAD_CHANGE)
+
+
+def looks_kept(before: np.ndarray, after: np.ndarray) -> bool:
+    return cv2.compareHist(before, after, cv2.HISTCMP_BHATTACHARYYA) <= MAX_HISTOGRAM_DISTANCE

@@ -1,0 +1,57 @@
+"""When and where to look for newcomers."""
+
+import math
+
+import cv2
+import numpy as np
+
+from hpe import boxes
+from hpe.boxes import Detections
+from hpe.detection import Detector
+from hpe.picture import Picture
+from hpe.visibility import THUMBNAIL_STEP
+
+EVERY_S = 1.0
+SWEEP_EVERY_S = 8.0
+"""The whole picture is searched this often, for a face that was missed and has not moved since."""
+MIN_CHANGE = 0.09
+"""A thumbnail pixel has changed when it differs by this share of the room's brightness."""
+MARGIN_PX = 24
+
+
+class Search:
+    """Once a second, run the detector where the picture has changed since it was last searched."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+        self._searched = np.empty((0, 0), np.float32)
+        self._searched_s = self._swept_s = -math.inf
+
+    def __call__(
+        self, t_s: float, picture: Picture, thumbnail: np.ndarray, followed_xywh: np.ndarray
+    ) -> Detections:
+        if t_s - self._searched_s < EVERY_S - 0.05:
+            return Detections.joined([])
+        self._searched_s = t_s
+        now = thumbnail.astype(np.float32) / (cv2.mean(thumbnail)[0] + 10)
+        if t_s - self._swept_s >= SWEEP_EVERY_S - 0.05:
+            self._swept_s, self._searched = t_s, now
+            return self._detector(picture)
+        found = []
+        for region in self._changed(now, followed_xywh):
+            part, corner = picture.part(region)
+            faces = self._detector(part)
+            found.append(Detections(faces.xywh + np.array([*corner, 0, 0]), faces.confidence))
+        return Detections.joined(found).distinct()
+
+    def _changed(self, now: np.ndarray, followed_xywh: np.ndarray) -> list[np.ndarray]:
+        changed = (cv2.absdiff(now, self._searched) > MIN_CHANGE).view(np.uint8)
+        np.copyto(self._searched, now, where=changed > 0)
+        for x, y, w, h in boxes.squares_around(followed_xywh, 1.4) / THUMBNAIL_STEP:
+            cv2.rectangle(changed, (int(x), int(y)), (int(x + w), int(y + h)), 0, -1)
+        reach = 2 * MARGIN_PX // THUMBNAIL_STEP + 1
+        grown = cv2.dilate(changed, np.ones((reach, reach), np.uint8))
+        regions = cv2.connectedComponentsWithStats(grown)[2][1:, :4] * THUMBNAIL_STEP
+        if regions[:, 2:].prod(axis=1).sum() > 0.8 * now.size * THUMBNAIL_STEP**2:
+            return [np.array([0, 0, *now.shape[::-1]]) * THUMBNAIL_STEP]
+        return list(regions)

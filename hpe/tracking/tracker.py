@@ -1,0 +1,132 @@
+"""All the faces of one video: follow, re-detect, and start tracks for newcomers."""
+
+import itertools
+from collections import deque
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from hpe import boxes
+from hpe.boxes import Detections
+from hpe.picture import Picture
+from hpe.tracking import search
+from hpe.tracking.reader import (
+    KNOWN_FACE_CONFIDENCE,
+    NEW_FACE_CONFIDENCE,
+    Reader,
+    distinct,
+    same_face,
+)
+from hpe.tracking.track import Face, Observation, Track
+
+MAX_STEP_S = 1.5
+"""Nothing is followed across a longer gap; aggregation joins the tracks on its two sides."""
+MAX_TRACKS = 40
+
+
+@dataclass
+class _Moment:
+    t_s: float
+    picture: Picture
+    brightness: float
+    observations: dict[int, Observation] = field(default_factory=dict)
+
+    def seen_boxes(self) -> list[np.ndarray]:
+        return [row.xywh for row in self.observations.values() if row.face]
+
+
+class Tracker:
+    """Observations come out a second late, since a newcomer is traced back to their arrival."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._search = search.Search(reader.detector)
+        self._tracks: list[Track] = []
+        self._recent: deque[_Moment] = deque()
+        self._ids = itertools.count(1)
+
+    def step(self, t_s: float, picture: Picture, thumbnail: np.ndarray) -> list[Observation]:
+        finished = []
+        if self._recent and t_s - self._recent[-1].t_s > MAX_STEP_S:
+            finished = self.finish()
+        now = _Moment(t_s, picture, cv2.mean(thumbnail)[0])
+        self._follow(now)
+        found = self._search(t_s, picture, thumbnail, np.reshape(now.seen_boxes(), (-1, 4)))
+        self._recent.append(now)
+        self._admit(now, found)
+        while t_s - self._recent[0].t_s >= search.EVERY_S - 0.05:
+            finished += self._recent.popleft().observations.values()
+        return finished
+
+    def finish(self) -> list[Observation]:
+        finished = [row for moment in self._recent for row in moment.observations.values()]
+        self._recent.clear()
+        self._tracks = []
+        self._search = search.Search(self._reader.detector)
+        return finished
+
+    def _follow(self, now: _Moment) -> None:
+        for track in self._tracks:
+            track.advance(now.t_s, now.picture)
+        # Where two tracks end on one face, it belongs to the one that followed it there.
+        self._tracks.sort(key=lambda track: (not track.consistent, not track.seen, track.id))
+        guesses = [self._guess(track, now.picture) for track in self._tracks]
+        faces = iter(
+            self._reader.read(now.picture, Detections.joined(guesses), KNOWN_FACE_CONFIDENCE)
+        )
+        for track, guess in zip(self._tracks, guesses, strict=True):
+            face = next(faces) if len(guess) else None
+            if face and self._is_own(track, face) and not same_face(face.xywh, now.seen_boxes()):
+                now.observations[track.id] = track.see(now.picture, face, now.brightness)
+            else:
+                now.observations[track.id] = track.miss()
+        seen = now.seen_boxes()
+        self._tracks = [
+            track
+            for track in self._tracks
+            if track.seen or not (track.is_lost or same_face(track.xywh, seen))
+        ]
+
+    def _is_own(self, track: Track, face: Face) -> bool:
+        """A face that the track did not follow must be near, as large, and beyond doubt."""
+        if track.consistent:
+            return True
+        size = track.xywh[2:].max()
+        distance = np.linalg.norm(boxes.centres(face.xywh) - boxes.centres(track.xywh))
+        doubted = self._reader.face_net and not track.seen and face.confidence < NEW_FACE_CONFIDENCE
+        return distance < 0.8 * size and 0.67 < face.xywh[2:].max() / size < 1.5 and not doubted
+
+    def _guess(self, track: Track, picture: Picture) -> Detections:
+        """Return where the face should be: by KLT if that held, and otherwise by re-detection."""
+        followed = Detections(track.xywh[None], np.array([track.confidence]))
+        if track.consistent:
+            return followed
+        chroma = track.view.chroma
+        found = self._reader.detector(Picture(track.view.grey, chroma))
+        found = Detections(track.window.outside(found.xywh), found.confidence)
+        distances = np.linalg.norm(boxes.centres(found.xywh) - boxes.centres(track.xywh), axis=1)
+        if len(found) and distances.min() < track.xywh[2:].max():
+            return found[distances.argsort()[:1]]
+        return followed if self._reader.face_net and track.seen else followed[:0]
+
+    def _admit(self, now: _Moment, found: Detections) -> None:
+        unknown = np.array([not same_face(box, now.seen_boxes()) for box in found.xywh], bool)
+        faces = self._reader.read(now.picture, found[unknown], NEW_FACE_CONFIDENCE)
+        for face in distinct([face for face in faces if face]):
+            if len(self._tracks) < MAX_TRACKS and not same_face(face.xywh, now.seen_boxes()):
+                track = Track(next(self._ids), now.t_s, now.picture, face)
+                now.observations[track.id] = track.see(now.picture, face, now.brightness)
+                self._trace_back(Track(track.id, now.t_s, now.picture, face))
+                self._tracks.append(track)
+
+    def _trace_back(self, track: Track) -> None:
+        for moment in list(self._recent)[-2::-1]:
+            track.advance(moment.t_s, moment.picture)
+            guess = self._guess(track, moment.picture)
+            face = next(iter(self._reader.read(moment.picture, guess, KNOWN_FACE_CONFIDENCE)), None)
+            if not face or not self._is_own(track, face) or same_face(face.xywh, moment.seen_boxes()):
+                return
+            track.see(moment.picture, face, moment.brightness)
+            # Without the motion, which was measured backwards.
+            moment.observations[track.id] = Observation(moment.t_s, track.id, face.xywh, face)

@@ -1,0 +1,86 @@
+"""A head and its shoulders at a fixed scale, so that tracking costs the same for any face."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from hpe import boxes
+from hpe.picture import Picture
+
+SIZE = 96
+FACE_PX = 32
+FACE_CENTRE = np.array([48.0, 36.0])
+MEAN_GREY = 110
+MAX_GAIN = 8
+"""Beyond this, only noise would be amplified."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """A square of the picture. It stays put while the face is near its place in it."""
+
+    left: int
+    top: int
+    side: int
+
+    @classmethod
+    def around(cls, xywh: np.ndarray) -> "Window":
+        side = max(24, round(max(xywh[2:]) * SIZE / FACE_PX / 8) * 8)
+        left, top = np.rint((boxes.centres(xywh) - FACE_CENTRE * side / SIZE) / 2).astype(int) * 2
+        return cls(int(left), int(top), side)
+
+    @property
+    def scale(self) -> float:
+        """Pixels of the picture for each of the window."""
+        return self.side / SIZE
+
+    def inside(self, xywh: np.ndarray) -> np.ndarray:
+        return (xywh - (self.left, self.top, 0, 0)) / self.scale
+
+    def outside(self, xywh: np.ndarray) -> np.ndarray:
+        return xywh * self.scale + (self.left, self.top, 0, 0)
+
+    def suits(self, xywh: np.ndarray) -> bool:
+        x, y, w, h = self.inside(xywh).tolist()
+        off = max(abs(x + w / 2 - FACE_CENTRE[0]), abs(y + h / 2 - FACE_CENTRE[1]))
+        return off < 0.25 * FACE_PX and 0.75 < max(w, h) / FACE_PX < 1.3
+
+    def view(self, picture: Picture) -> "View":
+        grey = boxes.quick_square(picture.grey, self.left, self.top, self.side, SIZE)
+        halves = self.left // 2, self.top // 2, self.side // 2, SIZE // 2
+        # Bringing every view to one brightness keeps flicker from passing for motion.
+        gain = min(MAX_GAIN, MEAN_GREY / max(1.0, cv2.mean(grey)[0]))
+        chroma = boxes.quick_square(picture.chroma, *halves)
+        return View(
+            cv2.convertScaleAbs(grey, alpha=gain),
+            cv2.addWeighted(chroma, gain, chroma, 0, 128 * (1 - gain)),
+            gain,
+        )
+
+
+@dataclass(frozen=True)
+class View:
+    """What a window shows in one picture, at a standard brightness."""
+
+    grey: np.ndarray
+    chroma: np.ndarray
+    gain: float
+
+    @cached_property
+    def half(self) -> np.ndarray:
+        return boxes.halved(self.grey)
+
+    @cached_property
+    def detail(self) -> np.ndarray:
+        """Edges and texture at half size, without the shading that a lamp or the screen changes."""
+        pixels = self.half.astype(np.float32)
+        return pixels - cv2.blur(pixels, (7, 7))
+
+    def face(self, xywh: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the grey and the chroma of a box, both at half size."""
+        x, y, w, h = (xywh / 2).tolist()
+        left, top = (min(max(round(edge), 0), SIZE // 2 - 4) for edge in (x, y))
+        part = np.s_[top : top + max(4, round(h)), left : left + max(4, round(w))]
+        return self.half[part], self.chroma[part]

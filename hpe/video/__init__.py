@@ -1,0 +1,1 @@
+"""Decoding: a file object in, upright pictures and their times out."""

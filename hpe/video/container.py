@@ -1,0 +1,91 @@
+"""Open a video safely, and read what it says about itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from hpe.schemas.errors import VideoError
+
+MAX_SIDE_PX = 8192
+
+# Playlists and concat scripts would open other files or URLs, so no such format is listed, and
+# the one protocol that is allowed does not exist.
+_OPTIONS = {
+    "format_whitelist": "mov,matroska,avi,asf,mpegts,mpeg,flv,ogg,mxf,dv",
+    "protocol_whitelist": "none",
+}
+
+
+@dataclass(frozen=True)
+class Probe:
+    width: int
+    height: int
+    duration_s: float | None
+
+
+@contextmanager
+def opened(file: BinaryIO) -> Iterator[tuple[InputContainer, VideoStream]]:
+    if not file.read(1):
+        raise VideoError("The file is empty.")
+    file.seek(0)
+    try:
+        container = av.open(file, "r", container_options=_OPTIONS, metadata_errors="replace")
+    except av.FFmpegError as error:
+        raise VideoError(
+            "The file is not a video in a known container, or its index is missing because it "
+            f"was cut short ({error.strerror})."
+        ) from None
+    with container:
+        yield container, _video_stream(container)
+
+
+def _video_stream(container: InputContainer) -> VideoStream:
+    moving = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not moving:
+        kind = "has sound only" if container.streams.audio else "has no video stream"
+        raise VideoError(f"The file {kind}.")
+    decodable = [stream for stream in moving if stream.codec_context is not None]
+    if not decodable:
+        raise VideoError("The video's codec is not one that FFmpeg can decode.")
+    # Some muxers write cover art as an ordinary stream of one still picture.
+    stream = max(
+        decodable,
+        key=lambda s: (s.codec_context.name not in ("mjpeg", "png"), s.frames != 1, s.width),
+    )
+    refuse_oversize(stream.width, stream.height)
+    stream.thread_count = 1
+    return stream
+
+
+def refuse_oversize(width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE_PX:
+        raise VideoError(f"The frame is {width}x{height}; the limit is {MAX_SIDE_PX} px a side.")
+
+
+def has_loose_clock(container: InputContainer) -> bool:
+    """Whether timestamps may jump without time having passed, as they may in a broadcast."""
+    return container.format.name in ("mpegts", "mpeg")
+
+
+def declared_s(container: InputContainer, stream: VideoStream) -> float | None:
+    """Return the length that the header gives for the video stream alone, if it gives one."""
+    assert stream.time_base is not None
+    if has_loose_clock(container) or container.format.name == "asf":
+        return None  # the first is a guess from the last timestamp; the second counts the sound
+    if container.format.name == "avi" and stream.frames:
+        return float(stream.frames * stream.time_base)  # `duration` shrinks with a cut file
+    if stream.duration:
+        return float(stream.duration * stream.time_base)
+    return None
+
+
+def probe(file: BinaryIO) -> Probe:
+    with opened(file) as (container, stream):
+        whole_s = container.duration / av.time_base if container.duration else None
+        return Probe(stream.width, stream.height, declared_s(container, stream) or whole_s)
