@@ -1,0 +1,1 @@
+"""What users run: plan, extract, aggregate, report, the store and the command line."""

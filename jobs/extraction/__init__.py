@@ -1,0 +1,1 @@
+"""Decide which videos to decode, and turn each into its `frames` and `faces`."""

@@ -1,0 +1,73 @@
+"""Send the planned videos to the cluster, and record what became of each."""
+
+import errno
+import logging
+from collections import Counter
+from dataclasses import replace
+
+from hpe.cluster.isolation import Call, Fault, Limits
+from hpe.cluster.pool import Pool
+from hpe.jobs import locations, progress
+from hpe.jobs.extraction.task import Task
+from hpe.jobs.store import catalogue
+from hpe.jobs.store.writing import Held
+from hpe.schemas.errors import ModelError
+from hpe.schemas.rows import Outcome
+from hpe.schemas.settings import Job
+from hpe.schemas.states import Status
+
+log = logging.getLogger("hpe")
+
+_CAUSES = {
+    "crashed": "Decoding it crashed.",
+    "hung": "Decoding it hung.",
+    "memory": "Decoding it took too much memory.",
+    "raised": "Extraction failed.",
+    "lost": "It was not finished.",
+}
+
+
+def _call(task: Task, job: Job) -> Call:
+    size_mb = task.size / 1e6
+    limits = Limits(
+        deadline_s=job.stall_s + job.deadline_s_per_mb * max(size_mb, 10),
+        stall_s=job.stall_s,
+        memory_mb=job.memory_mb + size_mb / 10,
+    )
+    return Call("hpe.jobs.extraction.video:extract", (task,), limits)
+
+
+def _failure(task: Task, fault: Fault) -> Outcome:
+    """What is wrong with the store or the models stops the run, and is blamed on no video."""
+    message = locations.safe_message(fault.message)
+    log.debug("%s", locations.safe_message(fault.trace))
+    if fault.kind == "raised" and "ModelError" in fault.classes:
+        raise ModelError(message)
+    if fault.kind == "raised" and "OSError" in fault.classes and "FFmpegError" not in fault.classes:
+        raise OSError(errno.EIO, f"A worker could not write its results. {message}")
+    outcome = task.outcome(Status.FAILED, f"{_CAUSES[fault.kind]} {message}")
+    outcome.retries_left = max(task.retries_left, fault.kind == "lost")
+    return outcome
+
+
+def extract_all(tasks: list[Task], store: Held, pool: Pool, job: Job) -> None:
+    for why, count in Counter(task.why for task in tasks).items():
+        log.info("To extract, because %s: %d", why, count)
+    for task in tasks:
+        # Until its receipt is in, a recording's two files may be from different extractions.
+        entry = store.entries[task.recording_id]
+        entry.outcome = replace(entry.outcome, status=Status.PENDING, settings=task.recipe.settings)
+    store.save_entries()
+    if not tasks:
+        return
+    work = [task.size + 1e5 for task in tasks]
+    with progress.showing("Extracting", len(tasks), sum(work)) as advance:
+        for index, result in pool.map("extract", (_call(task, job) for task in tasks)):
+            task, entry = tasks[index], store.entries[tasks[index].recording_id]
+            if isinstance(result, Fault):
+                result = _failure(task, result)
+                catalogue.remove_rows(store.files, [entry])
+                catalogue.leave_receipt(store.files, task.recording_id, result)
+            entry.outcome = result
+            advance(work[index])
+    store.save_entries()

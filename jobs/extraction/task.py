@@ -1,0 +1,77 @@
+"""What the driver asks of a worker for one video."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import BinaryIO, Self
+
+from hpe.schemas.rows import Outcome
+from hpe.schemas.settings import Extraction
+from hpe.schemas.version import release
+
+PIPELINE_VERSION = 1
+"""Raise this with any change to decoding or tracking that makes stored rows incomparable."""
+END_BYTES = 65_536
+
+Windows = list[list[float]] | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything but the video that decides what extraction gives."""
+
+    settings: str
+    models: str
+
+    @classmethod
+    def of(cls, settings: Extraction, models: dict[str, str]) -> Self:
+        # Where the models lie and what runs them do not change the results.
+        stated = settings.model_dump(exclude={"model_dir", "provider"}) | {"pipeline": PIPELINE_VERSION}
+        return cls(json.dumps(stated, sort_keys=True), json.dumps(models, sort_keys=True))
+
+    def difference(self, outcome: Outcome) -> str | None:
+        """Say how this differs from the recipe that an outcome was made with."""
+        if outcome.settings != self.settings:
+            old, new = json.loads(outcome.settings or "{}"), json.loads(self.settings)
+            changes = [f"{n} {old.get(n)} to {new[n]}" for n in new if old.get(n) != new[n]]
+            return f"a setting changed ({', '.join(changes)})"
+        if outcome.models != self.models:
+            old, new = json.loads(outcome.models or "{}"), json.loads(self.models)
+            return f"a model changed ({', '.join(n for n in new if old.get(n) != new[n])})"
+        return None
+
+
+@dataclass(frozen=True)
+class Task:
+    store: str = field(repr=False)
+    location: str = field(repr=False)
+    recording_id: str
+    intake_date: str
+    size: int
+    fingerprint: str | None
+    settings: Extraction
+    recipe: Recipe
+    windows: Windows
+    why: str
+    retries_left: int
+
+    def outcome(self, status: str, error: str | None = None) -> Outcome:
+        return Outcome(
+            status=status,
+            error=error,
+            settings=self.recipe.settings,
+            models=self.recipe.models,
+            hpe_version=release(),
+            fingerprint=self.fingerprint,
+            windows=self.windows,
+        )
+
+
+def content_digest(file: BinaryIO) -> str:
+    size = file.seek(0, 2)
+    digest = hashlib.sha256(str(size).encode())
+    for position in (size // 2, max(0, size - END_BYTES), 0):
+        file.seek(position)
+        digest.update(file.read(END_BYTES))
+    file.seek(0)
+    return digest.hexdigest()[:32]

@@ -1,0 +1,190 @@
+"""Extract one video into the store. This runs in a worker's child process."""
+
+import time
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from hpe import models
+from hpe.cluster.child import heartbeat
+from hpe.jobs import locations
+from hpe.jobs.extraction.task import Recipe, Task, content_digest
+from hpe.jobs.store import catalogue
+from hpe.jobs.store.files import Files, RowSink
+from hpe.observe import Frames, observe
+from hpe.schemas import paths, tables
+from hpe.schemas.errors import ModelError, VideoError
+from hpe.schemas.rows import Outcome
+from hpe.schemas.states import Status, Unmeasured
+from hpe.tracking.track import Observation
+
+PAUSES_S = (0.5, 2.0, 6.0)
+"""Between the attempts at a file that fails to be read."""
+MAX_LOST_S = 1.0
+BLOCK_BYTES = 8 << 20
+ROWS_IN_HAND = 2000
+
+
+class _ReadError(Exception):
+    """The video's storage failed, as against the store's."""
+
+
+class _Source:
+    """A file whose every failure to read is a `_ReadError`, whatever its file system raises."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.tell = file.tell
+        self.failure: Exception | None = None
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._file.read(size)
+        except Exception as error:
+            # To FFmpeg this is the file's end. An exception would be lost in its callback.
+            self.failure = error
+            return b""
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError):  # a damaged index can point before the start
+            return -1
+
+    def raise_failure(self) -> None:
+        if self.failure:
+            raise _ReadError(f"{type(self.failure).__name__}: {self.failure}") from self.failure
+
+
+def _column(values: object, kind: pa.DataType) -> pa.Array:
+    """NaN becomes null. Without `from_pandas`, which would import pandas into the child."""
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        numbers = np.ascontiguousarray(values, kind.to_pandas_dtype())
+        valid = pa.py_buffer(np.packbits(~np.isnan(numbers), bitorder="little"))
+        return pa.Array.from_buffers(kind, len(numbers), [valid, pa.py_buffer(numbers)])
+    return pa.array(values, kind)
+
+
+def _table(columns: dict[str, object], schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_arrays([_column(columns[f.name], f.type) for f in schema], schema=schema)
+
+
+class _FaceRows:
+    def __init__(self, recording_id: str, sink: RowSink) -> None:
+        self._recording_id, self._sink = recording_id, sink
+        self._rows: list[Observation] = []
+        self._scale = 1.0
+
+    def add(self, rows: list[Observation], to_full_size: float) -> None:
+        self._rows += rows
+        self._scale = to_full_size
+        if len(self._rows) >= ROWS_IN_HAND:
+            self.flush()
+
+    def flush(self) -> None:
+        rows, self._rows = self._rows, []
+        unseen = [np.nan] * 5
+        posed = [[*r.face.angles_deg, r.face.error_deg, r.face.confidence] if r.face else unseen for r in rows]
+        blocks = {
+            "x y w h": np.array([row.xywh for row in rows]) * self._scale,
+            "motion_x motion_y": np.array([row.motion for row in rows]) * self._scale,
+            "yaw_deg pitch_deg roll_deg pose_error_deg confidence": np.array(posed),
+            "t_s face_change body_change body_match": np.array(
+                [[row.t_s, row.face_change, row.body_change, row.body_match] for row in rows]
+            ),
+        }
+        columns: dict[str, object] = {
+            "recording_id": [self._recording_id] * len(rows),
+            "track_id": [row.track_id for row in rows],
+            "seen": [row.face is not None for row in rows],
+            "colours": [None if row.colours is None else row.colours.tolist() for row in rows],
+        }
+        if rows:
+            for names, block in blocks.items():
+                columns |= dict(zip(names.split(), block.T, strict=True))
+            self._sink.add(_table(columns, tables.FACES))
+
+
+def extract(task: Task) -> Outcome:
+    """Return bad input as an outcome. Raise only what is wrong with the worker or the store."""
+    if Recipe.of(task.settings, models.versions(task.settings)) != task.recipe:
+        raise ModelError("A worker's model files are not those of the driver.")
+    models.load(task.settings)
+    started = time.perf_counter()
+    files = Files(task.store)
+    outcome = _with_retries(task, files)
+    outcome.extraction_s = round(time.perf_counter() - started, 3)
+    if not outcome.has_rows:
+        for table in tables.BY_RECORDING:
+            files.remove(paths.of_recording(table, task.intake_date, task.recording_id))
+    catalogue.leave_receipt(files, task.recording_id, outcome)
+    return outcome
+
+
+def _with_retries(task: Task, files: Files) -> Outcome:
+    for pause_s in (*PAUSES_S, 0):
+        try:
+            return _extract(task, files)
+        except VideoError as error:
+            return task.outcome(Status.FAILED, str(error))
+        except _ReadError as error:
+            failure = error
+            if isinstance(error.__cause__, FileNotFoundError | PermissionError):
+                break
+            heartbeat()
+            time.sleep(pause_s)
+    outcome = task.outcome(Status.FAILED, locations.safe_message(f"The file cannot be read: {failure}"))
+    outcome.retries_left = max(1, task.retries_left)  # the storage may be well by the next run
+    return outcome
+
+
+def _extract(task: Task, files: Files) -> Outcome:
+    filesystem, path = locations.resolve(task.location)
+    try:
+        file = filesystem.open(path, "rb", block_size=BLOCK_BYTES)
+    except Exception as error:
+        raise _ReadError(f"{type(error).__name__}: {error}") from error
+    faces_path = paths.of_recording("faces", task.intake_date, task.recording_id)
+    windows = None if task.windows is None else [(start, end) for start, end in task.windows]
+    with file, files.writing(faces_path, tables.FACES, 10 * ROWS_IN_HAND) as sink:
+        source: BinaryIO = _Source(file)  # type: ignore[assignment]
+        rows = _FaceRows(task.recording_id, sink)
+        try:
+            content = content_digest(source)
+            frames = observe(source, task.settings, rows.add, windows, lambda _: heartbeat())
+        finally:
+            source.raise_failure()  # type: ignore[attr-defined]
+        rows.flush()
+    _write_frames(task, files, frames)
+    outcome = task.outcome(*_status(frames))
+    outcome.duration_s = round(float(frames.duration_s.sum()), 3)
+    outcome.measured_s = round(frames.seconds(None), 3)
+    outcome.width, outcome.height = frames.full_size
+    outcome.content = content
+    return outcome
+
+
+def _write_frames(task: Task, files: Files, frames: Frames) -> None:
+    columns = {
+        "recording_id": [task.recording_id] * len(frames.t_s),
+        "t_s": frames.t_s,
+        "duration_s": frames.duration_s.round(6),
+        "measured": [reason is None for reason in frames.reason],
+        "reason": [reason and str(reason) for reason in frames.reason],
+        "brightness": frames.brightness,
+    }
+    path = paths.of_recording("frames", task.intake_date, task.recording_id)
+    files.write_table(path, _table(columns, tables.FRAMES))
+
+
+def _status(frames: Frames) -> tuple[Status, str | None]:
+    lost_s = {
+        "damaged": frames.seconds(Unmeasured.DAMAGED),
+        "missing from the middle": frames.seconds(Unmeasured.MISSING) - frames.cut_short_s,
+        "cut from the end": frames.cut_short_s,
+    }
+    if sum(lost_s.values()) <= MAX_LOST_S:
+        return Status.OK, None
+    parts = [f"{seconds:.1f} s {how}" for how, seconds in lost_s.items() if seconds >= 0.25]
+    return Status.PARTIAL, f"Of {frames.duration_s.sum():.1f} s, {' and '.join(parts)}."

@@ -1,0 +1,1 @@
+"""Read recordings, manifests and logs as they really arrive."""

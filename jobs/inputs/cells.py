@@ -1,0 +1,146 @@
+"""Read CSV, TSV, xlsx and Parquet as rows of text, whatever the file is called."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from bs4 import UnicodeDammit
+
+from hpe.schemas.errors import InputError
+
+MAX_ROWS = 5_000_000
+MAX_BYTES = 1_000_000_000
+HEADER_WITHIN_ROWS = 50
+SEPARATORS = ",;\t|"
+
+Row = tuple[int, list[str]]
+"""The number that an editor shows for a row, and its cells."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One way to read a file: a sheet of a workbook, or the text split at one separator."""
+
+    rows: Callable[[], Iterator[Row]]
+    separator: str | None = None
+    sheet: str | None = None
+
+    def top(self) -> list[Row]:
+        rows: list[Row] = []
+        try:
+            rows.extend(islice((row for row in self.rows() if any(row[1])), HEADER_WITHIN_ROWS))
+        except InputError:  # broken quoting, which may only mean that the separator is another
+            pass
+        return rows
+
+
+def refuse_too_long(name: str, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{name} has more than {MAX_ROWS:,} rows. Split it, by date for example.")
+
+
+def grids(name: str, raw: bytes) -> list[Grid]:
+    if raw.startswith(b"PAR1"):
+        return [_parquet(name, raw)]
+    if raw.startswith(b"PK\x03\x04"):
+        return _workbook(name, raw)
+    if raw.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{name} is an old .xls workbook, or has a password. Save it as xlsx or CSV.")
+    text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
+        raise InputError(f"{name} is not a CSV, TSV, xlsx or Parquet file.")
+    refuse_too_long(name, text.count("\n") - HEADER_WITHIN_ROWS)
+    return [_text(name, text, separator) for separator in SEPARATORS]
+
+
+def _text(name: str, text: str, separator: str) -> Grid:
+    def rows() -> Iterator[Row]:
+        tidy = re.sub(f'" +(?=[{separator}\r\n]|$)', '"', text)
+        source = io.StringIO(tidy, newline=None)
+        reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+        number = 1
+        try:
+            for cells in reader:
+                yield number, cells
+                number = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{name}, row {number}: a quote is not closed ({error}).") from None
+
+    return Grid(rows, separator=separator)
+
+
+def _parquet(name: str, raw: bytes) -> Grid:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(raw))
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{name} is a damaged Parquet file: {error}") from None
+    refuse_too_long(name, file.metadata.num_rows)
+
+    def rows() -> Iterator[Row]:
+        yield 0, file.schema_arrow.names
+        number = 0
+        for batch in file.iter_batches(10_000):
+            for values in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                number += 1
+                yield number, [_as_text(value) for value in values]
+
+    return Grid(rows)
+
+
+def _workbook(name: str, raw: bytes) -> list[Grid]:
+    import openpyxl
+
+    try:
+        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(raw)).infolist())
+        if unpacked > MAX_BYTES:
+            raise InputError(f"{name} unpacks to more than {MAX_BYTES // 10**6:,} MB.")
+        book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, OSError, ValueError, SyntaxError) as error:
+        raise InputError(f"{name} is not a workbook that can be read: {error}") from None
+
+    def grid(sheet: Any) -> Grid:
+        def rows() -> Iterator[Row]:
+            sheet.reset_dimensions()  # some writers declare a wrong size
+            for number, cells in enumerate(sheet.iter_rows(), 1):
+                yield number, [_as_shown(cell.value, cell.number_format or "") for cell in cells]
+
+        return Grid(rows, sheet=sheet.title)
+
+    return [grid(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"]
+
+
+def _as_shown(value: object, number_format: str) -> str:
+    """Write a cell as its author saw it: Excel keeps a typed 0:30 as half an hour, and 007 as 7."""
+    if isinstance(value, datetime) and value.year < 1901:
+        value = value - datetime(1899, 12, 31)
+    if isinstance(value, time):
+        value = datetime.combine(date.min, value) - datetime.min
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(value.total_seconds(), 3), 60)
+        clock = f"{int(minutes // 60)}:{int(minutes % 60):02}"
+        return clock if "s" not in number_format and not seconds else f"{clock}:{seconds:06.3f}"
+    if isinstance(value, datetime) and "h" not in number_format.lower() and value.time() == time():
+        value = value.date()
+    if isinstance(value, int | float) and re.fullmatch("00+", number_format):
+        return _as_text(value).zfill(len(number_format))
+    return _as_text(value)
+
+
+def _as_text(value: object) -> str:
+    if value is None or value != value:
+        return ""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value.isoformat() if isinstance(value, date | time) else str(value)

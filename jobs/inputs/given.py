@@ -1,0 +1,62 @@
+"""Read everything that a command was given, and report all its problems together."""
+
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pandas as pd
+from bs4 import UnicodeDammit
+
+from hpe.jobs import locations
+from hpe.jobs.inputs import ad_log, moments, recordings, tuning_log
+from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.locations import Location
+from hpe.schemas.errors import InputError
+from hpe.schemas.settings import Inputs, Settings
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Given:
+    recordings: list[recordings.Listed] | None
+    ads: ad_log.AdLog | None
+    tuning: pd.DataFrame | None
+
+
+def read(
+    videos: Location | None, ads: Location | None, tuning: Location | None, settings: Inputs
+) -> Given:
+    _check(settings)
+    problems = Problems()
+
+    def attempt(reader: Callable[[Location, Inputs, Problems], T], where: Location | None) -> T | None:
+        try:
+            return None if where is None else reader(where, settings, problems)
+        except InputError as error:
+            problems.add(str(error))
+            return None
+
+    given = Given(attempt(recordings.find, videos), attempt(ad_log.read, ads), attempt(tuning_log.read, tuning))
+    problems.raise_any()
+    return given
+
+
+def _check(settings: Inputs) -> None:
+    for name, check in ("timezone", moments.zone), ("start_time_pattern", moments.pattern_regex):
+        try:
+            if value := getattr(settings, name):
+                check(value)
+        except ValueError as error:
+            raise InputError(f"The setting {name} {error}") from None
+
+
+def read_settings(location: Location) -> Settings:
+    name = locations.redacted(str(location))
+    filesystem, path = locations.resolve(location)
+    try:
+        text = UnicodeDammit(filesystem.cat_file(path), user_encodings=["utf-8", "windows-1252"])
+        return Settings.from_dict(tomllib.loads(text.unicode_markup or ""), name)
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"The settings in {name} cannot be read: {error}") from None

@@ -1,0 +1,182 @@
+"""Wall-clock times. Neither a zone nor the order of day and month is ever guessed.
+
+A `ValueError`'s message continues a sentence that begins with the cell's text.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from functools import cache, lru_cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from hpe.jobs.inputs import numbers
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_DATE = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|(?:19|20)\d{6}"
+    r"|\d\d?(?:st|nd|rd|th)?[- ][a-z]{3,9}\.?,?[- ](?:\d{4}|\d\d)"
+    r"|[a-z]{3,9}\.? \d\d?(?:st|nd|rd|th)?,? \d{4}"
+)
+_DATED = re.compile(rf"{_WEEKDAY}({_DATE})(?:(?:t|_|,? +(?:at )?)(.+))?", re.IGNORECASE)
+_TIME = re.compile(
+    r"(\d\d?)(?::(\d\d)(?::(\d\d(?:[.,]\d+)?)(?:[:;](\d\d))?)?|(\d\d)(\d\d))"
+    r"\s*(?:([ap])\.?m\.?)?\s*(.*)",
+    re.IGNORECASE,
+)
+_OFFSET = re.compile(r"(?:utc|gmt)?([+-])(\d\d?)(?::?(\d\d))?")
+_SERIAL = re.compile(r"[3-7]\d{4}([.,]\d+)?")
+_UNIX = re.compile(r"[12]\d{9}(\.\d+)?")
+_SPREADSHEET_ZERO = datetime(1899, 12, 30)
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    # Abbreviations are left out: EST is a fixed offset to the database, and New York to most people.
+    return {name.casefold(): name for name in available_timezones() if "/" in name}
+
+
+@lru_cache(maxsize=1000)
+def zone(text: str) -> tzinfo:
+    name = text.casefold().strip("[]")
+    if name in ("z", "utc", "gmt"):
+        return UTC
+    if (found := _OFFSET.fullmatch(name)) and int(found[2]) <= 14:
+        offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+        return timezone(-offset if found[1] == "-" else offset)
+    if name in _zone_names():
+        return ZoneInfo(_zone_names()[name])
+    raise ValueError(f"has the zone {text!r}, which is not one like Europe/London, UTC or +01:00.")
+
+
+def has_date(text: str) -> bool:
+    return bool(_DATED.fullmatch(text) or _UNIX.fullmatch(text))
+
+
+def is_serial(text: str) -> bool:
+    """Whether this could be a spreadsheet's count of days."""
+    return bool(_SERIAL.fullmatch(text))
+
+
+def proven_order(texts: Iterable[str]) -> str | None:
+    """Return DMY or MDY if a day above 12 shows it, and no other date says otherwise."""
+    orders = set()
+    for text in texts:
+        if found := re.match(r"\D*(\d\d?)[-/.](\d\d?)[-/.]\d\d", text):
+            orders |= {order for order, day in (("DMY", found[1]), ("MDY", found[2])) if int(day) > 12}
+    return orders.pop() if len(orders) == 1 else None
+
+
+@lru_cache(maxsize=10_000)
+def _day(text: str, order: str | None) -> date:
+    parts = re.findall(r"[a-z]{3,}|\d+", text.casefold())
+    if len(parts) == 1:
+        parts = [text[:4], text[4:6], text[6:]]
+    if len(parts[0]) == 4 and parts[0].isdigit():
+        year, month, day = parts
+    else:
+        day, month, year = parts
+        if day.isalpha() or (month.isdigit() and order == "MDY"):
+            day, month = month, day
+        elif month.isdigit() and order is None and int(day) != int(month):
+            raise ValueError("may have the day or the month first. Give --date-order DMY or MDY.")
+    try:
+        month_number = int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1
+        return date(int(year) + 2000 * (len(year) == 2), month_number, int(day))
+    except ValueError:
+        raise ValueError(f"is not a date{f' in the order {order}' if order else ''}.") from None
+
+
+def _time_of_day(text: str, fps: float | None) -> tuple[timedelta, str]:
+    """Return the time since midnight, which a broadcast day takes past 24 h, and what follows it."""
+    found = _TIME.fullmatch(text)
+    if not found:
+        raise ValueError("has no time of day such as 20:15:30.")
+    hour, minute = int(found[1]), int(found[2] or found[5])
+    second = float((found[3] or found[6] or "0").replace(",", "."))
+    if minute > 59 or second >= 60 or hour > (12 if found[7] else 47):
+        raise ValueError("is not a time of day.")
+    if found[4]:  # a time-of-day timecode is kept to the wall clock, so only its frames count
+        second += numbers.seconds(f"0:00:00:{found[4]}", ".", fps)
+    if found[7]:
+        hour = hour % 12 + 12 * (found[7].lower() == "p")
+    return timedelta(hours=hour, minutes=minute, seconds=second), found[8]
+
+
+def localised(naive: datetime, where: tzinfo | None) -> datetime:
+    if where is None:
+        raise ValueError("has no time zone. Add an offset or a timezone column, or give --timezone.")
+    first, second = naive.replace(tzinfo=where), naive.replace(tzinfo=where, fold=1)
+    if first.utcoffset() != second.utcoffset():
+        if first.timestamp() > second.timestamp():
+            raise ValueError(f"does not exist in {where}: the clocks skip it.")
+        raise ValueError(
+            f"happens twice in {where}, as the clocks go back. Add {first:%z} or {second:%z}."
+        )
+    return first
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """What one file's times are read with."""
+
+    default_zone: str | None
+    order: str | None
+
+    def moment(self, text: str, day: str = "", zone_name: str = "", fps: float | None = None) -> datetime:
+        """Read a date and time, or a time and the `day` and `zone_name` from other columns."""
+        name = zone_name or self.default_zone
+        home = zone(name) if name else None
+        if _UNIX.fullmatch(text):
+            return datetime.fromtimestamp(float(text), home or UTC)
+        if is_serial(text) and not day:
+            if text.isdigit():
+                raise ValueError("has no time of day such as 20:15:30.")
+            return localised(self._serial(text), home)
+        if found := _DATED.fullmatch(text):
+            day, text = found[1], found[2] or ""
+        since_midnight, written_zone = _time_of_day(text, fps)
+        naive = self._midnight(day) + since_midnight
+        if not written_zone:
+            return localised(naive, home)
+        stated = localised(naive, zone(written_zone))
+        return stated.astimezone(home) if home else stated
+
+    def _midnight(self, day: str) -> datetime:
+        if is_serial(day):
+            return self._serial(day).replace(hour=0, minute=0, second=0, microsecond=0)
+        found = _DATED.fullmatch(day)
+        if not found:
+            raise ValueError(f"has the date {day!r}, which is not one." if day else "has no date.")
+        return datetime.combine(_day(found[1], self.order), datetime.min.time())
+
+    @staticmethod
+    def _serial(text: str) -> datetime:
+        days = text.replace(",", ".")
+        # Five decimals of a day are 0.9 s, so few decimals cannot mean a fraction of a second.
+        precise = len(days.partition(".")[2]) >= 8
+        return _SPREADSHEET_ZERO + timedelta(seconds=round(float(days) * 86400, 2 if precise else 0))
+
+    def end(self, text: str, start: datetime, day: str, zone_name: str, fps: float | None) -> datetime:
+        """Read the end of something. A bare time that is before its start is on the next day."""
+        if has_date(text) or (is_serial(text) and not day):
+            return self.moment(text, "", zone_name, fps)
+        since_midnight, written_zone = _time_of_day(text, fps)
+        where = zone(written_zone) if written_zone else start.tzinfo
+        begun = start.astimezone(where).replace(tzinfo=None)
+        naive = datetime.combine(begun.date(), datetime.min.time()) + since_midnight % timedelta(days=1)
+        # A little before the start is a mistake, or the clocks going back; it is not tomorrow.
+        return localised(naive + timedelta(days=naive < begun - timedelta(hours=1)), where)
+
+
+def pattern_regex(pattern: str) -> re.Pattern[str]:
+    """Return what finds the text that a `strptime` pattern would read."""
+    codes = {"Y": r"\d{4}", "f": r"\d{1,6}", "j": r"\d{3}", "b": "[A-Za-z]{3}", "%": "%"}
+    codes |= {"z": r"(?:Z|[+-]\d\d:?\d\d)", "p": "[AaPp][Mm]"} | dict.fromkeys("ymdHIMS", r"\d\d")
+    pieces = re.split("(%.)", pattern)
+    used = {piece[1] for piece in pieces[1::2]}
+    if used - codes.keys() or not all(used & set(group) for group in ("Yy", "dj", "HI", "M")):
+        raise ValueError("needs a year, day, hour and minute, as in %Y%m%d_%H%M%S.")
+    parts = (codes[piece[1]] if n % 2 else re.escape(piece) for n, piece in enumerate(pieces))
+    return re.compile(rf"(?<!\d){''.join(parts)}(?!\d)")

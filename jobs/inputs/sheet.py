@@ -1,0 +1,149 @@
+"""A user's table, with its header found and its columns named as we name them."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from hpe.jobs import locations
+from hpe.jobs.inputs import cells
+from hpe.jobs.inputs.headings import Layout
+from hpe.jobs.inputs.problems import Problems
+from hpe.schemas.errors import InputError
+
+T = TypeVar("T")
+
+_NOTE = re.compile(r"#\s.*|(grand |sub ?)?totals?\b.*|end of (report|log|file)\b.*", re.IGNORECASE)
+_INVISIBLE = " \t\r\n\u00a0\u200b\ufeff"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    row_numbers: list[int]
+    columns: dict[str, list[str]]
+    headings: dict[str, str]
+    others: dict[str, list[str]]
+    """The columns that we have no name for, by their headings."""
+    separator: str | None
+    problems: Problems
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def __getitem__(self, column: str) -> list[str]:
+        """A column that the file lacks reads as empty cells."""
+        return self.columns.get(column) or [""] * len(self)
+
+    def complain(self, row: int, column: str, cause: str) -> None:
+        heading = self.headings.get(column, column)
+        place = f"{self.name}, row {self.row_numbers[row]}, column {heading!r}"
+        self.problems.add(f"{place}: {cause}", kind=f"{self.name}, column {heading!r}")
+
+    def parsed(
+        self, column: str, parse: Callable[[int], T], rows: Iterable[int] | None = None
+    ) -> list[T | None]:
+        """Call `parse` with each row's index. A `ValueError` is noted, and gives None."""
+        values: list[T | None] = [None] * len(self)
+        for row in range(len(self)) if rows is None else rows:
+            try:
+                values[row] = parse(row)
+            except ValueError as error:
+                text = locations.redacted(self[column][row])[:80]
+                self.complain(row, column, f"{text!r} {error}" if text else "is empty.")
+        return values
+
+
+def _tidy(text: str) -> str:
+    text = text.strip(_INVISIBLE)
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def _contents(location: locations.Location, name: str) -> bytes:
+    filesystem, path = locations.resolve(location)
+    try:
+        if (filesystem.size(path) or 0) > cells.MAX_BYTES:
+            raise InputError(f"{name} is larger than {cells.MAX_BYTES // 10**6:,} MB. Split it.")
+        return bytes(filesystem.cat_file(path))
+    except FileNotFoundError:
+        raise InputError(f"{name} does not exist.") from None
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {locations.safe_message(str(error))}") from None
+
+
+def _find_header(
+    name: str, grids: list[cells.Grid], layout: Layout, mapping: dict[str, str]
+) -> tuple[cells.Grid, cells.Row]:
+    def score(row: cells.Row) -> tuple[int, int, int]:
+        found = layout.candidates(row[1], mapping)
+        return len(found.keys() & layout.required), len(found), len(row[1]) if found else 0
+
+    tops = [(grid, rows) for grid in grids if (rows := grid.top())]
+    if not tops:
+        raise InputError(f"{name} is empty.")
+    best = [(grid, max(rows, key=score)) for grid, rows in tops]
+    grid, header = max(best, key=lambda pair: score(pair[1]))
+    missing = [c for c in layout.required if c not in layout.candidates(header[1], mapping)]
+    if missing:
+        raise InputError(
+            f"{name}, row {header[0]}: {layout.kind} needs the column {' and '.join(missing)}, and "
+            f"the headings are {locations.redacted(str(header[1]))[:300]}. Rename one, or map it "
+            f"under [inputs.{layout.setting}] in the settings."
+        )
+    sheets = [g.sheet for g, row in best if g.sheet and score(row)[0] == len(layout.required)]
+    if len(sheets) > 1:
+        raise InputError(f"{name}: each of the sheets {sheets} looks like {layout.kind}. Keep one.")
+    return grid, header
+
+
+def read(
+    location: locations.Location, layout: Layout, mapping: dict[str, str], problems: Problems
+) -> Sheet:
+    """Raise what makes the file unreadable as a whole; note what is wrong with single rows."""
+    name = locations.redacted(str(location))
+    grids = cells.grids(name, _contents(location, name))
+    grid, (header_number, header) = _find_header(name, grids, layout, mapping)
+    header = [_tidy(heading) for heading in header]
+    found = layout.candidates(header, mapping)
+    for column, places in found.items():
+        if len(places) > 1:
+            raise InputError(
+                f"{name}, row {header_number}: each of {[header[place] for place in places]} could "
+                f"be {column}. Say which under [inputs.{layout.setting}] in the settings."
+            )
+    numbers, rows = [], []
+    for number, untidy in grid.rows():
+        row = [_tidy(cell) for cell in untidy]
+        row += [""] * (len(header) - len(row))
+        filled = [cell for cell in row if cell]
+        if number <= header_number or not filled or row == header:
+            continue
+        if _NOTE.fullmatch(filled[0]) and (len(filled) == 1 or _lacks_required(row, found, layout)):
+            continue
+        if any(row[len(header) :]):
+            problems.add(
+                f"{name}, row {number}: has more cells than the header. Quote any cell that "
+                f"holds {grid.separator!r}.",
+                kind=f"{name}, rows with too many cells",
+            )
+            continue
+        numbers.append(number)
+        rows.append(row)
+    cells.refuse_too_long(name, len(rows))
+    if not rows:
+        raise InputError(f"{name} has no usable row below its header.")
+    known = {places[0] for places in found.values()}
+    return Sheet(
+        name,
+        numbers,
+        {column: [row[place] for row in rows] for column, (place,) in found.items()},
+        {column: header[place] for column, (place,) in found.items()},
+        {h: [row[i] for row in rows] for i, h in enumerate(header) if h and i not in known},
+        grid.separator,
+        problems,
+    )
+
+
+def _lacks_required(row: list[str], found: dict[str, list[int]], layout: Layout) -> bool:
+    return not all(row[found[column][0]] for column in layout.required)

@@ -1,0 +1,51 @@
+"""Read a tuning log, which says when each home showed which channel, into `rows.TUNING_LOG`."""
+
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from hpe.jobs.inputs import headings, moments, numbers, sheet
+from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.locations import Location
+from hpe.schemas.settings import Inputs
+
+MAX_OVERLAP_S = 1.0
+
+
+def read(location: Location, settings: Inputs, problems: Problems) -> pd.DataFrame:
+    rows = sheet.read(location, headings.TUNING_LOG, settings.tuning_columns, problems)
+    froms, tos, days, zones, delays = (rows[c] for c in ("from", "to", "date", "timezone", "delay"))
+    order = settings.date_order or moments.proven_order({*froms, *tos, *days})
+    calendar = moments.Calendar(settings.timezone, order)
+    mark = numbers.decimal_mark(rows, ["delay"])
+    starts = rows.parsed("from", lambda row: calendar.moment(froms[row], days[row], zones[row]))
+
+    def end(row: int) -> float:
+        start: datetime | None = starts[row]
+        assert start is not None
+        end_s = calendar.end(tos[row], start, days[row], zones[row], None).timestamp()
+        if end_s < start.timestamp():
+            raise ValueError("is before the start.")
+        return end_s
+
+    def delay(row: int) -> float:
+        return 0 if numbers.is_nothing(delays[row]) else numbers.seconds(delays[row], mark)
+
+    for column in ("household_id", "channel"):
+        for row in (row for row, text in enumerate(rows[column]) if not text):
+            rows.complain(row, column, "is empty.")
+    table = pd.DataFrame(
+        {
+            "household_id": rows["household_id"],
+            "channel": rows["channel"],
+            "from_s": np.array([start and start.timestamp() for start in starts], float),
+            "to_s": np.array(rows.parsed("to", end, np.flatnonzero(starts).tolist()), float),
+            "delay_s": np.array(rows.parsed("delay", delay), float),
+        }
+    )
+    table = table.drop_duplicates().sort_values(["household_id", "from_s", "to_s"])
+    following = table.groupby("household_id").from_s.shift(-1)
+    for row in table.index[table.to_s > following + MAX_OVERLAP_S]:
+        rows.complain(row, "to", f"{tos[row]!r} is after the home's next row begins.")
+    return table.assign(to_s=np.fmin(table.to_s, following)).reset_index(drop=True)
