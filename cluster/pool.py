@@ -109,14 +109,18 @@ class Pool:
             f"{self._job.wait_for_workers_s:g} s."
         )
 
-    def map(self, name: str, calls: Iterable[Call], ordered: bool = False) -> Iterator[tuple[int, Any]]:
+    def map(
+        self, name: str, calls: Iterable[Call], ordered: bool = False
+    ) -> Iterator[tuple[int, Any]]:
         """Yield each call's index with its result or `Fault`. Calls start in the order given."""
         waiting = enumerate(calls)
         window: deque[tuple[int, Future]] = deque()
         threads, checked_s, staffed_s = 1, -POLL_S, time.monotonic()
         while True:
             room = min(MAX_WINDOW, WINDOW_PER_THREAD * max(1, threads)) - len(window)
-            window.extend(self._submit(name, *pair) for pair in itertools.islice(waiting, max(0, room)))
+            window.extend(
+                self._submit(name, *pair) for pair in itertools.islice(waiting, max(0, room))
+            )
             if not window:
                 return
             if time.monotonic() - checked_s >= POLL_S:
@@ -145,7 +149,11 @@ class Pool:
             return sum(self.connect().nthreads().values())
 
     def _wait(self, futures: list[Future]) -> None:
-        with self._scheduler_needed(), contextlib.suppress(TimeoutError), self.connect().as_current():
+        with (
+            self._scheduler_needed(),
+            contextlib.suppress(TimeoutError),
+            self.connect().as_current(),
+        ):
             wait(futures, timeout=POLL_S, return_when="FIRST_COMPLETED")
 
     def _result(self, future: Future) -> Any:

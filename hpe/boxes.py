@@ -87,7 +87,10 @@ def quick_square(image: np.ndarray, left: int, top: int, side: int, size: int) -
     x, y = min(max(left, 0), width - 1), min(max(top, 0), height - 1)
     patch = image[y : max(top + side, y + 1), x : max(left + side, x + 1)]
     if patch.shape[:2] != (side, side):
-        before = min(max(y - top, 0), side - len(patch)), min(max(x - left, 0), side - patch.shape[1])
+        before = (
+            min(max(y - top, 0), side - len(patch)),
+            min(max(x - left, 0), side - patch.shape[1]),
+        )
         after = side - len(patch) - before[0], side - patch.shape[1] - before[1]
         patch = cv2.copyMakeBorder(
             patch, before[0], after[0], before[1], after[1], cv2.BORDER_REPLICATE

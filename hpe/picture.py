@@ -24,7 +24,9 @@ class Picture:
 
     @classmethod
     def from_grey(cls, grey: np.ndarray) -> "Picture":
-        return cls(grey, np.full(((len(grey) + 1) // 2, (grey.shape[1] + 1) // 2, 2), 128, np.uint8))
+        return cls(
+            grey, np.full(((len(grey) + 1) // 2, (grey.shape[1] + 1) // 2, 2), 128, np.uint8)
+        )
 
     @cached_property
     def bgr(self) -> np.ndarray:

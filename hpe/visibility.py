@@ -40,7 +40,9 @@ def look_at(small: np.ndarray, previous: np.ndarray | None) -> Look:
     coarse = cv2.resize(small, (48, 36), interpolation=cv2.INTER_LINEAR)
     coarse = cv2.blur(coarse.astype(np.float32), (2, 2))  # so that noise is not structure
     contrast = np.sort(cv2.absdiff(coarse, cv2.blur(coarse, (5, 5))), axis=None)
-    change = 1.0 if previous is None else cv2.countNonZero(cv2.absdiff(small, previous)) / small.size
+    change = (
+        1.0 if previous is None else cv2.countNonZero(cv2.absdiff(small, previous)) / small.size
+    )
     return Look(
         brightness,
         float(np.sort(coarse, axis=None)[int(0.95 * coarse.size)]),

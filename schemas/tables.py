@@ -247,7 +247,9 @@ AD_METRICS = pa.schema(
         column("attentive_s_per_viewable", NUMBER, "Mean for a viewable exposure"),
         column("attentive_s_per_1000", NUMBER, "For 1,000 measured airings"),
         column("cost_per_attentive_s", NUMBER, "Of the spots with both cost and impressions"),
-        column("attention_index", NUMBER, "100 times the rate over that of other ads of its length"),
+        column(
+            "attention_index", NUMBER, "100 times the rate over that of other ads of its length"
+        ),
         column("programme_gap", NUMBER, "The rate, less the same viewers' in the programme"),
         column("programme_gap_low", NUMBER, "Lower end of its 95% interval"),
         column("programme_gap_high", NUMBER, "Upper end of its 95% interval"),

@@ -92,7 +92,9 @@ def _support(seat: Seat, settings: Attention) -> np.ndarray:
     ahead = np.abs(azimuth - _screen_azimuth(seat, seat.offsets_deg)) < settings.yaw_tolerance_deg
     counts = np.histogram(elevation[ahead], np.append(LEVELS_DEG, LEVELS_DEG[-1] + 1) - 0.5)[0]
     # Scaled so that a level held all the time has a share of 1.
-    share = gaussian_filter1d(counts / len(azimuth), 3.5, mode="constant") * 3.5 * np.sqrt(2 * np.pi)
+    share = (
+        gaussian_filter1d(counts / len(azimuth), 3.5, mode="constant") * 3.5 * np.sqrt(2 * np.pi)
+    )
     peak = (share >= np.roll(share, 1)) & (share > np.roll(share, -1)) & (share >= MIN_SHARE)
     peak &= (LEVELS_DEG >= LOWEST_DEG) & (LEVELS_DEG <= HIGHEST_DEG)
     strength = 0.7 * np.minimum(share / ENOUGH_SHARE, 1) + 0.3 * share
@@ -156,7 +158,10 @@ def departure(
             cosine, sine = np.cos(roll), np.sin(roll)
             across, up = cosine * across + sine * up, cosine * up - sine * across
         reach = tolerance + seat.half_screen_deg
-        sideways, vertical = np.abs(across) / reach[0], np.maximum(-up, up / UPWARD_FACTOR) / reach[1]
+        sideways, vertical = (
+            np.abs(across) / reach[0],
+            np.maximum(-up, up / UPWARD_FACTOR) / reach[1],
+        )
         distance[seat.rows] = (sideways**4 + vertical**4) ** 0.25
         downwards[seat.rows] = (vertical > sideways) & (up < 0)
     return distance, downwards

@@ -27,7 +27,9 @@ class Judgement:
 
 
 def _cast(faces: Faces, cells: Cells) -> viewers.Cast:
-    return viewers.cast(faces[cells.measured[faces.cell]], cells.step_s, cells.step_s * cells.measured.sum())
+    return viewers.cast(
+        faces[cells.measured[faces.cell]], cells.step_s, cells.step_s * cells.measured.sum()
+    )
 
 
 def level_evidence(faces: Faces, cells: Cells, settings: Attention) -> np.ndarray:
@@ -56,18 +58,24 @@ def judge(faces: Faces, cells: Cells, settings: Attention, other_sessions: np.nd
     states = np.tile(np.where(cells.measured, State.ABSENT, State.UNMEASURED), (len(seen), 1))
     result = Judgement(cast, states.astype(np.int8), np.zeros(shape, bool), np.zeros(shape, bool))
     leftmost, rightmost = _company(cast.viewers, present, len(cells))
-    for index, (distance, downwards) in enumerate(_departures(seen, cells, settings, other_sessions)):
+    for index, (distance, downwards) in enumerate(
+        _departures(seen, cells, settings, other_sessions)
+    ):
         rows, there = seen[index], np.flatnonzero(present[index])
         yaw, x = rows.angles_deg[:, 0], rows.centre[:, 0]
         sociable = np.where(
-            yaw > 0, leftmost[rows.cell] < x - rows.size / 2, rightmost[rows.cell] > x + rows.size / 2
+            yaw > 0,
+            leftmost[rows.cell] < x - rows.size / 2,
+            rightmost[rows.cell] > x + rows.size / 2,
         ) & (np.abs(yaw) > NEIGHBOUR_YAW_DEG)
         away = np.select([downwards, sociable], [State.DOWN, State.NEIGHBOUR], State.ASIDE)
         nearest, posed = _nearest_pose(rows, there, cells)
         far = np.where(posed, distance[nearest], np.inf)
         if settings.rule == "calibrated":
             # A median has no lag, and keeps whole any look longer than half its window.
-            far = median_filter(far, 2 * int(settings.min_look_s / cells.step_s + 0.01) + 1, mode="mirror")
+            far = median_filter(
+                far, 2 * int(settings.min_look_s / cells.step_s + 0.01) + 1, mode="mirror"
+            )
         otherwise = np.where(posed, away[nearest], State.HIDDEN)
         result.states[index, there] = np.where(far < 1, State.ATTENTIVE, otherwise)
         result.attentive_tight[index, there] = far < TIGHT

@@ -69,7 +69,9 @@ class Faces:
     def tracks(self) -> "list[Faces]":
         """Split by track, each from its first seen row on; the earliest first."""
         order = np.argsort(self.track, kind="stable")
-        parts = [self[rows] for rows in np.split(order, np.flatnonzero(np.diff(self.track[order])) + 1)]
+        parts = [
+            self[rows] for rows in np.split(order, np.flatnonzero(np.diff(self.track[order])) + 1)
+        ]
         tracks = [part[part.seen.argmax() :] for part in parts if part.seen.any()]
         return sorted(tracks, key=lambda track: (track.cell[0], track.xywh[0, 0]))
 

@@ -46,7 +46,9 @@ class _Person:
     def of(cls, index: int, track: Faces) -> "_Person":
         seen = track[track.seen]
         ends = np.column_stack([seen.centre, seen.size])[[0, -1]]
-        return cls([index], seen.t_s[None, [0, -1]], ends[None], seen.colours.sum(axis=0, dtype=float))
+        return cls(
+            [index], seen.t_s[None, [0, -1]], ends[None], seen.colours.sum(axis=0, dtype=float)
+        )
 
     def absorb(self, other: "_Person") -> None:
         self.tracks += other.tracks
@@ -119,7 +121,9 @@ def cast(faces: Faces, step_s: float, measured_s: float) -> Cast:
     people = _merge(people, NEIGHBOURS_IN_TIME)
     people = _merge(people, 10 * NEIGHBOURS_IN_TIME)
     reason_of_track = dict.fromkeys(np.unique(faces.track).tolist(), "fleeting")
-    reason_of_track |= {int(tracks[index].track[0]): "motionless" for index in np.flatnonzero(still)}
+    reason_of_track |= {
+        int(tracks[index].track[0]): "motionless" for index in np.flatnonzero(still)
+    }
     viewers: list[Faces] = []
     viewer_of_track = {}
     for person in people:

@@ -78,7 +78,9 @@ class Track:
     def _step(self, before: View, sigma: float) -> bool:
         box = self.window.inside(self.xywh)
         contrast = cv2.meanStdDev(before.face(box)[0])[1].item() + body.NOISE
-        flow = klt.follow(before.grey, self.view.grey, klt.feature_points(before.grey, box), contrast)
+        flow = klt.follow(
+            before.grey, self.view.grey, klt.feature_points(before.grey, box), contrast
+        )
         if len(flow.after) < consistency.MIN_POINTS:
             return False
         shift = np.array([*klt.motion_vector(flow, sigma), 0, 0])

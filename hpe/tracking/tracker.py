@@ -125,7 +125,11 @@ class Tracker:
             track.advance(moment.t_s, moment.picture)
             guess = self._guess(track, moment.picture)
             face = next(iter(self._reader.read(moment.picture, guess, KNOWN_FACE_CONFIDENCE)), None)
-            if not face or not self._is_own(track, face) or same_face(face.xywh, moment.seen_boxes()):
+            if (
+                not face
+                or not self._is_own(track, face)
+                or same_face(face.xywh, moment.seen_boxes())
+            ):
                 return
             track.see(moment.picture, face, moment.brightness)
             # Without the motion, which was measured backwards.

@@ -83,7 +83,9 @@ def fit(
             unfinished = checkpoint.with_suffix(".part.npz")
             np.savez(unfinished, allow_pickle=False, progress=[step + 1, steps, seed], **arrays)
             unfinished.replace(checkpoint)
-            log.info("%s: step %d of %d, loss %.4f", checkpoint.stem, step + 1, steps, np.mean(losses))
+            log.info(
+                "%s: step %d of %d, loss %.4f", checkpoint.stem, step + 1, steps, np.mean(losses)
+            )
             losses = []
 
 

@@ -46,7 +46,9 @@ def take_in(listed: list[Listed], store: Held, today: str, problems: Problems) -
         described = item.described
         if known and not item.from_manifest:  # a folder says nothing of homes, so it erases nothing
             dated = described if described.start_time else known.described
-            described = replace(known.described, start_time=dated.start_time, local_date=dated.local_date)
+            described = replace(
+                known.described, start_time=dated.start_time, local_date=dated.local_date
+            )
         elif name != described.recording_id:
             described = replace(described, recording_id=name)
         if store.forgotten.covers(described, item.source) or _is_forgotten_copy(item, known, store):
@@ -108,7 +110,9 @@ def _covered(needed: Windows, decoded: Windows, duration_s: float) -> bool:
     )
 
 
-def _why(item: Listed, entry: Entry, recipe: Recipe, needed: Windows, retry_failed: bool) -> str | None:
+def _why(
+    item: Listed, entry: Entry, recipe: Recipe, needed: Windows, retry_failed: bool
+) -> str | None:
     outcome = entry.outcome
     if outcome.status == Status.PENDING:
         return "it was interrupted" if outcome.settings else "it is new"

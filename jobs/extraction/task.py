@@ -26,7 +26,9 @@ class Recipe:
     @classmethod
     def of(cls, settings: Extraction, models: dict[str, str]) -> Self:
         # Where the models lie and what runs them do not change the results.
-        stated = settings.model_dump(exclude={"model_dir", "provider"}) | {"pipeline": PIPELINE_VERSION}
+        stated = settings.model_dump(exclude={"model_dir", "provider"}) | {
+            "pipeline": PIPELINE_VERSION
+        }
         return cls(json.dumps(stated, sort_keys=True), json.dumps(models, sort_keys=True))
 
     def difference(self, outcome: Outcome) -> str | None:

@@ -85,7 +85,10 @@ class _FaceRows:
     def flush(self) -> None:
         rows, self._rows = self._rows, []
         unseen = [np.nan] * 5
-        posed = [[*r.face.angles_deg, r.face.error_deg, r.face.confidence] if r.face else unseen for r in rows]
+        posed = [
+            [*r.face.angles_deg, r.face.error_deg, r.face.confidence] if r.face else unseen
+            for r in rows
+        ]
         blocks = {
             "x y w h": np.array([row.xywh for row in rows]) * self._scale,
             "motion_x motion_y": np.array([row.motion for row in rows]) * self._scale,
@@ -134,7 +137,9 @@ def _with_retries(task: Task, files: Files) -> Outcome:
                 break
             heartbeat()
             time.sleep(pause_s)
-    outcome = task.outcome(Status.FAILED, locations.safe_message(f"The file cannot be read: {failure}"))
+    outcome = task.outcome(
+        Status.FAILED, locations.safe_message(f"The file cannot be read: {failure}")
+    )
     outcome.retries_left = max(1, task.retries_left)  # the storage may be well by the next run
     return outcome
 

@@ -17,7 +17,9 @@ from hpe.schemas.settings import Inputs
 
 MAX_AD_S = 3600
 
-_AIRED = "aired air yes y true 1 ok played ran run broadcast transmitted complete completed makegood"
+_AIRED = (
+    "aired air yes y true 1 ok played ran run broadcast transmitted complete completed makegood"
+)
 _NOT_AIRED = (
     "notaired unaired didnotair dna no n false 0 missed cancelled canceled preempted preempt "
     "dropped skipped bumped pulled notplayed failed"
@@ -27,7 +29,9 @@ _NOT_AD = (
     "programme program prog pgm prg show content episode segment film movie news live promo "
     "trailer ident id bumper filler psa break"
 )
-_SKIPPED_BY_STATUS = dict.fromkeys(["", *_AIRED.split()]) | dict.fromkeys(_NOT_AIRED.split(), "not aired")
+_SKIPPED_BY_STATUS = dict.fromkeys(["", *_AIRED.split()]) | dict.fromkeys(
+    _NOT_AIRED.split(), "not aired"
+)
 _SKIPPED_BY_TYPE = dict.fromkeys(["", *_AD.split()]) | dict.fromkeys(_NOT_AD.split(), "programme")
 
 
@@ -70,7 +74,10 @@ def read(location: Location, settings: Inputs, problems: Problems) -> AdLog | No
             "duration_s": np.array(lengths, float).round(3),
             "local_date": times.local_dates,
             "skipped": pd.array(skipped, "str"),
-            **{c: pd.array([t or None for t in rows[c]], "str") for c in ("name", "brand", "campaign")},
+            **{
+                c: pd.array([t or None for t in rows[c]], "str")
+                for c in ("name", "brand", "campaign")
+            },
             **{c: _amounts(rows, c, mark, ads) for c in ("cost", "impressions")},
         }
     )
@@ -99,7 +106,9 @@ def _skipped(rows: Sheet) -> list[str | None]:
 def _amounts(rows: Sheet, column: str, mark: str | None, ads: list[int]) -> np.ndarray:
     cells = rows[column]
     wanted = ads if column in rows.columns else []
-    return np.array(rows.parsed(column, lambda row: numbers.amount(cells[row], mark), wanted), float)
+    return np.array(
+        rows.parsed(column, lambda row: numbers.amount(cells[row], mark), wanted), float
+    )
 
 
 def _audiences(rows: Sheet, ads: list[int]) -> tuple[list[str], list[str]]:
@@ -122,7 +131,9 @@ class _Times:
         self._rows, self._mark, self._default_fps = rows, mark, settings.timecode_fps
         self._starts, self._ends, self._durations = rows["start"], rows["end"], rows["duration"]
         self._days, self._zones, self._rates = rows["date"], rows["timezone"], rows["fps"]
-        order = settings.date_order or moments.proven_order({*self._starts, *self._ends, *self._days})
+        order = settings.date_order or moments.proven_order(
+            {*self._starts, *self._ends, *self._days}
+        )
         self._calendar = moments.Calendar(settings.timezone, order)
         self._heading = headings.plain(rows.headings["start"])
         self._moments: dict[int, datetime] = {}
@@ -144,7 +155,9 @@ class _Times:
         try:
             return numbers.number(self._rates[row].replace(",", "."), ".")
         except ValueError:
-            raise ValueError(f"has the frame rate {self._rates[row]!r}, which is no number.") from None
+            raise ValueError(
+                f"has the frame rate {self._rates[row]!r}, which is no number."
+            ) from None
 
     def start_s(self, row: int) -> float:
         text = self._starts[row]
@@ -164,14 +177,18 @@ class _Times:
         if row in self._offsets:
             return numbers.seconds(self._ends[row], self._mark, self._fps(row)) - self._offsets[row]
         start = self._moments[row]
-        end = self._calendar.end(self._ends[row], start, self._days[row], self._zones[row], self._fps(row))
+        end = self._calendar.end(
+            self._ends[row], start, self._days[row], self._zones[row], self._fps(row)
+        )
         return end.timestamp() - start.timestamp()
 
     def lengths_s(self, ads: list[int]) -> list[float | None]:
         def checked(length_s: Callable[[int], float]) -> Callable[[int], float]:
             def parse(row: int) -> float:
                 if not 0 < (value := length_s(row)) <= MAX_AD_S:
-                    raise ValueError(f"makes the ad {value:g} s long; it must be 0 to {MAX_AD_S} s.")
+                    raise ValueError(
+                        f"makes the ad {value:g} s long; it must be 0 to {MAX_AD_S} s."
+                    )
                 return value
 
             return parse
@@ -184,21 +201,27 @@ class _Times:
         for row in started:
             first, second = stated[row], by_end[row]
             if first and second and abs(first - second) > 1.001:
-                self._rows.complain(row, "end", f"is {second:g} s after the start, not {first:g} s.")
+                self._rows.complain(
+                    row, "end", f"is {second:g} s after the start, not {first:g} s."
+                )
         return [first or second for first, second in zip(stated, by_end, strict=True)]
 
     def leniently(self, row: int) -> tuple[float | None, float]:
         start_s = None
         try:
             start_s = self.start_s(row)
-            return start_s, max(0, self._stated_s(row) if self._durations[row] else self._until_end_s(row))
+            return start_s, max(
+                0, self._stated_s(row) if self._durations[row] else self._until_end_s(row)
+            )
         except ValueError:
             return start_s, 0
 
 
 def _counted(name: str, table: pd.DataFrame) -> AdLog:
     key = ["audience_kind", "audience", "start_s", "ad_id"]
-    table = table.sort_values([*key, "duration_s", "name", "brand", "campaign", "cost"], ignore_index=True)
+    table = table.sort_values(
+        [*key, "duration_s", "name", "brand", "campaign", "cost"], ignore_index=True
+    )
     aired = table[table.skipped.isna()]
     table.loc[aired.index[aired.duplicated(key)], "skipped"] = "duplicate"
     aired = table[table.skipped.isna()]

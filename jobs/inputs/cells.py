@@ -53,7 +53,9 @@ def grids(name: str, raw: bytes) -> list[Grid]:
     if raw.startswith(b"PK\x03\x04"):
         return _workbook(name, raw)
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{name} is an old .xls workbook, or has a password. Save it as xlsx or CSV.")
+        raise InputError(
+            f"{name} is an old .xls workbook, or has a password. Save it as xlsx or CSV."
+        )
     text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{name} is not a CSV, TSV, xlsx or Parquet file.")

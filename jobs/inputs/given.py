@@ -31,14 +31,20 @@ def read(
     _check(settings)
     problems = Problems()
 
-    def attempt(reader: Callable[[Location, Inputs, Problems], T], where: Location | None) -> T | None:
+    def attempt(
+        reader: Callable[[Location, Inputs, Problems], T], where: Location | None
+    ) -> T | None:
         try:
             return None if where is None else reader(where, settings, problems)
         except InputError as error:
             problems.add(str(error))
             return None
 
-    given = Given(attempt(recordings.find, videos), attempt(ad_log.read, ads), attempt(tuning_log.read, tuning))
+    given = Given(
+        attempt(recordings.find, videos),
+        attempt(ad_log.read, ads),
+        attempt(tuning_log.read, tuning),
+    )
     problems.raise_any()
     return given
 

@@ -64,7 +64,9 @@ def proven_order(texts: Iterable[str]) -> str | None:
     orders = set()
     for text in texts:
         if found := re.match(r"\D*(\d\d?)[-/.](\d\d?)[-/.]\d\d", text):
-            orders |= {order for order, day in (("DMY", found[1]), ("MDY", found[2])) if int(day) > 12}
+            orders |= {
+                order for order, day in (("DMY", found[1]), ("MDY", found[2])) if int(day) > 12
+            }
     return orders.pop() if len(orders) == 1 else None
 
 
@@ -106,7 +108,9 @@ def _time_of_day(text: str, fps: float | None) -> tuple[timedelta, str]:
 
 def localised(naive: datetime, where: tzinfo | None) -> datetime:
     if where is None:
-        raise ValueError("has no time zone. Add an offset or a timezone column, or give --timezone.")
+        raise ValueError(
+            "has no time zone. Add an offset or a timezone column, or give --timezone."
+        )
     first, second = naive.replace(tzinfo=where), naive.replace(tzinfo=where, fold=1)
     if first.utcoffset() != second.utcoffset():
         if first.timestamp() > second.timestamp():
@@ -124,7 +128,9 @@ class Calendar:
     default_zone: str | None
     order: str | None
 
-    def moment(self, text: str, day: str = "", zone_name: str = "", fps: float | None = None) -> datetime:
+    def moment(
+        self, text: str, day: str = "", zone_name: str = "", fps: float | None = None
+    ) -> datetime:
         """Read a date and time, or a time and the `day` and `zone_name` from other columns."""
         name = zone_name or self.default_zone
         home = zone(name) if name else None
@@ -156,16 +162,22 @@ class Calendar:
         days = text.replace(",", ".")
         # Five decimals of a day are 0.9 s, so few decimals cannot mean a fraction of a second.
         precise = len(days.partition(".")[2]) >= 8
-        return _SPREADSHEET_ZERO + timedelta(seconds=round(float(days) * 86400, 2 if precise else 0))
+        return _SPREADSHEET_ZERO + timedelta(
+            seconds=round(float(days) * 86400, 2 if precise else 0)
+        )
 
-    def end(self, text: str, start: datetime, day: str, zone_name: str, fps: float | None) -> datetime:
+    def end(
+        self, text: str, start: datetime, day: str, zone_name: str, fps: float | None
+    ) -> datetime:
         """Read the end of something. A bare time that is before its start is on the next day."""
         if has_date(text) or (is_serial(text) and not day):
             return self.moment(text, "", zone_name, fps)
         since_midnight, written_zone = _time_of_day(text, fps)
         where = zone(written_zone) if written_zone else start.tzinfo
         begun = start.astimezone(where).replace(tzinfo=None)
-        naive = datetime.combine(begun.date(), datetime.min.time()) + since_midnight % timedelta(days=1)
+        naive = datetime.combine(begun.date(), datetime.min.time()) + since_midnight % timedelta(
+            days=1
+        )
         # A little before the start is a mistake, or the clocks going back; it is not tomorrow.
         return localised(naive + timedelta(days=naive < begun - timedelta(hours=1)), where)
 

@@ -47,9 +47,13 @@ def decimal_mark(sheet: Sheet, columns: Iterable[str]) -> str | None:
 def number(text: str, mark: str | None) -> float:
     digits = _ORNAMENT.sub("", text).replace("\u2212", "-")
     if mark is None and _EITHER_WAY.fullmatch(digits):
-        raise ValueError("may have a decimal mark or a thousands mark. Write it without the latter.")
+        raise ValueError(
+            "may have a decimal mark or a thousands mark. Write it without the latter."
+        )
     for decimal in sorted(_GROUPED, key=lambda other: other != mark):
-        if _GROUPED[decimal].fullmatch(digits) and (decimal == mark or not _EITHER_WAY.fullmatch(digits)):
+        if _GROUPED[decimal].fullmatch(digits) and (
+            decimal == mark or not _EITHER_WAY.fullmatch(digits)
+        ):
             digits = digits.replace(".,".replace(decimal, ""), "")
             break
     digits = digits.replace(",", ".")
@@ -104,7 +108,9 @@ def timecode(found: re.Match[str], fps: float | None) -> float:
     count = (60 * all_minutes + whole) * nominal + frame
     if found[4] == ";":
         if not fractional or nominal % 30:
-            raise ValueError(f"is drop-frame, which needs 29.97 or 59.94 frames a second, not {fps:g}.")
+            raise ValueError(
+                f"is drop-frame, which needs 29.97 or 59.94 frames a second, not {fps:g}."
+            )
         if minutes % 10 and whole == 0 and frame < nominal // 15:
             raise ValueError("names a frame that drop-frame counting leaves out.")
         count -= nominal // 15 * (all_minutes - all_minutes // 10)

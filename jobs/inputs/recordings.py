@@ -96,7 +96,9 @@ def _listed(
 ) -> Listed:
     if info is None:
         return Listed(location, 0, None, described, from_manifest)
-    return Listed(location, info["size"] or 0, locations.fingerprint(info), described, from_manifest)
+    return Listed(
+        location, info["size"] or 0, locations.fingerprint(info), described, from_manifest
+    )
 
 
 def _stat(filesystem: AbstractFileSystem, path: str) -> dict[str, Any] | None:
@@ -116,7 +118,9 @@ def _stat_all(wanted: list[str]) -> list[dict[str, Any] | None]:
     known: dict[tuple[AbstractFileSystem, str], dict[str, Any]] = {}
     for (filesystem, folder), paths in by_folder.items():
         if len(paths) >= _LIST_FROM and filesystem.exists(folder):
-            known |= {(filesystem, info["name"]): info for info in filesystem.ls(folder, detail=True)}
+            known |= {
+                (filesystem, info["name"]): info for info in filesystem.ls(folder, detail=True)
+            }
     return [known.get(pair) or _stat(*pair) for pair in resolved]
 
 
@@ -132,10 +136,14 @@ def _manifest(location: Location, settings: Inputs, problems: Problems) -> list[
         if "://" in path or re.match("[A-Za-z]:/", path):
             return locations.absolute(path)
         joined = posixpath.join(folder, path)
-        return locations.sibling(location, filesystem, joined if "://" in joined else posixpath.normpath(joined))
+        return locations.sibling(
+            location, filesystem, joined if "://" in joined else posixpath.normpath(joined)
+        )
 
     found = rows.parsed("path", full)
-    pairs = [(where, d) for where, d in zip(found, _descriptions(rows, settings), strict=True) if where]
+    pairs = [
+        (where, d) for where, d in zip(found, _descriptions(rows, settings), strict=True) if where
+    ]
     infos = _stat_all([where for where, _ in pairs])
     listed = []
     for (where, described), info in zip(pairs, infos, strict=True):
@@ -179,8 +187,12 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
     weights = rows.parsed("weight", weight, None if weighted else [])
     described = []
     columns = [rows[c] for c in ("path", "recording_id", "session_id", "household_id", "channel")]
-    for row, (path, stated_id, session, household, channel) in enumerate(zip(*columns, strict=True)):
-        name = stated_id or _default_id(locations.redacted(path).replace("\\", "/").removeprefix("./"))
+    for row, (path, stated_id, session, household, channel) in enumerate(
+        zip(*columns, strict=True)
+    ):
+        name = stated_id or _default_id(
+            locations.redacted(path).replace("\\", "/").removeprefix("./")
+        )
         began, stated_weight = starts[row], weights[row]
         described.append(
             Description(
@@ -194,7 +206,9 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
                 clock_offset_s=offsets[row] or 0.0,
                 channel=channel or None,
                 weight=1.0 if stated_weight is None else stated_weight,
-                segments={heading: cells[row] for heading, cells in rows.others.items() if cells[row]},
+                segments={
+                    heading: cells[row] for heading, cells in rows.others.items() if cells[row]
+                },
             )
         )
     return described
@@ -210,7 +224,11 @@ def _time_in(path: str, pattern: str, zone_name: str | None) -> datetime:
         read = datetime.strptime(found[0], pattern)
     except ValueError:
         raise ValueError(f"has {found[0]!r}, which is not a time of the form {pattern}.") from None
-    return read if read.tzinfo else moments.localised(read, moments.zone(zone_name) if zone_name else None)
+    return (
+        read
+        if read.tzinfo
+        else moments.localised(read, moments.zone(zone_name) if zone_name else None)
+    )
 
 
 def _start_times_from_paths(listed: list[Listed], settings: Inputs, problems: Problems) -> None:

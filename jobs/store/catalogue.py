@@ -57,7 +57,9 @@ def save(files: Files, catalogue: Catalogue) -> None:
         values = pa.array([segments.get(heading) for segments in columns["segments"]], pa.string())
         name = f"segment_{heading}" if heading in _RESERVED else heading
         public = public.append_column(tables.column(name, tables.TEXT, "A segment"), values)
-    files.write_table(paths.of_whole("recordings"), public.filter(pc.field("status") != Status.PENDING.value))
+    files.write_table(
+        paths.of_whole("recordings"), public.filter(pc.field("status") != Status.PENDING.value)
+    )
 
 
 def remove_rows(files: Files, entries: Iterable[Entry]) -> None:

@@ -112,7 +112,9 @@ class Files:
             return default
 
     @contextlib.contextmanager
-    def writing(self, relative: str, schema: pa.Schema, rows_a_group: int = ROWS_A_GROUP) -> Iterator[RowSink]:
+    def writing(
+        self, relative: str, schema: pa.Schema, rows_a_group: int = ROWS_A_GROUP
+    ) -> Iterator[RowSink]:
         with (
             self.replacing(relative) as draft,
             pq.ParquetWriter(draft, schema, compression="zstd") as writer,
@@ -136,7 +138,13 @@ class Files:
             for group in range(parquet.num_row_groups):
                 yield parquet.read_row_group(group, columns, use_threads=False)
 
-    def read_table(self, relative: str, schema: pa.Schema, columns: list[str] | None = None) -> pa.Table:
+    def read_table(
+        self, relative: str, schema: pa.Schema, columns: list[str] | None = None
+    ) -> pa.Table:
         """Read a file; one that does not exist has no rows."""
         parts = list(self.batches(relative, columns))
-        return pa.concat_tables(parts) if parts else schema.empty_table().select(columns or schema.names)
+        return (
+            pa.concat_tables(parts)
+            if parts
+            else schema.empty_table().select(columns or schema.names)
+        )

@@ -41,14 +41,22 @@ class Forgotten:
         if self.has("household_id", described.household_id):
             return True
         unplaced = not described.household_stated
-        return unplaced and (self.has("source", source) or self.has("recording_id", described.recording_id))
+        return unplaced and (
+            self.has("source", source) or self.has("recording_id", described.recording_id)
+        )
 
     def without(self, logs: Logs, entries: catalogue.Catalogue) -> Logs:
         """Remove the log rows that are about a forgotten home, session or recording."""
         if not self.marks:
             return logs
-        living = {(k, getattr(e.described, k)) for e in entries.values() for k in ("recording_id", "session_id")}
+        living = {
+            (k, getattr(e.described, k))
+            for e in entries.values()
+            for k in ("recording_id", "session_id")
+        }
         keys = pd.MultiIndex.from_frame(logs.ads[["audience_kind", "audience"]])
         gone = [key for key in keys.unique() if self.has(*key) and key not in living]
-        homes = [home for home in logs.tuning.household_id.unique() if self.has("household_id", home)]
+        homes = [
+            home for home in logs.tuning.household_id.unique() if self.has("household_id", home)
+        ]
         return Logs(logs.ads[~keys.isin(gone)], logs.tuning[~logs.tuning.household_id.isin(homes)])

@@ -37,7 +37,9 @@ def _appeared_meanwhile(files: Files) -> bool:
 
 def require(files: Files) -> None:
     if not is_store(files):
-        raise StoreError(f"There is no store at {files.name}. `hpe run` or `hpe extract` makes one.")
+        raise StoreError(
+            f"There is no store at {files.name}. `hpe run` or `hpe extract` makes one."
+        )
 
 
 def complete(files: Files) -> None:

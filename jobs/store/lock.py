@@ -31,7 +31,10 @@ def _is_live(claim: dict[str, Any]) -> bool:
         return bool(time.time() - claim["renewed"] < LEASE_S)
     try:
         process = psutil.Process(claim["pid"])
-        return process.status() != psutil.STATUS_ZOMBIE and abs(process.create_time() - claim["born"]) < 2
+        return (
+            process.status() != psutil.STATUS_ZOMBIE
+            and abs(process.create_time() - claim["born"]) < 2
+        )
     except psutil.NoSuchProcess:
         return False
 

@@ -14,7 +14,9 @@ TOUCH_S = 1.0
 """Two logs that follow each other may overlap by this much, through rounding alone."""
 
 
-def within_span(start_s: np.ndarray, duration_s: np.ndarray, from_s: float, to_s: float) -> np.ndarray:
+def within_span(
+    start_s: np.ndarray, duration_s: np.ndarray, from_s: float, to_s: float
+) -> np.ndarray:
     shared_s = np.minimum(start_s + duration_s, to_s) - np.maximum(start_s, from_s)
     return shared_s >= np.minimum(TOUCH_S + 0.001, duration_s / 2)
 
@@ -36,7 +38,9 @@ class Logs:
     def with_ads(self, new: pd.DataFrame, today: str) -> "Logs":
         """Drop the rows that the new log replaces for everyone. Matching finds the others."""
         old, key = self.ads, ["audience_kind", "audience"]
-        replaced = pd.MultiIndex.from_frame(old[key]).isin(pd.MultiIndex.from_frame(new[key].drop_duplicates()))
+        replaced = pd.MultiIndex.from_frame(old[key]).isin(
+            pd.MultiIndex.from_frame(new[key].drop_duplicates())
+        )
         if new.wall_clock.any():
             times = old.start_s.to_numpy(), old.duration_s.to_numpy()
             spanned = within_span(*times, new.span_from_s.iloc[0], new.span_to_s.iloc[0])
@@ -53,4 +57,6 @@ class Logs:
         before = old.assign(to_s=np.fmin(old.to_s, low))
         after = old.assign(from_s=np.maximum(old.from_s, high))
         whole = pd.concat([before, after, new], ignore_index=True)
-        return Logs(self.ads, whole[whole.from_s < whole.to_s].sort_values(["household_id", "from_s"]))
+        return Logs(
+            self.ads, whole[whole.from_s < whole.to_s].sort_values(["household_id", "from_s"])
+        )

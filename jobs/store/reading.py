@@ -42,24 +42,34 @@ class Store:
         """The settings of the last aggregation."""
         return Settings.from_dict(self.files.read_json(paths.SETTINGS, {}))
 
-    def table(self, name: str, columns: list[str] | None = None, filters: Any = None) -> pd.DataFrame:
+    def table(
+        self, name: str, columns: list[str] | None = None, filters: Any = None
+    ) -> pd.DataFrame:
         """`columns` and `filters` are those of `pandas.read_parquet`."""
         if name not in tables.ALL:
             raise InputError(f"A store has no table {name!r}. It has: {', '.join(tables.ALL)}.")
         where = self.files.path(name)
-        return pd.read_parquet(where, columns=columns, filters=filters, filesystem=self.files.filesystem)
+        return pd.read_parquet(
+            where, columns=columns, filters=filters, filesystem=self.files.filesystem
+        )
 
     def dates(self, since: str | None = None, until: str | None = None) -> list[str]:
         """Return the dates that have derived rows, both limits included."""
-        found = [n.removeprefix("date=") for n in self.files.names("airings") if n.startswith("date=")]
+        found = [
+            n.removeprefix("date=") for n in self.files.names("airings") if n.startswith("date=")
+        ]
         return [date for date in found if (since or date) <= date <= (until or date)]
 
     def of_date(self, name: str, date: str, columns: list[str] | None = None) -> pd.DataFrame:
         table = self.files.read_table(paths.of_date(name, date), tables.BY_DATE[name], columns)
         return as_frame(table).assign(date=pd.array([date] * len(table), "str"))
 
-    def of_dates(self, name: str, dates: list[str], columns: list[str] | None = None) -> pd.DataFrame:
-        return pd.concat([self.of_date(name, date, columns) for date in dates or [""]], ignore_index=True)
+    def of_dates(
+        self, name: str, dates: list[str], columns: list[str] | None = None
+    ) -> pd.DataFrame:
+        return pd.concat(
+            [self.of_date(name, date, columns) for date in dates or [""]], ignore_index=True
+        )
 
     def stream(self, name: str, dates: list[str], columns: list[str]) -> Iterator[pa.Table]:
         for date in dates:
