@@ -111,5 +111,7 @@ TUNING_LOG = pa.schema(
     ]
 )
 
+AGGREGATION_VERSION = 1
+"""Raise this with any change to the attention rules or the derived tables, to have them redone."""
 AGGREGATED = pa.schema([("session_id", TEXT), ("date", TEXT), ("fingerprint", TEXT)])
 LEVELS = pa.schema([("fingerprint", TEXT), ("evidence", pa.list_(pa.float32()))])

@@ -230,7 +230,7 @@ AD_METRICS = pa.schema(
     [
         AD_ID,
         *AD_LABELS,
-        column("duration_s", NUMBER, "Median logged length"),
+        column("duration_s", NUMBER, "The commonest logged length"),
         column("airings", COUNT, "Measured airings"),
         HOUSEHOLDS,
         column("effective_households", NUMBER, "Homes of equal weight that they are worth"),

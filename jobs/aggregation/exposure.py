@@ -1,0 +1,127 @@
+"""Set a session's viewers against its airings. Overlaps are counted exactly, never rounded."""
+
+import numpy as np
+import pandas as pd
+
+from hpe.attention.observed import Cells
+from hpe.jobs.aggregation.schedule import Schedule
+from hpe.jobs.aggregation.stretches import Stretches
+from hpe.jobs.aggregation.timeline import Columns, Viewer
+from hpe.schemas import paths
+from hpe.schemas.states import Unmeasured
+
+CONTINUOUS_S = 2.0
+OPENING_S = CLOSING_S = 3.0
+SHIFT_S = 2.0
+INSTANT_S = 0.002
+"""Times are kept to a millisecond, so less than this is rounding."""
+
+
+class Exposure:
+    def __init__(
+        self, session_id: str, schedule: Schedule, cells: Cells, people: list[Viewer], occupied: Stretches
+    ) -> None:
+        self._airings, self._people, self._occupied = schedule.airings, people, occupied
+        self._owner = schedule.pieces.airing.to_numpy()
+        shown_s = schedule.pieces[["from_s", "to_s"]].to_numpy(float)
+        self._from_s, self._to_s = shown_s.clip(0, cells.edges_s[-1]).T
+        self._start_s = self._airings.start_s.to_numpy()
+        self._duration_s = self._airings.duration_s.to_numpy()
+        self._measured = Stretches.of_cells(cells.edges_s, cells.measured)
+        self._recorded = Stretches.of_cells(cells.edges_s, cells.reason != Unmeasured.MISSING.value)
+        self._ad_ids = self._airings.ad_id.to_numpy()
+        pairs = zip(self._ad_ids, self._start_s.tolist(), strict=True)
+        self._ids = np.array([paths.digest(session_id, ad, t + 0.0) for ad, t in pairs], object)
+
+    def _seconds(
+        self, time: Stretches, low: np.ndarray | float = -np.inf, high: np.ndarray | float = np.inf, shift_s: float = 0
+    ) -> np.ndarray:
+        """For each airing, the seconds of `time` while it was shown, from `low` to `high` of it."""
+        low_s, high_s = (self._start_s + low)[self._owner], (self._start_s + high)[self._owner]
+        from_s, to_s = np.maximum(self._from_s, low_s), np.minimum(self._to_s, high_s)
+        seconds = time.within(from_s + shift_s, to_s + shift_s)
+        return np.bincount(self._owner, seconds * (seconds >= INSTANT_S), len(self._ids)).astype(float)
+
+    def _by_airing(self, combine: np.ufunc, values: np.ndarray, start: float) -> np.ndarray:
+        result = np.full(len(self._ids), start, float)
+        combine.at(result, self._owner, values)
+        return result
+
+    def _total(self, which: str, shift_s: float = 0) -> np.ndarray:
+        each = (self._seconds(getattr(viewer, which), shift_s=shift_s) for viewer in self._people)
+        return sum(each, np.zeros(len(self._ids)))
+
+    def airings(self) -> Columns:
+        recorded_s, measured_s = self._seconds(self._recorded), self._seconds(self._measured)
+        causes = [self._airings.conflict.to_numpy(), recorded_s == 0, measured_s == 0]
+        reasons = np.array(["conflict", "not recorded", "unmeasured", None], object)
+        columns: Columns = {str(name): values for name, values in self._airings.items()}
+        columns |= {
+            "airing_id": self._ids,
+            "start_time": pd.to_datetime(self._airings.logged_s, unit="s", utc=True).dt.round("ms"),
+            "recorded_s": recorded_s,
+            "measured_s": measured_s,
+            "occupied_s": self._seconds(self._occupied),
+            "reason": reasons[np.select(causes, range(3), 3)],
+        }
+        for variant, attentive, shift_s in (
+            ("", "attentive", 0),
+            ("early_", "attentive", -SHIFT_S),
+            ("late_", "attentive", SHIFT_S),
+            ("tight_", "tight", 0),
+            ("loose_", "loose", 0),
+        ):
+            columns[f"{variant}present_s"] = self._total("present", shift_s)
+            columns[f"{variant}attentive_s"] = self._total(attentive, shift_s)
+        return columns
+
+    def exposures(self, viewer: Viewer) -> Columns:
+        closing = self._duration_s - CLOSING_S, self._duration_s
+        columns = {
+            "airing_id": self._ids,
+            "ad_id": self._ad_ids,
+            "measured_s": self._seconds(self._measured),
+            "present_s": self._seconds(viewer.present),
+            "attentive_s": self._seconds(viewer.attentive),
+            **{name: self._seconds(kind) for name, kind in viewer.away_by_column.items()},
+            "viewable": self._unbroken(viewer.present),
+            "attended": self._unbroken(viewer.attentive),
+            "at_start": self._there(viewer, self._by_airing(np.minimum, self._from_s, np.inf) + INSTANT_S),
+            "at_end": self._there(viewer, self._by_airing(np.maximum, self._to_s, -np.inf) - INSTANT_S),
+            "opening_present_s": self._seconds(viewer.present, 0, OPENING_S),
+            "opening_attentive_s": self._seconds(viewer.attentive, 0, OPENING_S),
+            "closing_measured_s": self._seconds(self._measured, *closing),
+            "closing_attentive_s": self._seconds(viewer.attentive, *closing),
+            "programme_present_s": self._in_programme(viewer.present),
+            "programme_attentive_s": self._in_programme(viewer.attentive),
+        }
+        exposed = columns["present_s"] > 0
+        return {name: values[exposed] for name, values in columns.items()} | {"viewer_id": viewer.viewer_id}
+
+    def _unbroken(self, time: Stretches) -> np.ndarray:
+        longest_s = self._by_airing(np.maximum, time.longest(self._from_s, self._to_s), 0)
+        return longest_s >= CONTINUOUS_S - INSTANT_S
+
+    def _there(self, viewer: Viewer, t_s: np.ndarray) -> np.ndarray:
+        return np.where(self._measured.holds(t_s), viewer.present.holds(t_s).astype(object), None)  # type: ignore[call-overload]
+
+    def _in_programme(self, time: Stretches) -> np.ndarray:
+        edges = ["before_from_s", "before_to_s", "after_from_s", "after_to_s"]
+        first, second, third, fourth = self._airings[edges].to_numpy(float).T
+        return time.within(first, second) + time.within(third, fourth)
+
+    def airing_seconds(self) -> Columns:
+        """Seconds count from the ad's own start, even if that was not shown."""
+        counts = np.ceil(self._duration_s[self._owner] - INSTANT_S).astype(int)
+        piece = np.repeat(np.arange(len(counts)), counts)
+        second = np.arange(len(piece)) - np.repeat(counts.cumsum() - counts, counts)
+        start_s = self._start_s[self._owner[piece]] + second
+        bounds = np.maximum(self._from_s[piece], start_s), np.minimum(self._to_s[piece], start_s + 1)
+        rows = pd.DataFrame({"airing": self._owner[piece], "second": second})
+        for which in ("present", "attentive"):
+            each = (getattr(viewer, which).within(*bounds) for viewer in self._people)
+            rows[f"{which}_s"] = sum(each, np.zeros(len(rows)))
+        rows = rows[self._measured.within(*bounds) >= INSTANT_S]
+        rows = rows.groupby(["airing", "second"], as_index=False).sum()
+        airing = rows.airing.to_numpy()
+        return {"airing_id": self._ids[airing], "ad_id": self._ad_ids[airing], **rows.to_dict("series")}

@@ -1,0 +1,129 @@
+"""Lay each session's recordings end to end on one clock."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hpe.jobs.inputs.problems import Problems
+from hpe.schemas.rows import Entry
+
+UNKNOWN_LENGTH_S = 86_400.0
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    recording_id: str
+    intake_date: str
+    offset_s: float
+    """Its first frame, from the session's."""
+    duration_s: float
+    clock_offset_s: float
+    channel: str | None
+    extraction: tuple[object, ...] | None
+    """What changes when its rows do; None if it has none."""
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    session_id: str
+    household_id: str
+    household_stated: bool
+    weight: float
+    date: str
+    start_s: float | None
+    """The first frame by the log's clock, in seconds since 1970."""
+    parts: tuple[Part, ...]
+
+    @property
+    def duration_s(self) -> float:
+        return max(part.offset_s + part.duration_s for part in self.parts)
+
+    @property
+    def possible_s(self) -> float:
+        """How long it may be, given that some recordings' lengths are not known."""
+        return max(
+            part.offset_s + (part.duration_s if part.extraction else UNKNOWN_LENGTH_S)
+            for part in self.parts
+        )
+
+    @property
+    def placed_until_s(self) -> float:
+        """Without start times, nothing says where the files after one of unknown length lie."""
+        unknown = (part.offset_s for part in self.parts[:-1] if not part.extraction)
+        return min(unknown, default=math.inf) if self.start_s is None else math.inf
+
+
+def sessions(entries: Iterable[Entry], problems: Problems) -> list[Session]:
+    grouped = defaultdict(list)
+    for entry in entries:
+        grouped[entry.described.session_id].append(entry)
+    return [
+        _session(grouped[name])
+        for name in sorted(grouped)
+        if len(grouped[name]) == 1 or _agree(name, grouped[name], problems)
+    ]
+
+
+def _agree(name: str, entries: list[Entry], problems: Problems) -> bool:
+    stated = {
+        "household_id": lambda entry: entry.described.household_id,
+        "weight": lambda entry: entry.described.weight,
+        "whether start_time is given": lambda entry: entry.described.start_time is not None,
+    }
+    before = len(problems)
+    for what, value in stated.items():
+        other = next((entry for entry in entries if value(entry) != value(entries[0])), None)
+        if other:
+            problems.add(
+                f"The recordings {entries[0].described.recording_id!r} and "
+                f"{other.described.recording_id!r} are both in the session {name!r}, and differ "
+                f"in {what}. List both in one manifest, and make them agree.",
+                kind="Sessions whose recordings disagree",
+            )
+    return len(problems) == before
+
+
+def _natural(entry: Entry) -> list[str | int]:
+    """Sorts part2 before part10."""
+    pieces = re.split(r"(\d+)", entry.source)
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+def _start_s(entry: Entry) -> float | None:
+    began = entry.described.start_time
+    return began.timestamp() + entry.described.clock_offset_s if began else None
+
+
+def _session(entries: list[Entry]) -> Session:
+    if len(entries) > 1:
+        entries.sort(key=lambda entry: (_start_s(entry) or 0, _natural(entry)))
+    first, start_s = entries[0].described, _start_s(entries[0])
+    parts, end_s = [], 0.0
+    for entry in entries:
+        described, outcome = entry.described, entry.outcome
+        offset_s = end_s if start_s is None else (_start_s(entry) or 0) - start_s
+        made = outcome.content, outcome.settings, outcome.models, outcome.windows
+        part = Part(
+            described.recording_id,
+            entry.intake_date,
+            round(offset_s, 3),
+            outcome.duration_s if outcome.has_rows else 0.0,
+            described.clock_offset_s,
+            described.channel,
+            (*made, outcome.extraction_s) if outcome.has_rows else None,
+            (outcome.width or 1, outcome.height or 1),
+        )
+        parts.append(part)
+        end_s = part.offset_s + part.duration_s
+    return Session(
+        first.session_id,
+        first.household_id,
+        all(entry.described.household_stated for entry in entries),
+        first.weight,
+        first.local_date or min(entry.intake_date for entry in entries),
+        start_s,
+        tuple(parts),
+    )

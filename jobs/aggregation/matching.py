@@ -1,0 +1,152 @@
+"""Find each session's rows of the logs, by binary search and never by a cross join."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hpe.jobs.aggregation.layout import Session
+from hpe.jobs.store.logs import Logs, within_span
+from hpe.schemas.rows import EVERYONE
+
+CONTEXT_S = 3600.0
+"""Ads this far outside a session are taken too, since they give the others' place in a break."""
+LABELS = ["ad_id", "name", "brand", "campaign", "cost", "impressions"]
+
+MATCH = np.dtype(
+    [
+        ("row", np.int64),
+        ("start_s", float),  # these three are from the session's first frame
+        ("from_s", float),  # the stretch in which the home was shown that row's channel
+        ("to_s", float),
+        ("tuned", np.int64),  # which such stretch it is; 0 if it is the whole session
+    ]
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Route:
+    """One way in which rows of a log can reach a session."""
+
+    wall_clock: bool
+    kind: str
+    audience: str
+    shift_s: float
+    """Added to a logged time, it gives the session's."""
+    from_s: float = -math.inf
+    to_s: float = math.inf
+    tuned: int = 0
+
+
+def _hashes(rows: pd.DataFrame) -> np.ndarray:
+    return pd.util.hash_pandas_object(rows, index=False).to_numpy()
+
+
+class Matcher:
+    def __init__(self, logs: Logs) -> None:
+        ads = logs.ads
+        folded = ads.audience.where(ads.audience_kind != "channel", ads.audience.str.casefold())
+        key = ["wall_clock", "audience_kind", "audience"]
+        self.rows = rows = ads.assign(audience=folded).sort_values(
+            [*key, "start_s", "ad_id", "duration_s"], ignore_index=True
+        )
+        self.aired = rows.skipped.isna().to_numpy()
+        self.duration_s = rows.duration_s.to_numpy()
+        self.log = rows.log.to_numpy()
+        self.spots = _hashes(rows[[*key, "start_s", "ad_id"]])
+        self.contents = self.spots ^ _hashes(rows[["duration_s", *LABELS]])
+        self.reached = np.zeros(len(rows), bool)
+        """Rows that have met a session, even if a later log replaced them there."""
+        self._start_s = rows.start_s.to_numpy()
+        firsts = rows[key].drop_duplicates()
+        edges = itertools.pairwise([*firsts.index, len(rows)])
+        self._ranges = dict(zip(firsts.itertuples(index=False, name=None), edges, strict=True))
+        # For each audience, the logs that name it and the time that each covers.
+        self._spans = defaultdict(list)
+        named = rows.drop_duplicates([*key, "log"])[[*key, "log", "span_from_s", "span_to_s"]]
+        for *audience, log, low, high in named.itertuples(index=False, name=None):
+            self._spans[tuple(audience)].append((log, low, high))
+        self._tuning = logs.tuning.sort_values(["household_id", "from_s"], ignore_index=True)
+        self._tuning_rows = self._tuning.groupby("household_id").indices
+        self._tuned_s = self._tuning[["from_s", "to_s", "delay_s"]].to_numpy()
+        self._tuned_to = self._tuning.channel.str.casefold().to_numpy()
+
+    def __call__(self, session: Session, duration_s: float) -> np.ndarray:
+        """Return the aired rows that reach a session of this length, as records of `MATCH`."""
+        found = [np.empty(0, MATCH)]
+        replacing = []
+        for route in self._routes(session, duration_s):
+            key = route.wall_clock, route.kind, route.audience
+            if key not in self._ranges:
+                continue
+            found.append(self._along(route, *self._ranges[key], duration_s))
+            for log, low, high in self._spans[key]:
+                low, high = (low, high) if route.wall_clock else (-math.inf, math.inf)
+                low, high = max(low + route.shift_s, route.from_s), min(high + route.shift_s, route.to_s)
+                if low < duration_s + CONTEXT_S and high > -CONTEXT_S:
+                    replacing.append((log, low, high))
+        matches = np.concatenate(found)
+        oldest = self.log[matches["row"]].min(initial=1 << 30)
+        for log, low, high in (span for span in replacing if span[0] > oldest):
+            start_s, end_s = self.shown(matches)
+            spanned = within_span(start_s, end_s - start_s, low, high) & (start_s < end_s)
+            matches = matches[~(spanned & (self.log[matches["row"]] < log))]
+        return matches
+
+    def shown(self, matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        end_s = matches["start_s"] + self.duration_s[matches["row"]]
+        return np.maximum(matches["start_s"], matches["from_s"]), np.minimum(end_s, matches["to_s"])
+
+    def during(self, matches: np.ndarray, duration_s: float) -> np.ndarray:
+        start_s, end_s = self.shown(matches)
+        return np.maximum(start_s, 0) < np.minimum(end_s, duration_s)
+
+    def _along(self, route: _Route, first: int, end: int, duration_s: float) -> np.ndarray:
+        if route.wall_clock:
+            near = max(route.from_s, 0) - CONTEXT_S, min(route.to_s, duration_s) + CONTEXT_S
+            first, end = first + np.searchsorted(self._start_s[first:end], np.subtract(near, route.shift_s))
+        rows = first + np.flatnonzero(self.aired[first:end])
+        matches = np.empty(len(rows), MATCH)
+        matches["row"], matches["start_s"] = rows, (self._start_s[rows] + route.shift_s).round(3)
+        matches["from_s"], matches["to_s"], matches["tuned"] = route.from_s, route.to_s, route.tuned
+        self.reached[rows[self.during(matches, duration_s)] if route.wall_clock else rows] = True
+        return matches
+
+    def _routes(self, session: Session, duration_s: float) -> Iterator[_Route]:
+        for part in session.parts:
+            # A file without rows has no length, so its ads must not fall on the next file.
+            to_s = math.inf if part.extraction or part is session.parts[-1] or session.start_s else -math.inf
+            yield _Route(False, "recording_id", part.recording_id, part.offset_s - part.clock_offset_s, to_s=to_s)
+        shift_s = -session.parts[0].clock_offset_s
+        yield _Route(False, "session_id", session.session_id, shift_s, to_s=session.placed_until_s)
+        if session.start_s is not None:
+            for kind, audience in (
+                *(("recording_id", part.recording_id) for part in session.parts),
+                ("session_id", session.session_id),
+                ("household_id", session.household_id),
+                (EVERYONE, ""),
+            ):
+                yield _Route(True, kind, audience, -session.start_s)
+            yield from self._tuned(session, session.start_s, duration_s) or _by_manifest(session, session.start_s)
+
+    def _tuned(self, session: Session, start_s: float, duration_s: float) -> list[_Route]:
+        rows = np.asarray(self._tuning_rows.get(session.household_id, []), int)
+        from_s, to_s, delay_s = (self._tuned_s[rows] - (start_s, start_s, 0)).round(3).T
+        return [
+            _Route(True, "channel", self._tuned_to[rows[n]], delay_s[n] - start_s, from_s[n], to_s[n], number)
+            for number, n in enumerate(np.flatnonzero((from_s < duration_s) & (to_s > 0)), 1)
+        ]
+
+
+def _by_manifest(session: Session, start_s: float) -> list[_Route]:
+    firsts = [next(parts) for _, parts in itertools.groupby(session.parts, lambda p: p.channel)]
+    edges = itertools.pairwise([-math.inf, *(part.offset_s for part in firsts[1:]), math.inf])
+    return [
+        _Route(True, "channel", part.channel.casefold(), -start_s, *window, number * (len(firsts) > 1))
+        for number, (part, window) in enumerate(zip(firsts, edges, strict=True), 1)
+        if part.channel
+    ]

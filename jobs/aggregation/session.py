@@ -1,0 +1,76 @@
+"""Aggregate one session. This runs in a worker's child process."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hpe.attention import judge
+from hpe.jobs.aggregation import footage, schedule, timeline
+from hpe.jobs.aggregation.exposure import Exposure
+from hpe.jobs.aggregation.layout import Session
+from hpe.jobs.aggregation.stretches import Stretches
+from hpe.jobs.aggregation.timeline import Columns
+from hpe.jobs.store.files import Files
+from hpe.schemas import tables
+from hpe.schemas.settings import Ads, Attention
+from hpe.schemas.states import State
+
+
+def level_evidence(store: str, session: Session, settings: Attention) -> np.ndarray:
+    seen = footage.read(Files(store), session)
+    return judge.level_evidence(seen.faces, seen.cells, settings).astype(np.float32)
+
+
+def derive(
+    store: str,
+    session: Session,
+    logged: pd.DataFrame,
+    other_sessions: np.ndarray,
+    attention: Attention,
+    ads: Ads,
+) -> dict[str, pa.Table]:
+    """Return the session's rows of each of `tables.BY_DATE`."""
+    seen = footage.read(Files(store), session)
+    cells = seen.cells
+    judgement = judge.judge(seen.faces, cells, attention, other_sessions)
+    people = timeline.viewers(session.session_id, judgement, cells)
+    began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
+    stated = {"household_stated": session.household_stated, "start_time": began}
+    parts = {
+        "sessions": [timeline.summary(cells, people) | stated],
+        "tracks": timeline.tracks(seen, judgement, people),
+        "spans": timeline.spans(cells, people),
+        "viewer_seconds": timeline.viewer_seconds(seen, people),
+    }
+    if len(logged):
+        occupied = Stretches.of_cells(cells.edges_s, (judgement.states >= State.ATTENTIVE).any(axis=0))
+        shown = schedule.arrange(logged, session.duration_s, ads)
+        exposure = Exposure(session.session_id, shown, cells, people, occupied)
+        parts["airings"] = [exposure.airings()]
+        parts["exposures"] = [exposure.exposures(viewer) for viewer in people]
+        parts["airing_seconds"] = [exposure.airing_seconds()]
+    common = {name: getattr(session, name) for name in ("session_id", "household_id", "weight")}
+    return {
+        name: pa.concat_tables(
+            [schema.empty_table(), *(as_table(part | common, schema) for part in parts.get(name, []))]
+        ).combine_chunks()
+        for name, schema in tables.BY_DATE.items()
+    }
+
+
+def as_table(columns: Columns, schema: pa.Schema) -> pa.Table:
+    """A single value fills its column. Seconds are rounded, so that equal sums compare equal."""
+    many = {name for name in schema.names if isinstance(columns[name], list | np.ndarray | pd.Series)}
+    length = len(columns[min(many)])
+    arrays = []
+    for field in schema:
+        values = columns[field.name]
+        if field.name not in many:
+            arrays.append(pa.repeat(pa.scalar(values, field.type, from_pandas=True), length))
+            continue
+        if field.name.endswith("_s"):
+            values = np.round(values, 6)
+        arrays.append(pa.array(values, from_pandas=True).cast(field.type) if length else pa.array([], field.type))
+    return pa.Table.from_arrays(arrays, schema=schema)

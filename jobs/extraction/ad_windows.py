@@ -1,0 +1,36 @@
+"""The stretches of each recording that `--ads-only` decodes."""
+
+import math
+
+from hpe.jobs.aggregation.layout import Session
+from hpe.jobs.aggregation.matching import Matcher
+from hpe.jobs.extraction.plan import merged
+from hpe.jobs.extraction.task import Windows
+from hpe.jobs.store.logs import Logs
+from hpe.schemas.settings import Ads
+
+PROGRAMME_SHARE = 0.2
+"""Of a break's length, on each side of it; never more than the setting `programme_s`."""
+MIN_PROGRAMME_S = 5.0
+
+
+def needed(sessions: list[Session], logs: Logs, settings: Ads) -> dict[str, Windows]:
+    """A recording that is left out is decoded whole."""
+    matcher = Matcher(logs)
+    windows: dict[str, Windows] = {}
+    for session in sessions:
+        if session.placed_until_s < math.inf:
+            continue
+        matches = matcher(session, session.possible_s)
+        shown = zip(*matcher.shown(matches[matcher.during(matches, session.possible_s)]), strict=True)
+        breaks = merged([[start, end + settings.break_gap_s] for start, end in shown])
+        padded = [_padded(start, end - settings.break_gap_s, settings) for start, end in breaks]
+        for part in session.parts:
+            own = ([max(0.0, start - part.offset_s), end - part.offset_s] for start, end in padded)
+            windows[part.recording_id] = merged([window for window in own if window[1] > 0])
+    return windows
+
+
+def _padded(start_s: float, end_s: float, settings: Ads) -> tuple[float, float]:
+    margin_s = max(MIN_PROGRAMME_S, min(settings.programme_s, PROGRAMME_SHARE * (end_s - start_s)))
+    return float(math.floor(start_s - margin_s)), float(math.ceil(end_s + margin_s))

@@ -1,0 +1,1 @@
+"""The metrics, as pure functions of the `airings` and `exposures` tables."""
