@@ -15,7 +15,7 @@ from distributed import Client, Future, KilledWorker, LocalCluster, wait
 
 from hpe.cluster import isolation
 from hpe.cluster.isolation import Call, Fault
-from hpe.schemas.errors import ClusterError
+from hpe.schemas.errors import ClusterError, ClusterLostError
 from hpe.schemas.settings import Job
 from hpe.schemas.version import build
 
@@ -88,7 +88,7 @@ class Pool:
         try:
             client.wait_for_workers(1, timeout=self._job.wait_for_workers_s)
         except TimeoutError:
-            raise self._no_workers() from None
+            raise ClusterError(self._no_workers()) from None
 
         def installed_build() -> str:  # sent by value, so that a worker without hpe can answer
             from hpe.schemas import version
@@ -103,8 +103,8 @@ class Pool:
             raise ClusterError("\n".join([head, *lines]))
         return client
 
-    def _no_workers(self) -> ClusterError:
-        return ClusterError(
+    def _no_workers(self) -> str:
+        return (
             f"The scheduler at {self._job.scheduler} has had no worker for "
             f"{self._job.wait_for_workers_s:g} s."
         )
@@ -124,10 +124,10 @@ class Pool:
             if not window:
                 return
             if time.monotonic() - checked_s >= POLL_S:
-                threads, checked_s = self._threads(), time.monotonic()
+                threads, checked_s = self.threads(), time.monotonic()
                 staffed_s = checked_s if threads else staffed_s
                 if checked_s - staffed_s > self._job.wait_for_workers_s:
-                    raise self._no_workers()
+                    raise ClusterLostError(self._no_workers())
                 continue
             watched = [window[0]] if ordered else list(window)
             if not any(future.done() for _, future in watched):
@@ -144,7 +144,7 @@ class Pool:
             arguments = build(), self._id, call
             return index, client.submit(_run_if_same_build, *arguments, key=key, priority=-index)
 
-    def _threads(self) -> int:
+    def threads(self) -> int:
         with self._scheduler_needed():
             return sum(self.connect().nthreads().values())
 
@@ -170,7 +170,7 @@ class Pool:
         except ClusterError:
             raise
         except Exception as error:  # Dask reports a lost scheduler in half a dozen ways
-            raise ClusterError(
+            raise ClusterLostError(
                 f"The cluster was lost ({type(error).__name__}: {error}). What was finished is "
                 "kept; run the same command again to go on."
             ) from error

@@ -23,3 +23,7 @@ class VideoError(HpeError):
 
 class ClusterError(HpeError):
     """The Dask cluster cannot be reached, or cannot do the work."""
+
+
+class ClusterLostError(ClusterError):
+    """The work began and could not be finished. What was done is kept."""

@@ -19,6 +19,8 @@ AGGREGATED = "_state/aggregated.parquet"
 LEVELS = "_state/levels.parquet"
 SETTINGS = "_state/settings.json"
 FORGOTTEN = "_state/forgotten.json"
+BEHIND = "_state/behind"  # there while the derived tables lag behind what they derive from
+NOTE = "_state/note.json"  # a line for the top of every report
 RUNS = "_state/runs"
 LOCKS = "_state/locks"
 

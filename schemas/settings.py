@@ -1,15 +1,12 @@
 """Every setting, with its default. A docstring says what raising a threshold costs."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from hpe.schemas.choices import DateOrder, DetectorName, EstimatorName, RuleName
 from hpe.schemas.errors import InputError
-
-DetectorName = Literal["net", "viola-jones", "skin", "yunet"]
-EstimatorName = Literal["net", "coarse-to-fine", "dirichlet-forest"]
-RuleName = Literal["calibrated", "base-frame"]
 
 
 class Section(BaseModel):
@@ -70,7 +67,7 @@ class Inputs(Section):
     """How manifests and logs are read, where they do not say it themselves."""
 
     timezone: str | None = None
-    date_order: Literal["DMY", "MDY"] | None = None
+    date_order: DateOrder | None = None
     timecode_fps: float | None = Field(None, gt=0, le=120)
     start_time_pattern: str | None = None
     """A `strptime` pattern that finds a recording's start in its path."""
@@ -78,6 +75,7 @@ class Inputs(Section):
     """Our column's name, and the heading that the file uses for it."""
     ad_columns: dict[str, str] = {}
     tuning_columns: dict[str, str] = {}
+    truth_columns: dict[str, str] = {}
 
 
 class Job(Section):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import BinaryIO
 
 import av
@@ -20,13 +19,6 @@ _OPTIONS = {
     "format_whitelist": "mov,matroska,avi,asf,mpegts,mpeg,flv,ogg,mxf,dv",
     "protocol_whitelist": "none",
 }
-
-
-@dataclass(frozen=True)
-class Probe:
-    width: int
-    height: int
-    duration_s: float | None
 
 
 @contextmanager
@@ -83,9 +75,3 @@ def declared_s(container: InputContainer, stream: VideoStream) -> float | None:
     if stream.duration:
         return float(stream.duration * stream.time_base)
     return None
-
-
-def probe(file: BinaryIO) -> Probe:
-    with opened(file) as (container, stream):
-        whole_s = container.duration / av.time_base if container.duration else None
-        return Probe(stream.width, stream.height, declared_s(container, stream) or whole_s)

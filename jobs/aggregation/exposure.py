@@ -19,7 +19,12 @@ INSTANT_S = 0.002
 
 class Exposure:
     def __init__(
-        self, session_id: str, schedule: Schedule, cells: Cells, people: list[Viewer], occupied: Stretches
+        self,
+        session_id: str,
+        schedule: Schedule,
+        cells: Cells,
+        people: list[Viewer],
+        occupied: Stretches,
     ) -> None:
         self._airings, self._people, self._occupied = schedule.airings, people, occupied
         self._owner = schedule.pieces.airing.to_numpy()
@@ -34,13 +39,19 @@ class Exposure:
         self._ids = np.array([paths.digest(session_id, ad, t + 0.0) for ad, t in pairs], object)
 
     def _seconds(
-        self, time: Stretches, low: np.ndarray | float = -np.inf, high: np.ndarray | float = np.inf, shift_s: float = 0
+        self,
+        time: Stretches,
+        low: np.ndarray | float = -np.inf,
+        high: np.ndarray | float = np.inf,
+        shift_s: float = 0,
     ) -> np.ndarray:
         """For each airing, the seconds of `time` while it was shown, from `low` to `high` of it."""
         low_s, high_s = (self._start_s + low)[self._owner], (self._start_s + high)[self._owner]
         from_s, to_s = np.maximum(self._from_s, low_s), np.minimum(self._to_s, high_s)
         seconds = time.within(from_s + shift_s, to_s + shift_s)
-        return np.bincount(self._owner, seconds * (seconds >= INSTANT_S), len(self._ids)).astype(float)
+        return np.bincount(self._owner, seconds * (seconds >= INSTANT_S), len(self._ids)).astype(
+            float
+        )
 
     def _by_airing(self, combine: np.ufunc, values: np.ndarray, start: float) -> np.ndarray:
         result = np.full(len(self._ids), start, float)
@@ -86,8 +97,12 @@ class Exposure:
             **{name: self._seconds(kind) for name, kind in viewer.away_by_column.items()},
             "viewable": self._unbroken(viewer.present),
             "attended": self._unbroken(viewer.attentive),
-            "at_start": self._there(viewer, self._by_airing(np.minimum, self._from_s, np.inf) + INSTANT_S),
-            "at_end": self._there(viewer, self._by_airing(np.maximum, self._to_s, -np.inf) - INSTANT_S),
+            "at_start": self._there(
+                viewer, self._by_airing(np.minimum, self._from_s, np.inf) + INSTANT_S
+            ),
+            "at_end": self._there(
+                viewer, self._by_airing(np.maximum, self._to_s, -np.inf) - INSTANT_S
+            ),
             "opening_present_s": self._seconds(viewer.present, 0, OPENING_S),
             "opening_attentive_s": self._seconds(viewer.attentive, 0, OPENING_S),
             "closing_measured_s": self._seconds(self._measured, *closing),
@@ -96,7 +111,9 @@ class Exposure:
             "programme_attentive_s": self._in_programme(viewer.attentive),
         }
         exposed = columns["present_s"] > 0
-        return {name: values[exposed] for name, values in columns.items()} | {"viewer_id": viewer.viewer_id}
+        return {name: values[exposed] for name, values in columns.items()} | {
+            "viewer_id": viewer.viewer_id
+        }
 
     def _unbroken(self, time: Stretches) -> np.ndarray:
         longest_s = self._by_airing(np.maximum, time.longest(self._from_s, self._to_s), 0)
@@ -116,7 +133,10 @@ class Exposure:
         piece = np.repeat(np.arange(len(counts)), counts)
         second = np.arange(len(piece)) - np.repeat(counts.cumsum() - counts, counts)
         start_s = self._start_s[self._owner[piece]] + second
-        bounds = np.maximum(self._from_s[piece], start_s), np.minimum(self._to_s[piece], start_s + 1)
+        bounds = (
+            np.maximum(self._from_s[piece], start_s),
+            np.minimum(self._to_s[piece], start_s + 1),
+        )
         rows = pd.DataFrame({"airing": self._owner[piece], "second": second})
         for which in ("present", "attentive"):
             each = (getattr(viewer, which).within(*bounds) for viewer in self._people)
@@ -124,4 +144,8 @@ class Exposure:
         rows = rows[self._measured.within(*bounds) >= INSTANT_S]
         rows = rows.groupby(["airing", "second"], as_index=False).sum()
         airing = rows.airing.to_numpy()
-        return {"airing_id": self._ids[airing], "ad_id": self._ad_ids[airing], **rows.to_dict("series")}
+        return {
+            "airing_id": self._ids[airing],
+            "ad_id": self._ad_ids[airing],
+            **rows.to_dict("series"),
+        }

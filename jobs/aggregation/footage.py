@@ -56,7 +56,11 @@ def read(files: Files, session: Session) -> Footage:
             end_s, count = part.offset_s, count + 1
         starts.append(np.append(end_s, part.offset_s + t_s[kept[1:]]))
         reasons.append(reason[kept])
-        rows = files.read_table(paths.of_recording("faces", part.intake_date, part.recording_id), tables.FACES, tables.FACES.names[1:])
+        rows = files.read_table(
+            paths.of_recording("faces", part.intake_date, part.recording_id),
+            tables.FACES,
+            tables.FACES.names[1:],
+        )
         cell = np.searchsorted(t_s, rows["t_s"].to_numpy(), side="right") - 1 - kept[0]
         scale = np.divide(size, part.size)
         faces.append(_faces(rows, cell + count, len(used), part.offset_s, scale)[cell >= 0])
@@ -78,7 +82,9 @@ def _frames(files: Files, part: Part, is_last: bool) -> tuple[np.ndarray, np.nda
     return t_s[:rows], (t_s + frames["duration_s"].to_numpy())[:rows], reason[:rows]
 
 
-def _faces(rows: pa.Table, cell: np.ndarray, number: int, offset_s: float, scale: np.ndarray) -> Faces:
+def _faces(
+    rows: pa.Table, cell: np.ndarray, number: int, offset_s: float, scale: np.ndarray
+) -> Faces:
     def block(*names: str) -> np.ndarray:
         return np.column_stack([rows[name].to_numpy() for name in names]).astype(float)
 

@@ -41,12 +41,16 @@ class Levels:
     def gather(self, changed: list[Session], files: Files, pool: Pool) -> None:
         stored = files.read_table(paths.LEVELS, rows.LEVELS)
         values = stored["evidence"].combine_chunks().flatten().to_numpy()
-        pairs = zip(stored["fingerprint"].to_pylist(), values.reshape(-1, len(LEVELS_DEG)), strict=True)
+        pairs = zip(
+            stored["fingerprint"].to_pylist(), values.reshape(-1, len(LEVELS_DEG)), strict=True
+        )
         self._evidence = {mark: evidence for mark, evidence in pairs if mark in self._sessions}
         wanted = {mark for session in changed for mark in self.others[session.session_id]}
         missing = sorted(wanted - self._evidence.keys())
         function = "hpe.jobs.aggregation.session:level_evidence"
-        calls = (Call(function, (files.location, self._sessions[m], self._settings)) for m in missing)
+        calls = (
+            Call(function, (files.location, self._sessions[m], self._settings)) for m in missing
+        )
         for index, result in pool.map("levels", calls):
             self._evidence[missing[index]] = unless_fault(result, self._sessions[missing[index]])
         if missing or len(self._evidence) != len(stored):

@@ -86,7 +86,10 @@ class Matcher:
             found.append(self._along(route, *self._ranges[key], duration_s))
             for log, low, high in self._spans[key]:
                 low, high = (low, high) if route.wall_clock else (-math.inf, math.inf)
-                low, high = max(low + route.shift_s, route.from_s), min(high + route.shift_s, route.to_s)
+                low, high = (
+                    max(low + route.shift_s, route.from_s),
+                    min(high + route.shift_s, route.to_s),
+                )
                 if low < duration_s + CONTEXT_S and high > -CONTEXT_S:
                     replacing.append((log, low, high))
         matches = np.concatenate(found)
@@ -108,7 +111,9 @@ class Matcher:
     def _along(self, route: _Route, first: int, end: int, duration_s: float) -> np.ndarray:
         if route.wall_clock:
             near = max(route.from_s, 0) - CONTEXT_S, min(route.to_s, duration_s) + CONTEXT_S
-            first, end = first + np.searchsorted(self._start_s[first:end], np.subtract(near, route.shift_s))
+            first, end = first + np.searchsorted(
+                self._start_s[first:end], np.subtract(near, route.shift_s)
+            )
         rows = first + np.flatnonzero(self.aired[first:end])
         matches = np.empty(len(rows), MATCH)
         matches["row"], matches["start_s"] = rows, (self._start_s[rows] + route.shift_s).round(3)
@@ -119,8 +124,18 @@ class Matcher:
     def _routes(self, session: Session, duration_s: float) -> Iterator[_Route]:
         for part in session.parts:
             # A file without rows has no length, so its ads must not fall on the next file.
-            to_s = math.inf if part.extraction or part is session.parts[-1] or session.start_s else -math.inf
-            yield _Route(False, "recording_id", part.recording_id, part.offset_s - part.clock_offset_s, to_s=to_s)
+            to_s = (
+                math.inf
+                if part.extraction or part is session.parts[-1] or session.start_s
+                else -math.inf
+            )
+            yield _Route(
+                False,
+                "recording_id",
+                part.recording_id,
+                part.offset_s - part.clock_offset_s,
+                to_s=to_s,
+            )
         shift_s = -session.parts[0].clock_offset_s
         yield _Route(False, "session_id", session.session_id, shift_s, to_s=session.placed_until_s)
         if session.start_s is not None:
@@ -131,13 +146,23 @@ class Matcher:
                 (EVERYONE, ""),
             ):
                 yield _Route(True, kind, audience, -session.start_s)
-            yield from self._tuned(session, session.start_s, duration_s) or _by_manifest(session, session.start_s)
+            yield from self._tuned(session, session.start_s, duration_s) or _by_manifest(
+                session, session.start_s
+            )
 
     def _tuned(self, session: Session, start_s: float, duration_s: float) -> list[_Route]:
         rows = np.asarray(self._tuning_rows.get(session.household_id, []), int)
         from_s, to_s, delay_s = (self._tuned_s[rows] - (start_s, start_s, 0)).round(3).T
         return [
-            _Route(True, "channel", self._tuned_to[rows[n]], delay_s[n] - start_s, from_s[n], to_s[n], number)
+            _Route(
+                True,
+                "channel",
+                self._tuned_to[rows[n]],
+                delay_s[n] - start_s,
+                from_s[n],
+                to_s[n],
+                number,
+            )
             for number, n in enumerate(np.flatnonzero((from_s < duration_s) & (to_s > 0)), 1)
         ]
 
@@ -146,7 +171,9 @@ def _by_manifest(session: Session, start_s: float) -> list[_Route]:
     firsts = [next(parts) for _, parts in itertools.groupby(session.parts, lambda p: p.channel)]
     edges = itertools.pairwise([-math.inf, *(part.offset_s for part in firsts[1:]), math.inf])
     return [
-        _Route(True, "channel", part.channel.casefold(), -start_s, *window, number * (len(firsts) > 1))
+        _Route(
+            True, "channel", part.channel.casefold(), -start_s, *window, number * (len(firsts) > 1)
+        )
         for number, (part, window) in enumerate(zip(firsts, edges, strict=True), 1)
         if part.channel
     ]

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pandas as pd
 
-from hpe.jobs.aggregation.layout import Session
+from hpe.jobs.aggregation.layout import UNKNOWN_LENGTH_S, Session
 from hpe.jobs.aggregation.matching import Matcher
 from hpe.jobs.inputs.cells import MAX_ROWS
 from hpe.jobs.inputs.given import Given
@@ -70,24 +70,28 @@ def _bound(name: str, rows: pd.DataFrame, scope: list[Session]) -> pd.DataFrame:
     )
 
 
-def latest_log_matches(logs: Logs, sessions: list[Session]) -> tuple[int, int]:
-    """Return how many of the latest log's airings may fall in some footage, and how many it has."""
-    matcher = Matcher(Logs(logs.ads[logs.ads.log == logs.ads.log.max()], logs.tuning))
+def matches(
+    before: Logs, after: Logs, sessions: list[Session], unopened: set[str]
+) -> tuple[pd.DataFrame, int]:
+    """Return the airings that a new log added, and how many of them may fall in some footage."""
+    added = after.ads[(after.ads.log > before.latest) & after.ads.skipped.isna()]
+    matcher = Matcher(Logs(added, after.tuning))
     matched: set[int] = set()
     for session in sessions:
-        found = matcher(session, session.possible_s)
-        unplaced = session.placed_until_s < session.possible_s
-        matched.update(found["row"][matcher.during(found, session.possible_s) | unplaced].tolist())
-    return len(matched), int(matcher.aired.sum())
+        growing = any(part.recording_id in unopened for part in session.parts)
+        possible_s = max(session.possible_s, session.duration_s + UNKNOWN_LENGTH_S * growing)
+        found = matcher(session, possible_s)
+        unplaced = session.placed_until_s < possible_s
+        matched.update(found["row"][matcher.during(found, possible_s) | unplaced].tolist())
+    return added, len(matched)
 
 
-def require_a_match(name: str, logs: Logs, sessions: list[Session]) -> None:
-    if logs.ads.empty:
+def require_a_match(
+    name: str, before: Logs, after: Logs, sessions: list[Session], unopened: set[str]
+) -> None:
+    rows, matched = matches(before, after, sessions, unopened)
+    if matched or rows.empty:
         return
-    matched, aired = latest_log_matches(logs, sessions)
-    if matched or not aired:
-        return
-    rows = logs.ads[(logs.ads.log == logs.ads.log.max()) & logs.ads.skipped.isna()]
     low, high = rows.start_s.min(), (rows.start_s + rows.duration_s).max()
     if rows.wall_clock.any():
         logged, recorded = f"{_utc(low)} to {_utc(high)}", _wall_range(sessions)
@@ -102,7 +106,7 @@ def require_a_match(name: str, logs: Logs, sessions: list[Session]) -> None:
     ]
     for kind, named in rows[rows.audience_kind != EVERYONE].groupby("audience_kind").audience:
         known = {value for session in sessions for value in _names(session, str(kind))}
-        known |= set(logs.tuning.channel) if kind == "channel" else set()
+        known |= set(after.tuning.channel) if kind == "channel" else set()
         lines.append(f"  Its {kind} is {_some(set(named))}; the recordings have {_some(known)}.")
     raise InputError("\n".join(lines))
 

@@ -50,7 +50,9 @@ def _home_seconds(store: Store, dates: list[str], ad_ids: pa.Array) -> pd.DataFr
     def summed(parts: list[pa.Table]) -> pa.Table:
         grouped = pa.concat_tables(parts).group_by(keys, use_threads=False)
         table = grouped.aggregate([(name, "sum") for name in amounts])
-        return table.select([*keys, *(f"{name}_sum" for name in amounts)]).rename_columns(keys + amounts)
+        return table.select([*keys, *(f"{name}_sum" for name in amounts)]).rename_columns(
+            keys + amounts
+        )
 
     held = [tables.AIRING_SECONDS.empty_table().select(keys + amounts)]
     for rows in store.stream("airing_seconds", dates, keys + amounts):

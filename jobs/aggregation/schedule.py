@@ -30,7 +30,9 @@ def logged(matcher: Matcher, matches: np.ndarray) -> pd.DataFrame:
 
 
 def arrange(rows: pd.DataFrame, session_s: float, settings: Ads) -> Schedule:
-    rows = rows.sort_values(["ad_id", "start_s", "from_s", "duration_s", "spot_id"], ignore_index=True)
+    rows = rows.sort_values(
+        ["ad_id", "start_s", "from_s", "duration_s", "spot_id"], ignore_index=True
+    )
     repeats = (rows.ad_id == rows.ad_id.shift()) & (rows.start_s.diff() <= SAME_START_S)
     rows["airing"] = (~repeats).cumsum()
     rows = rows.drop_duplicates(["airing", "tuned"]).sort_values(["tuned", "start_s", "ad_id"])
@@ -53,10 +55,15 @@ def _with_breaks(rows: pd.DataFrame, settings: Ads) -> pd.DataFrame:
     rows = rows.assign(end_s=rows.start_s + rows.duration_s)
     ended_s = rows.groupby("tuned").end_s.cummax().groupby(rows.tuned).shift()
     opens = ~(rows.start_s - ended_s <= settings.break_gap_s)
-    breaks = rows.assign(ended_s=ended_s.fillna(-np.inf), next_s=rows.groupby("tuned").start_s.shift(-1).fillna(np.inf)).groupby(opens.cumsum())
+    breaks = rows.assign(
+        ended_s=ended_s.fillna(-np.inf),
+        next_s=rows.groupby("tuned").start_s.shift(-1).fillna(np.inf),
+    ).groupby(opens.cumsum())
     first_s, last_s = breaks.start_s.transform("min"), breaks.end_s.transform("max")
     programme = {
-        "before_from_s": np.maximum(first_s - settings.programme_s, breaks.ended_s.transform("first")),
+        "before_from_s": np.maximum(
+            first_s - settings.programme_s, breaks.ended_s.transform("first")
+        ),
         "before_to_s": first_s,
         "after_from_s": last_s,
         "after_to_s": np.minimum(last_s + settings.programme_s, breaks.next_s.transform("last")),
@@ -64,5 +71,8 @@ def _with_breaks(rows: pd.DataFrame, settings: Ads) -> pd.DataFrame:
     return rows.assign(
         position=breaks.cumcount() + 1,
         break_size=breaks.start_s.transform("size"),
-        **{name: np.minimum(np.maximum(edge, rows.from_s), rows.to_s) for name, edge in programme.items()},
+        **{
+            name: np.minimum(np.maximum(edge, rows.from_s), rows.to_s)
+            for name, edge in programme.items()
+        },
     )

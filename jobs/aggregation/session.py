@@ -45,7 +45,9 @@ def derive(
         "viewer_seconds": timeline.viewer_seconds(seen, people),
     }
     if len(logged):
-        occupied = Stretches.of_cells(cells.edges_s, (judgement.states >= State.ATTENTIVE).any(axis=0))
+        occupied = Stretches.of_cells(
+            cells.edges_s, (judgement.states >= State.ATTENTIVE).any(axis=0)
+        )
         shown = schedule.arrange(logged, session.duration_s, ads)
         exposure = Exposure(session.session_id, shown, cells, people, occupied)
         parts["airings"] = [exposure.airings()]
@@ -54,7 +56,10 @@ def derive(
     common = {name: getattr(session, name) for name in ("session_id", "household_id", "weight")}
     return {
         name: pa.concat_tables(
-            [schema.empty_table(), *(as_table(part | common, schema) for part in parts.get(name, []))]
+            [
+                schema.empty_table(),
+                *(as_table(part | common, schema) for part in parts.get(name, [])),
+            ]
         ).combine_chunks()
         for name, schema in tables.BY_DATE.items()
     }
@@ -62,7 +67,9 @@ def derive(
 
 def as_table(columns: Columns, schema: pa.Schema) -> pa.Table:
     """A single value fills its column. Seconds are rounded, so that equal sums compare equal."""
-    many = {name for name in schema.names if isinstance(columns[name], list | np.ndarray | pd.Series)}
+    many = {
+        name for name in schema.names if isinstance(columns[name], list | np.ndarray | pd.Series)
+    }
     length = len(columns[min(many)])
     arrays = []
     for field in schema:
@@ -72,5 +79,9 @@ def as_table(columns: Columns, schema: pa.Schema) -> pa.Table:
             continue
         if field.name.endswith("_s"):
             values = np.round(values, 6)
-        arrays.append(pa.array(values, from_pandas=True).cast(field.type) if length else pa.array([], field.type))
+        arrays.append(
+            pa.array(values, from_pandas=True).cast(field.type)
+            if length
+            else pa.array([], field.type)
+        )
     return pa.Table.from_arrays(arrays, schema=schema)

@@ -83,7 +83,9 @@ def spans(cells: Cells, people: list[Viewer]) -> list[Columns]:
     for reason in Unmeasured:
         start_s, end_s = Stretches.of_cells(cells.edges_s, cells.reason == reason.value).edges_s.T
         room = {"viewer_id": None, "state": State.UNMEASURED.label, "reason": reason.value}
-        parts.append({"start_s": start_s, "end_s": end_s, **room, **dict.fromkeys(AWAY_COLUMNS.values())})
+        parts.append(
+            {"start_s": start_s, "end_s": end_s, **room, **dict.fromkeys(AWAY_COLUMNS.values())}
+        )
     for viewer in people:
         edges_s = [getattr(viewer, state).edges_s for state in ("attentive", "away", "absent")]
         states = np.repeat(["attentive", "away", "absent"], [len(edges) for edges in edges_s])

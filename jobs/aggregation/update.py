@@ -60,7 +60,9 @@ def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool)
     def call(session: Session) -> Call:
         logged = schedule.logged(matcher, matcher(session, session.duration_s))
         arguments = files.location, session, logged, levels.of_others(session)
-        return Call("hpe.jobs.aggregation.session:derive", (*arguments, settings.attention, settings.ads))
+        return Call(
+            "hpe.jobs.aggregation.session:derive", (*arguments, settings.attention, settings.ads)
+        )
 
     keys_by_date = defaultdict(list)
     for key in state:
@@ -85,7 +87,9 @@ def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool)
         results = derived()
         for date in sorted({date for date, _ in stale}):
             redone = [key for key in keys_by_date[date] if key in stale and key in wanted]
-            new: Iterable[Rows] = itertools.islice(results, sum(key[1] is not None for key in redone))
+            new: Iterable[Rows] = itertools.islice(
+                results, sum(key[1] is not None for key in redone)
+            )
             if (date, None) in redone:
                 new = itertools.chain(new, [{"airings": _unmatched_rows(matcher, unmatched[date])}])
             _rewrite(store, date, kept(date), new, empty=not (redone or kept(date)))
@@ -131,7 +135,9 @@ def _unmatched_rows(matcher: Matcher, index: np.ndarray) -> pa.Table:
     )
 
 
-def _rewrite(store: Held, date: str, kept: list[str | None], new: Iterable[Rows], empty: bool = False) -> None:
+def _rewrite(
+    store: Held, date: str, kept: list[str | None], new: Iterable[Rows], empty: bool = False
+) -> None:
     files = store.files
     if empty:
         for name in tables.BY_DATE:

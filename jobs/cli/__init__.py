@@ -1,0 +1,60 @@
+"""The command line. Each command imports what it needs when it runs, so that help is quick."""
+
+import logging
+import signal
+import sys
+
+import typer
+
+from hpe.jobs.cli import job, results, vision
+from hpe.schemas.errors import ClusterLostError, HpeError
+
+app = typer.Typer(
+    help="Measure whether people watch TV ads. Start with `hpe demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (job.demo, job.check, job.run, job.extract, job.aggregate):
+    app.command()(command)
+for command in (results.report, results.status, results.overlay, results.validate, results.forget):
+    app.command()(command)
+for command in (vision.pose, vision.train, vision.evaluate):
+    app.command()(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from hpe.schemas.version import build
+
+        print(f"hpe {build()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_version, is_eager=True, help="Show the version."
+    ),
+    verbose: bool = typer.Option(False, "--verbose", "-v", help="Show the workers' tracebacks."),
+) -> None:
+    handler = logging.StreamHandler()
+    stamp = "" if sys.stderr.isatty() else "%(asctime)s "
+    handler.setFormatter(logging.Formatter(f"{stamp}%(message)s", "%Y-%m-%d %H:%M:%S"))
+    log = logging.getLogger("hpe")
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
+
+
+def main() -> None:
+    # Schedulers end a job with SIGTERM, and shells start background jobs with SIGINT ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        app(prog_name="hpe")
+    except (HpeError, OSError) as error:
+        from hpe.jobs.locations import safe_message
+
+        print(f"Error: {safe_message(str(error))}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, ClusterLostError | OSError) else 2)

@@ -22,7 +22,9 @@ def needed(sessions: list[Session], logs: Logs, settings: Ads) -> dict[str, Wind
         if session.placed_until_s < math.inf:
             continue
         matches = matcher(session, session.possible_s)
-        shown = zip(*matcher.shown(matches[matcher.during(matches, session.possible_s)]), strict=True)
+        shown = zip(
+            *matcher.shown(matches[matcher.during(matches, session.possible_s)]), strict=True
+        )
         breaks = merged([[start, end + settings.break_gap_s] for start, end in shown])
         padded = [_padded(start, end - settings.break_gap_s, settings) for start, end in breaks]
         for part in session.parts:

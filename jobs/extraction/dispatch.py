@@ -10,6 +10,7 @@ from hpe.cluster.pool import Pool
 from hpe.jobs import locations, progress
 from hpe.jobs.extraction.task import Task
 from hpe.jobs.store import catalogue
+from hpe.jobs.store.runs import Run
 from hpe.jobs.store.writing import Held
 from hpe.schemas.errors import ModelError
 from hpe.schemas.rows import Outcome
@@ -50,7 +51,7 @@ def _failure(task: Task, fault: Fault) -> Outcome:
     return outcome
 
 
-def extract_all(tasks: list[Task], store: Held, pool: Pool, job: Job) -> None:
+def extract_all(tasks: list[Task], store: Held, pool: Pool, job: Job, run: Run) -> None:
     for why, count in Counter(task.why for task in tasks).items():
         log.info("To extract, because %s: %d", why, count)
     for task in tasks:
@@ -69,5 +70,6 @@ def extract_all(tasks: list[Task], store: Held, pool: Pool, job: Job) -> None:
                 catalogue.remove_rows(store.files, [entry])
                 catalogue.leave_receipt(store.files, task.recording_id, result)
             entry.outcome = result
+            run.count(entry)
             advance(work[index])
     store.save_entries()

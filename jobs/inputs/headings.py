@@ -117,3 +117,18 @@ TUNING_LOG = Layout(
         "delay": "lag timeshift",
     },
 )
+
+CODED_SECONDS = Layout(
+    "a table of coded seconds",
+    "truth_columns",
+    ("recording_id", "second", "seat", "x", "y", "state"),
+    {
+        "recording_id": _RECORDING,
+        "second": "",
+        "seat": "",
+        "x": "",
+        "y": "",
+        "state": "",
+        "ad_id": "ad",
+    },
+)

@@ -22,7 +22,10 @@ class Tally:
     """Counts for each ad, label and length."""
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(_summed(pd.concat([self.homes, other.homes]), _HOME), _summed(pd.concat([self.spots, other.spots]), _AD))
+        return Tally(
+            _summed(pd.concat([self.homes, other.homes]), _HOME),
+            _summed(pd.concat([self.spots, other.spots]), _AD),
+        )
 
 
 def _summed(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -33,7 +36,9 @@ def _exposure_sums(exposures: pd.DataFrame) -> pd.DataFrame:
     rows = exposures
     starter = rows.at_start.eq(True)
     # Captured and held both mean attentive for at least half of those three seconds.
-    captured = (rows.opening_attentive_s > 0) & (2 * rows.opening_attentive_s >= rows.opening_present_s)
+    captured = (rows.opening_attentive_s > 0) & (
+        2 * rows.opening_attentive_s >= rows.opening_present_s
+    )
     captured &= rows.closing_measured_s > 0
     compared = rows.programme_present_s > 0
     plain = ["down_s", "neighbour_s", "hidden_s", "viewable", "attended", "opening_present_s"]
@@ -66,7 +71,9 @@ def tally(airings: pd.DataFrame, exposures: pd.DataFrame) -> Tally:
     )
     # A spot's cost buys the whole market, however many of our homes saw it.
     once = priced & ~airings.spot_id.where(priced).duplicated()
-    spots = airings[_AD].assign(count=1, cost=airings.cost.where(once, 0), impressions=airings.impressions.where(once, 0))
+    spots = airings[_AD].assign(
+        count=1, cost=airings.cost.where(once, 0), impressions=airings.impressions.where(once, 0)
+    )
     return Tally(_summed(homes, _HOME), _summed(spots, _AD))
 
 
@@ -75,14 +82,18 @@ def _commonest(spots: pd.DataFrame, column: str) -> pd.Series:
     return counts.sort_values("count", kind="stable").groupby("ad_id")[column].last()
 
 
-def attention_index(attentive_s: pd.Series, present_s: pd.Series, duration_s: pd.Series) -> pd.Series:
+def attention_index(
+    attentive_s: pd.Series, present_s: pd.Series, duration_s: pd.Series
+) -> pd.Series:
     """100 times each ad's rate, over the pooled rate of the other ads of its length."""
     length = duration_s.round()
 
     def others(values: pd.Series) -> pd.Series:
         return values.groupby(length).transform("sum") - values
 
-    index = 100 * ratio(ratio(attentive_s, present_s), ratio(others(attentive_s), others(present_s)))
+    index = 100 * ratio(
+        ratio(attentive_s, present_s), ratio(others(attentive_s), others(present_s))
+    )
     return index.where(others((present_s > 0).astype(int)) >= MIN_OTHERS_FOR_INDEX)
 
 
@@ -95,7 +106,10 @@ def metrics(sums: Tally) -> pd.DataFrame:
     total = amounts.mul(homes.weight, axis=0).groupby(homes.ad_id).sum().reindex(ads, fill_value=0)
     bought = spots.groupby("ad_id")[["cost", "impressions"]].sum()
     gap = uncertainty.paired(
-        homes, ["ad_id"], ("compared_attentive_s", "compared_present_s"), ("programme_attentive_s", "programme_present_s")
+        homes,
+        ["ad_id"],
+        ("compared_attentive_s", "compared_present_s"),
+        ("programme_attentive_s", "programme_present_s"),
     )
     table = uncertainty.rates(homes, ["ad_id"]).reindex(ads)
     duration_s = _commonest(spots, "duration_s").reindex(ads)
@@ -117,18 +131,26 @@ def metrics(sums: Tally) -> pd.DataFrame:
         attended_rate=ratio(total.attended, total.exposures),
         attentive_s_per_viewable=ratio(total.viewable_attentive_s, total.viewable),
         attentive_s_per_1000=1000 * ratio(total.attentive_s, total.airings),
-        cost_per_attentive_s=ratio(ratio(bought.cost, bought.impressions), ratio(total.priced_attentive_s, total.priced_exposures)),
+        cost_per_attentive_s=ratio(
+            ratio(bought.cost, bought.impressions),
+            ratio(total.priced_attentive_s, total.priced_exposures),
+        ),
         attention_index=attention_index(total.attentive_s, total.present_s, duration_s),
         programme_gap=gap.difference,
         programme_gap_low=gap.difference_low,
         programme_gap_high=gap.difference_high,
         capture=ratio(total.opening_attentive_s, total.opening_present_s),
         hold=ratio(total.held, total.captured),
-        **{f"{kind}_share": ratio(total[f"{kind}_s"], total.present_s) for kind in ("down", "neighbour", "hidden")},
+        **{
+            f"{kind}_share": ratio(total[f"{kind}_s"], total.present_s)
+            for kind in ("down", "neighbour", "hidden")
+        },
     )
     numbers = table.select_dtypes(np.floating).columns
     table[numbers] = table[numbers].round(12)  # the order of a sum must not show
-    return table.reset_index().sort_values(["attention_rate", "ad_id"], ascending=[False, True], ignore_index=True)
+    return table.reset_index().sort_values(
+        ["attention_rate", "ad_id"], ascending=[False, True], ignore_index=True
+    )
 
 
 def curves(airing_seconds: pd.DataFrame) -> pd.DataFrame:

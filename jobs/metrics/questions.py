@@ -24,7 +24,9 @@ def with_slot(airings: pd.DataFrame) -> pd.DataFrame:
 
 def with_exposure_number(airings: pd.DataFrame) -> pd.DataFrame:
     """Number each home's airings of an ad that had a viewer, and set its first beside each."""
-    rows = airings[airings.present_s > 0].sort_values(["date", "session_start", "session_id", "start_s"])
+    rows = airings[airings.present_s > 0].sort_values(
+        ["date", "session_start", "session_id", "start_s"]
+    )
     own = rows.groupby(["ad_id", "household_id"])
     return rows.assign(
         exposure=own.cumcount() + 1,
@@ -37,7 +39,10 @@ def wear_out(numbered: pd.DataFrame, *columns: str) -> pd.DataFrame:
     """Compare each later exposure with the first, within the homes and ads that reached it."""
     later = numbered[numbered.exposure.between(2, MAX_EXPOSURES)]
     table = uncertainty.paired(
-        later, [*columns, "exposure"], ("attentive_s", "present_s"), ("first_attentive_s", "first_present_s")
+        later,
+        [*columns, "exposure"],
+        ("attentive_s", "present_s"),
+        ("first_attentive_s", "first_present_s"),
     )
     names = {"first_rate": "attention_rate", "second_rate": "rate_at_first_exposure"}
     return table.rename(columns=names).reset_index()
@@ -52,7 +57,9 @@ def sensitivity(airings: pd.DataFrame) -> pd.DataFrame:
 
     return pd.DataFrame(
         {
-            name: uncertainty.ratio(weighted(f"{prefix}attentive_s"), weighted(f"{prefix}present_s"))
+            name: uncertainty.ratio(
+                weighted(f"{prefix}attentive_s"), weighted(f"{prefix}present_s")
+            )
             for name, prefix in prefixes.items()
         }
     ).dropna(subset="attention_rate")
@@ -71,20 +78,9 @@ def order_survives(rates: pd.DataFrame) -> pd.DataFrame:
             "variant": list(VARIANTS),
             "leader": [rates[v].idxmax() if rates[v].notna().any() else None for v in VARIANTS],
             "pairs": len(first),
-            "pairs_swapped": [int((signs(v) * signs("attention_rate") < 0).sum()) for v in VARIANTS],
+            "pairs_swapped": [
+                int((signs(v) * signs("attention_rate") < 0).sum()) for v in VARIANTS
+            ],
             "largest_change": [(rates[v] - rates.attention_rate).abs().max() for v in VARIANTS],
-        }
-    )
-
-
-def funnel(airings: pd.DataFrame, attended_ids: pd.Series) -> pd.Series:
-    """Count airings at each stage. This one takes all the airings, counted or not."""
-    return pd.Series(
-        {
-            "logged": len(airings),
-            "recorded": (airings.recorded_s > 0).sum(),
-            "measurable": (airings.measured_s > 0).sum(),
-            "present": (airings.present_s > 0).sum(),
-            "attended": attended_ids.nunique(),
         }
     )

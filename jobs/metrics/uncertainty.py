@@ -38,7 +38,9 @@ def _homes(rows: pd.DataFrame, by: list[str], top: str, bottom: str) -> pd.DataF
     )
     homes = sums.groupby(keys, observed=True).sum()
     groups = homes.groupby(level=by, observed=True)
-    without = ratio(groups.top.transform("sum") - homes.top, groups.bottom.transform("sum") - homes.bottom)
+    without = ratio(
+        groups.top.transform("sum") - homes.top, groups.bottom.transform("sum") - homes.bottom
+    )
     count = groups.top.transform("size")
     centred = without - without.groupby(level=by, observed=True).transform("mean")
     return homes.assign(pull=centred.fillna(0) * np.sqrt((count - 1) / count))
@@ -46,7 +48,12 @@ def _homes(rows: pd.DataFrame, by: list[str], top: str, bottom: str) -> pd.DataF
 
 def _groups(homes: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     weight = homes.bottom / homes.unweighted
-    extra = {"weight": weight, "weight2": weight**2, "bottom2": homes.bottom**2, "variance": homes.pull**2}
+    extra = {
+        "weight": weight,
+        "weight2": weight**2,
+        "bottom2": homes.bottom**2,
+        "variance": homes.pull**2,
+    }
     sums = homes.assign(households=1, **extra).groupby(level=by, observed=True).sum()
     effective = (sums.weight**2 / sums.weight2).round(6)  # Kish
     reason = pd.Series(None, sums.index, "str").mask(effective < MIN_HOUSEHOLDS, TOO_FEW)
@@ -63,7 +70,9 @@ def _groups(homes: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     )
 
 
-def rates(rows: pd.DataFrame, by: Sequence[str], top: str = "attentive_s", bottom: str = "present_s") -> pd.DataFrame:
+def rates(
+    rows: pd.DataFrame, by: Sequence[str], top: str = "attentive_s", bottom: str = "present_s"
+) -> pd.DataFrame:
     """Return, for each group with a denominator, the weighted share `top / bottom` and its interval."""
     groups = _groups(_homes(rows, list(by), top, bottom), list(by))
     rate = groups.rate.round(12)
@@ -79,7 +88,9 @@ def rates(rows: pd.DataFrame, by: Sequence[str], top: str = "attentive_s", botto
     )
 
 
-def paired(rows: pd.DataFrame, by: Sequence[str], first: tuple[str, str], second: tuple[str, str]) -> pd.DataFrame:
+def paired(
+    rows: pd.DataFrame, by: Sequence[str], first: tuple[str, str], second: tuple[str, str]
+) -> pd.DataFrame:
     """Return the first rate less the second, over the rows that have both, with its interval."""
     rows, by = rows[(rows[first[1]] > 0) & (rows[second[1]] > 0)], list(by)
     homes = _homes(rows, by, *first), _homes(rows, by, *second)

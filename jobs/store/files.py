@@ -49,7 +49,8 @@ class RowSink:
 
 
 class Files:
-    def __init__(self, location: locations.Location) -> None:
+    def __init__(self, location: locations.Location, drafts: str = UNFINISHED) -> None:
+        self._drafts = drafts
         self.filesystem, root = locations.resolve(location)
         self._root = root.rstrip("/")
         self.location = locations.sibling(location, self.filesystem, self._root)
@@ -81,7 +82,7 @@ class Files:
     @contextlib.contextmanager
     def replacing(self, relative: str) -> Iterator[Path]:
         """Yield a local path to write; it takes the file's place only if nothing was raised."""
-        folder = Path(self.path(UNFINISHED) if self._local else tempfile.gettempdir())
+        folder = Path(self.path(self._drafts) if self._local else tempfile.gettempdir())
         folder.mkdir(parents=True, exist_ok=True)
         draft = folder / f".hpe-{uuid.uuid4().hex}"
         try:

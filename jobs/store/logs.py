@@ -35,6 +35,10 @@ class Logs:
         files.write_table(paths.TUNING_LOG, conformed(self.tuning, rows.TUNING_LOG))
         files.write_table(paths.AD_LOG, conformed(self.ads, rows.AD_LOG))
 
+    @property
+    def latest(self) -> int:
+        return int(self.ads.log.max()) if len(self.ads) else 0
+
     def with_ads(self, new: pd.DataFrame, today: str) -> "Logs":
         """Drop the rows that the new log replaces for everyone. Matching finds the others."""
         old, key = self.ads, ["audience_kind", "audience"]
@@ -45,8 +49,7 @@ class Logs:
             times = old.start_s.to_numpy(), old.duration_s.to_numpy()
             spanned = within_span(*times, new.span_from_s.iloc[0], new.span_to_s.iloc[0])
             replaced &= old.wall_clock.to_numpy() & (spanned | old.start_s.isna().to_numpy())
-        number = int(old.log.max()) + 1 if len(old) else 1
-        added = as_frame(conformed(new.assign(log=number, intake_date=today), rows.AD_LOG))
+        added = as_frame(conformed(new.assign(log=self.latest + 1, intake_date=today), rows.AD_LOG))
         return Logs(pd.concat([old[~replaced], added], ignore_index=True), self.tuning)
 
     def with_tuning(self, new: pd.DataFrame) -> "Logs":

@@ -42,6 +42,13 @@ class Store:
         """The settings of the last aggregation."""
         return Settings.from_dict(self.files.read_json(paths.SETTINGS, {}))
 
+    def require_aggregated(self) -> None:
+        if self.files.exists(paths.BEHIND):
+            raise StoreError(
+                f"{self.files.name} has changed since it was last aggregated, or a run is writing "
+                "to it. Run `hpe aggregate` on it, or wait for that run."
+            )
+
     def table(
         self, name: str, columns: list[str] | None = None, filters: Any = None
     ) -> pd.DataFrame:

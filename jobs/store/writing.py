@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from hpe.jobs.store import catalogue, lock
+from hpe.jobs.store import catalogue, lock, runs
 from hpe.jobs.store import format as store_format
 from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.files import UNFINISHED, Files
@@ -28,6 +28,15 @@ class Held:
     def load(cls, files: Files) -> Self:
         return cls(files, catalogue.load(files), Logs.load(files), Forgotten.load(files))
 
+    def fall_behind(self) -> None:
+        """Call before changing anything that the derived tables are made from."""
+        self.files.write_bytes(paths.BEHIND, b"")
+
+    def remove_report(self) -> None:
+        self.files.remove(paths.REPORT)
+        self.files.remove(paths.WORKBOOK)
+        self.files.clear(paths.EXPORTS)
+
     def save_entries(self) -> None:
         self.still_held()
         catalogue.save(self.files, self.entries)
@@ -40,6 +49,9 @@ class Held:
     def drop_forgotten(self) -> None:
         gone = [e for e in self.entries.values() if self.forgotten.covers(e.described, e.source)]
         if gone:
+            self.fall_behind()
+            self.remove_report()
+            runs.erase(self.files, [entry.described.recording_id for entry in gone])
             catalogue.remove_rows(self.files, gone)
             for entry in gone:
                 del self.entries[entry.described.recording_id]

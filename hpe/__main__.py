@@ -1,0 +1,3 @@
+from hpe.jobs.cli import main
+
+main()

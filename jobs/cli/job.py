@@ -1,0 +1,147 @@
+"""The commands that run the job."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hpe.jobs.cli import options
+
+
+def _extracting(name: str, summary: str) -> Callable[..., None]:
+    """`run` and `extract` take the same arguments."""
+
+    def command(
+        context: typer.Context,
+        recordings: options.Recordings,
+        out: options.Out,
+        ads: options.Ads = None,
+        tuning: options.Tuning = None,
+        settings: options.Settings = None,
+        workers: options.Workers = None,
+        scheduler: options.Scheduler = None,
+        detector: options.Detector = None,
+        estimator: options.Estimator = None,
+        rule: options.Rule = None,
+        model_dir: options.ModelDir = None,
+        samples_per_s: options.SamplesPerS = None,
+        timezone: options.Timezone = None,
+        date_order: options.DateOrder = None,
+        timecode_fps: options.TimecodeFps = None,
+        ads_only: options.AdsOnly = None,
+        retry_failed: options.RetryFailed = None,
+    ) -> None:
+        _do(name, context.params)
+
+    command.__name__, command.__doc__ = name, summary
+    return command
+
+
+def _do(name: str, arguments: dict[str, Any]) -> None:
+    from hpe.jobs import nightly
+    from hpe.jobs.cli import printing
+
+    done = getattr(nightly, name)(**arguments)
+    printing.summary(done, with_ads=name != "extract")
+    if not done.complete:
+        raise typer.Exit(options.SOME_INPUTS_FAILED)
+
+
+run = _extracting("run", "Extract what is new, aggregate, and write the report.")
+extract = _extracting("extract", "Find and follow the faces in new or changed videos.")
+
+
+def aggregate(
+    context: typer.Context,
+    store: options.Store,
+    ads: options.Ads = None,
+    tuning: options.Tuning = None,
+    settings: options.Settings = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    rule: options.Rule = None,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+    timecode_fps: options.TimecodeFps = None,
+) -> None:
+    """Redo viewers, attention and ad metrics; opens no video."""
+    _do("aggregate", context.params)
+
+
+def check(
+    context: typer.Context,
+    recordings: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[RECORDINGS]", help="Without it, only the settings and models are checked."
+        ),
+    ] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="STORE", help="A store to plan against. It is not changed."),
+    ] = None,
+    ads: options.Ads = None,
+    tuning: options.Tuning = None,
+    settings: options.Settings = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    detector: options.Detector = None,
+    estimator: options.Estimator = None,
+    model_dir: options.ModelDir = None,
+    samples_per_s: options.SamplesPerS = None,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+    timecode_fps: options.TimecodeFps = None,
+    ads_only: options.AdsOnly = None,
+) -> None:
+    """Validate the inputs and size the job, without running it."""
+    from hpe.jobs import checking
+    from hpe.jobs.cli import printing
+
+    if recordings is None:
+        given = {
+            name: value
+            for name, value in context.params.items()
+            if name not in ("recordings", "out")
+        }
+        printing.line(f"All in order, with the models {', '.join(checking.set_up(**given))}.")
+        return
+    found = checking.check(**context.params)
+    printing.line(
+        f"Recordings: {found.recordings:,}, with {found.hours:,.2f} hours ({timedelta(seconds=round(found.hours * 3600))}) of footage."
+    )
+    printing.causes("Unreadable", found.unreadable)
+    if ads:
+        printing.line(
+            f"Ad log: {', '.join(f'{n:,} {what}' for what, n in found.log_rows.items())}."
+        )
+        printing.line(
+            f"Airings that match a recording: {found.airings_matched:,} of {found.airings:,}."
+        )
+    printing.line(
+        f"To extract: {found.to_extract:,}, which will take about "
+        f"{timedelta(seconds=round(found.estimated_s))}, {found.workers} at a time."
+    )
+    if found.unreadable:
+        raise typer.Exit(options.SOME_INPUTS_FAILED)
+
+
+def demo(
+    out: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="For the staged inputs and their store.")
+    ] = Path("hpe-demo"),
+    workers: options.Workers = None,
+) -> None:
+    """Stage a small panel, and run the real job on it."""
+    from hpe.jobs.cli import printing
+    from hpe.jobs.demo import panel
+
+    done = panel.demo(out, workers)
+    printing.summary(done, with_ads=True)
+    printing.line(panel.NOTE)
+    scripted = ", ".join(f"{ad_id} {rate:.0%}" for ad_id, rate in panel.scripted_rates().items())
+    printing.line(f"The script's own rates: {scripted}.")
+    if not done.complete:
+        raise typer.Exit(options.SOME_INPUTS_FAILED)

@@ -1,0 +1,53 @@
+"""Arguments that several commands share. An option that is not given leaves its setting alone."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hpe.schemas import choices
+
+Recordings = Annotated[
+    str, Argument(metavar="RECORDINGS", help="A video, folder, glob or manifest; a path or URL.")
+]
+Store = Annotated[str, Argument(metavar="STORE", help="The store: a folder or URL.")]
+Out = Annotated[str, Option(metavar="STORE", help="The store to make or add to: a folder or URL.")]
+Ads = Annotated[str | None, Option(metavar="LOG", help="An ad log: CSV, TSV, xlsx or Parquet.")]
+Tuning = Annotated[
+    str | None, Option(metavar="LOG", help="Which home showed which channel, and when.")
+]
+Settings = Annotated[
+    str | None, Option("--settings", "--config", metavar="FILE", help="A TOML file of settings.")
+]
+Workers = Annotated[
+    int | None, Option(help="Videos at a time, on this machine. [default: one a core]")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on instead.")
+]
+Detector = Annotated[choices.DetectorName | None, Option(help="What finds faces. [default: net]")]
+Estimator = Annotated[
+    choices.EstimatorName | None, Option(help="What reads their pose. [default: net]")
+]
+Rule = Annotated[
+    choices.RuleName | None, Option(help="What judges attention. [default: calibrated]")
+]
+ModelDir = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Model files to use in place of the shipped ones.")
+]
+SamplesPerS = Annotated[float | None, Option(help="Frames measured each second. [default: 5]")]
+Timezone = Annotated[
+    str | None, Option(metavar="ZONE", help="For times that state none, such as Europe/London.")
+]
+DateOrder = Annotated[choices.DateOrder | None, Option(help="For dates such as 03/04/2026.")]
+TimecodeFps = Annotated[float | None, Option(help="The frame rate of SMPTE timecodes in the log.")]
+AdsOnly = Annotated[
+    bool | None,
+    Option("--ads-only", help="Decode only the ad breaks and the programme beside them."),
+]
+RetryFailed = Annotated[
+    bool | None, Option("--retry-failed", help="Try failed videos again, even if unchanged.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+SOME_INPUTS_FAILED = 3

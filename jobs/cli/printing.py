@@ -1,0 +1,95 @@
+"""Results for a terminal. Users' text is never read as markup, and cannot move the cursor."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from hpe.jobs.nightly import Summary
+
+MAX_LINES = 20
+
+
+def _plain(value: object) -> Text:
+    if isinstance(value, float):
+        value = "n/a" if math.isnan(value) else f"{value:.3f}"
+    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)))
+
+
+def line(text: str) -> None:
+    print(_plain(text).plain)
+
+
+def table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+    columns = (Column(_plain(heading), overflow="fold") for heading in headings)
+    drawn = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        drawn.add_row(*map(_plain, row))
+    Console(width=None if sys.stdout.isatty() else 200).print(drawn)
+
+
+def frame(rows: Any) -> None:
+    table(list(rows.columns), rows.itertuples(index=False))
+
+
+def as_json(value: object) -> None:
+    # Read back once, to turn NaN, which JSON lacks, into null.
+    print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2))
+
+
+def causes(what: str, by_recording: dict[str, str]) -> None:
+    for name, cause in list(by_recording.items())[:MAX_LINES]:
+        line(f"{what}: {name}: {cause}")
+    if len(by_recording) > MAX_LINES:
+        line(f"{what}: {len(by_recording) - MAX_LINES:,} more")
+
+
+def summary(done: "Summary", with_ads: bool) -> None:
+    from hpe.jobs.report.wording import percent
+    from hpe.schemas import paths
+
+    if done.recordings:
+        line(
+            f"Recordings: {done.recordings:,}, of which {done.extracted:,} extracted now; "
+            f"{len(done.failed):,} failed, {len(done.partial):,} partial."
+        )
+    causes("Failed", done.failed)
+    causes("Partial", done.partial)
+    if not with_ads:
+        return
+    line(f"Sessions aggregated: {done.sessions_aggregated:,}.")
+    ads = done.store.ad_metrics
+    if ads.empty:
+        line("No ads yet: give an ad log with --ads.")
+    else:
+        table(
+            ["ad", "name", "attention", "95% interval", "homes", "airings", "viewer-seconds"],
+            (
+                [
+                    ad["ad_id"],
+                    ad["name"] or "",
+                    percent(ad["attention_rate"]),
+                    "none"
+                    if ad["no_interval"]
+                    else f"{percent(ad['attention_rate_low'])} to {percent(ad['attention_rate_high'])}",
+                    ad["households"],
+                    ad["airings"],
+                    f"{ad['present_s']:,.0f}",
+                ]
+                for ad in ads[:MAX_LINES].fillna({"name": "", "no_interval": ""}).to_dict("records")
+            ),
+        )
+        if len(ads) > MAX_LINES:
+            line(f"And {len(ads) - MAX_LINES:,} more ads, in the table ad_metrics.")
+        for reason in ads.no_interval[:MAX_LINES].dropna().unique():
+            line(f"No interval where {reason}.")
+    if done.store.files.exists(paths.REPORT):
+        line(f"Report: {done.store.files.name.rstrip('/')}/{paths.REPORT}")

@@ -1,0 +1,127 @@
+"""The commands that work on a store's results."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import hpe
+from hpe.jobs.cli import options
+
+
+def report(
+    store: options.Store,
+    since: Annotated[
+        str | None,
+        Option("--since", "--from", metavar="DATE", help="The first session date, as 2026-03-14."),
+    ] = None,
+    until: Annotated[
+        str | None, Option("--until", "--to", metavar="DATE", help="The last session date.")
+    ] = None,
+    out: Annotated[
+        str | None, Option(metavar="PATH", help="A folder or an .html file. [default: the store]")
+    ] = None,
+) -> None:
+    """Write the HTML report, with its figures as xlsx and CSV."""
+    print(f"Report: {hpe.report(store, since=since, until=until, out=out)}")
+
+
+def status(store: options.Store, as_json: options.Json = False) -> None:
+    """Show what is done, what failed and why, and each run."""
+    from hpe.jobs.cli import printing
+
+    found = hpe.status(store)
+    if as_json:
+        printing.as_json(found)
+        return
+    counts = ", ".join(f"{count:,} {state}" for state, count in found["recordings"].items())
+    printing.line(f"Recordings: {counts}.")
+    printing.line(
+        f"Footage: {found['hours']:,.2f} hours, {found['measured_hours']:,.2f} of them measured."
+    )
+    if found["running"]:
+        printing.line("A run is writing to the store.")
+    elif not found["aggregated"]:
+        printing.line("The derived tables are behind: run `hpe aggregate`.")
+    for problem in found["problems"]:
+        printing.line(
+            f"{problem['status'].capitalize()}: {problem['recording_id']}: {problem['error']}"
+        )
+    for recipe in found["recipes"] if len(found["recipes"]) > 1 else []:
+        stated = recipe["settings"] | {
+            name: digest[:8] for name, digest in recipe["models"].items()
+        }
+        printing.line(f"Mixed settings: {recipe['recordings']:,} with {stated}")
+    plain = ["started", "command", "ended", "given", "ok", "partial", "failed"]
+    printing.table(
+        [*plain, "hours", "took", "x real time"],
+        (
+            [
+                *(run[name] for name in plain),
+                run["hours"],
+                f"{run['wall_s']:,.0f} s",
+                f"{run['times_real_time'] or 0:,.1f}",
+            ]
+            for run in found["runs"]
+        ),
+    )
+
+
+def overlay(
+    store: options.Store,
+    recording_id: Annotated[str, Argument(metavar="RECORDING_ID")],
+    out: Annotated[str, Option(metavar="FILE.mp4", help="The video to write.")],
+    start: Annotated[float, Option(help="From this second of the recording.")] = 0,
+    end: Annotated[float | None, Option(help="Up to this second.")] = None,
+    blur: Annotated[bool, Option("--blur", help="Blur the faces that were found.")] = False,
+    video: Annotated[
+        str | None, Option(metavar="PATH", help="Where the recording is, if it has moved.")
+    ] = None,
+) -> None:
+    """Draw the stored results on a recording."""
+    from hpe.jobs.locations import redacted
+
+    hpe.overlay(store, recording_id, out, start_s=start, end_s=end, blur=blur, video=video)
+    print(f"Wrote {redacted(out)}")
+
+
+def validate(
+    store: options.Store,
+    truth: Annotated[str, Option(metavar="FILE", help="A row for each coded seat and second.")],
+    settings: options.Settings = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare a store with coded seconds."""
+    from hpe.jobs.cli import printing
+
+    found = hpe.validate(store, truth, settings=settings)
+    frames = {
+        "confusion": found.confusion.reset_index(),
+        "ads": found.ads,
+        "by_recording": found.by_recording,
+        "ads_by_recording": found.ads_by_recording,
+    }
+    if as_json:
+        printing.as_json(
+            {"overall": found.overall} | {n: rows.to_dict("records") for n, rows in frames.items()}
+        )
+        return
+    printing.table(["overall", ""], found.overall.items())
+    titles = (
+        "Confusion: coded down, found across",
+        "Each ad's rate",
+        "By recording",
+        "Each ad's rate, by recording",
+    )
+    for title, rows in zip(titles, frames.values(), strict=True):
+        if len(rows):
+            printing.line(title)
+            printing.frame(rows)
+
+
+def forget(
+    store: options.Store,
+    household: Annotated[str, Option(metavar="ID", help="The household to remove.")],
+) -> None:
+    """Remove a household from every table and report, for good."""
+    count = hpe.forget(store, household)
+    print(f"Forgotten, with its recordings ({count:,}). Its video files are not touched.")

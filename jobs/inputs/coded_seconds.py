@@ -1,0 +1,53 @@
+"""Read coded seconds: a row for each seat and second, with the state that a coder saw."""
+
+import pandas as pd
+
+from hpe.jobs.inputs import headings, numbers, sheet
+from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.locations import Location
+from hpe.schemas.settings import Inputs
+
+STATES = ["attentive", "away", "absent", "unmeasured"]
+
+
+def read(location: Location, settings: Inputs) -> pd.DataFrame:
+    problems = Problems()
+    rows = sheet.read(location, headings.CODED_SECONDS, settings.truth_columns, problems)
+    mark = numbers.decimal_mark(rows, ("second", "x", "y"))
+
+    def second(row: int) -> int:
+        value = numbers.seconds(rows["second"][row], mark)
+        if value < 0 or value != int(value):
+            raise ValueError("is not a whole second, counted from 0.")
+        return int(value)
+
+    def state(row: int) -> str:
+        if (word := rows["state"][row].casefold()) not in STATES:
+            raise ValueError(f"is none of {', '.join(STATES)}.")
+        return word
+
+    states = rows.parsed("state", state)
+    there = [row for row, word in enumerate(states) if word in STATES[:2] or rows["x"][row]]
+
+    def place(column: str) -> pd.Series:
+        values = rows.parsed(column, lambda row: numbers.number(rows[column][row], mark), there)
+        return pd.Series(values, dtype=float)
+
+    table = pd.DataFrame(
+        {
+            "recording_id": rows["recording_id"],
+            "second": rows.parsed("second", second),
+            "seat": rows["seat"],
+            "x": place("x"),
+            "y": place("y"),
+            "state": states,
+            "ad_id": pd.array([text or None for text in rows["ad_id"]], "str"),
+        }
+    ).drop_duplicates()
+    for row in table.index[
+        table.duplicated(["recording_id", "second", "seat"]) & table.second.notna()
+    ]:
+        rows.complain(row, "seat", "is coded twice for this second, in different ways.")
+    problems.raise_any()
+    places = table.groupby(["recording_id", "seat"])[["x", "y"]].ffill()
+    return table.assign(x=places.x, y=places.y).reset_index(drop=True)

@@ -1,0 +1,83 @@
+"""Everything that can refuse a run, done before anything is written or decoded."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from hpe.jobs import locations
+from hpe.jobs.aggregation import layout, new_log
+from hpe.jobs.aggregation.layout import Session
+from hpe.jobs.extraction import ad_windows, plan
+from hpe.jobs.extraction.plan import Intake
+from hpe.jobs.extraction.task import Recipe, Task
+from hpe.jobs.inputs import given as inputs
+from hpe.jobs.inputs.given import Given
+from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.store.catalogue import Catalogue
+from hpe.jobs.store.logs import Logs
+from hpe.jobs.store.writing import Held
+from hpe.schemas.errors import InputError
+from hpe.schemas.settings import Extraction, Settings
+
+SettingsLike = Settings | locations.Location | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    intake: Intake
+    logs: Logs
+    tasks: list[Task]
+
+
+def settings_of(settings: SettingsLike, changes: dict[str, object]) -> Settings:
+    if not isinstance(settings, Settings):
+        settings = Settings() if settings is None else inputs.read_settings(settings)
+    settings = settings.changed(**changes)
+    if settings.job.workers and settings.job.scheduler:
+        raise InputError("Give workers or a scheduler, not both: a scheduler has its own workers.")
+    folder = settings.extraction.model_dir  # workers have another working directory
+    return settings.changed(model_dir=folder and folder.expanduser().absolute())
+
+
+def recipe_of(settings: Settings) -> Recipe:
+    from hpe import models  # OpenCV is slow to import, and aggregation does without it
+
+    extraction = settings.extraction
+    unusual = extraction.model_dir or extraction.provider != Extraction().provider
+    if unusual and not settings.job.scheduler:
+        models.load(extraction)
+    return Recipe.of(extraction, models.versions(extraction))
+
+
+def sessions_of(entries: Catalogue) -> list[Session]:
+    problems = Problems()
+    sessions = layout.sessions(entries.values(), problems)
+    problems.raise_any()
+    return sessions
+
+
+def make(given: Given, store: Held, recipe: Recipe | None, settings: Settings) -> Plan:
+    today = datetime.now(UTC).date().isoformat()
+    problems = Problems()
+    intake = plan.take_in(given.recordings or [], store, today, problems)
+    sessions = layout.sessions(intake.entries.values(), problems)
+    problems.raise_any()
+    names = {
+        entry.described.session_id
+        for name, entry in intake.entries.items()
+        if name in intake.listed
+    }
+    scope = sessions if given.recordings is None else [s for s in sessions if s.session_id in names]
+    logs = store.forgotten.without(
+        new_log.with_given(store.logs, given, scope, today), intake.entries
+    )
+    needed = {}
+    if settings.job.ads_only and recipe:
+        if logs.ads.empty:
+            raise InputError("--ads-only needs an ad log, to know where the ads are. Give --ads.")
+        needed = ad_windows.needed(scope, logs, settings.ads)
+    tasks = plan.tasks(intake, store.files.location, recipe, settings, needed) if recipe else []
+    if given.ads:
+        # A file that has changed may have grown.
+        unknown = {task.recording_id for task in tasks}
+        new_log.require_a_match(given.ads.name, store.logs, logs, sessions, unknown)
+    return Plan(intake, logs, tasks)

@@ -1,0 +1,1 @@
+"""The report: its figures, its words and charts, and its files."""

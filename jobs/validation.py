@@ -1,0 +1,147 @@
+"""Compare a store with seconds that someone has coded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from hpe.jobs.inputs import coded_seconds
+from hpe.jobs.inputs.coded_seconds import STATES
+from hpe.jobs.locations import Location
+from hpe.jobs.metrics.uncertainty import ratio
+from hpe.jobs.planning import SettingsLike, settings_of
+from hpe.jobs.store.reading import Store
+from hpe.schemas.errors import InputError
+
+REACH_FACES = 2.0
+"""A viewer further than this from a seat is not in it."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    seconds: pd.DataFrame
+    """The coded rows, with the store's state as `found`."""
+    overall: dict[str, Any]
+    by_recording: pd.DataFrame
+    confusion: pd.DataFrame
+    """Coded states down, found states across."""
+    ads: pd.DataFrame
+    ads_by_recording: pd.DataFrame
+
+
+def validate(store: Location, truth: Location, *, settings: SettingsLike = None) -> Validation:
+    opened = Store(store)
+    opened.require_aggregated()
+    coded = coded_seconds.read(truth, settings_of(settings, {}).inputs)
+    recordings = opened.table("recordings").set_index("recording_id")
+    unknown = sorted(set(coded.recording_id) - set(recordings.index))
+    if unknown:
+        raise InputError(
+            f"{opened.files.name} has no recording {', '.join(map(repr, unknown[:10]))}."
+        )
+    wanted = [("recording_id", "in", coded.recording_id.unique().tolist())]
+    viewers = opened.table("viewer_seconds", filters=wanted)
+    viewers = viewers.merge(coded[["recording_id", "second"]].drop_duplicates())
+    compared = []
+    for name, rows in coded.groupby("recording_id"):
+        frames, faces = (opened.of_recording(table, str(name)) for table in ("frames", "faces"))
+        reach = REACH_FACES * faces.h[faces.seen].quantile(0.9)
+        compared.append(_compared(rows, viewers[viewers.recording_id == name], frames, reach))
+    seconds = pd.concat(compared).sort_index()
+    there = viewers[viewers.present_s >= 0.5]
+    seated = pd.MultiIndex.from_frame(seconds[["recording_id", "second", "viewer_id"]])
+    extra = there[
+        ~pd.MultiIndex.from_frame(there[["recording_id", "second", "viewer_id"]]).isin(seated)
+    ]
+
+    def figures(rows: pd.DataFrame) -> dict[str, Any]:
+        names = rows.recording_id.unique()
+        return agreement(rows.state, rows.found) | {
+            "seats": len(rows[["recording_id", "seat"]].drop_duplicates()),
+            "viewers": len(
+                viewers[viewers.recording_id.isin(names)][
+                    ["recording_id", "viewer_id"]
+                ].drop_duplicates()
+            ),
+            "seconds_in_no_seat": int(extra.recording_id.isin(names).sum()),
+        }
+
+    by_recording = [
+        {"recording_id": n} | figures(rows) for n, rows in seconds.groupby("recording_id")
+    ]
+    return Validation(
+        seconds,
+        figures(seconds),
+        pd.DataFrame(by_recording),
+        confusion(seconds.state, seconds.found),
+        _ad_errors(seconds, viewers, ["ad_id"]),
+        _ad_errors(seconds, viewers, ["recording_id", "ad_id"]),
+    )
+
+
+def _compared(
+    coded: pd.DataFrame, viewers: pd.DataFrame, frames: pd.DataFrame, reach: float
+) -> pd.DataFrame:
+    """Seat each second's viewers, nearest first, and give each seat the state that fills most of it."""
+    edges_s = np.append(0, frames.t_s + frames.duration_s)
+    elapsed_s = np.append(0, (frames.duration_s * frames.measured).cumsum())
+    measured_s = np.diff(np.interp([coded.second, coded.second + 1], edges_s, elapsed_s), axis=0)[0]
+    seated = np.full(len(coded), -1)
+    places, faces = coded[["x", "y"]].to_numpy(), viewers[["x", "y"]].to_numpy()
+    lacking = 1 - viewers.present_s.to_numpy()
+    by_second = viewers.groupby("second").indices
+    for second, seats in coded.groupby("second").indices.items():
+        if second in by_second:
+            rows = by_second[second]
+            apart = np.linalg.norm(places[seats, None] - faces[rows], axis=2) / reach
+            seat, row = linear_sum_assignment(np.where(apart <= 1, apart + lacking[rows], 1e3))
+            near = apart[seat, row] <= 1
+            seated[seats[seat[near]]] = rows[row[near]]
+    own = viewers.reset_index(drop=True).reindex(seated).set_axis(coded.index)
+    tests = [
+        measured_s < 0.5,
+        ~(2 * own.present_s >= measured_s),
+        2 * own.attentive_s >= own.present_s,
+    ]
+    found = np.select(tests, ["unmeasured", "absent", "attentive"], "away")
+    return coded.assign(found=found, viewer_id=own.viewer_id)
+
+
+def confusion(coded: pd.Series, found: pd.Series) -> pd.DataFrame:
+    table = pd.crosstab(coded.rename("coded"), found.rename("found"))
+    return table.reindex(index=STATES, columns=STATES, fill_value=0)
+
+
+def agreement(coded: pd.Series, found: pd.Series) -> dict[str, Any]:
+    """Sensitivity and specificity are of `attentive`, against any other state."""
+    table = confusion(coded, found).to_numpy()
+    total = table.sum()
+    accuracy, chance = np.trace(table) / total, table.sum(axis=0) @ table.sum(axis=1) / total**2
+    return {
+        "seat_seconds": int(total),
+        "accuracy": float(accuracy),
+        "sensitivity": float((found[coded == "attentive"] == "attentive").mean()),
+        "specificity": float((found[coded != "attentive"] != "attentive").mean()),
+        "kappa": float((accuracy - chance) / (1 - chance)) if chance < 1 else float("nan"),
+    }
+
+
+def _ad_errors(seconds: pd.DataFrame, viewers: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """Both rates are unweighted, over the coded seconds. Ours counts viewers in no seat too."""
+    coded = seconds.assign(
+        present=seconds.state.isin(["attentive", "away"]), attentive=seconds.state == "attentive"
+    )
+    truth = coded.groupby(by)[["present", "attentive"]].sum()
+    on_air = seconds[["recording_id", "second", "ad_id"]].drop_duplicates()
+    ours = (
+        viewers.merge(on_air).groupby(by)[["present_s", "attentive_s"]].sum().reindex(truth.index)
+    )
+    table = pd.DataFrame(
+        {
+            "coded_rate": ratio(truth.attentive, truth.present),
+            "found_rate": ratio(ours.attentive_s, ours.present_s),
+        }
+    )
+    return table.assign(error=table.found_rate - table.coded_rate).reset_index()
