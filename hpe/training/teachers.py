@@ -18,22 +18,28 @@ class YuNetN:
 
     def __init__(self, folder: Path) -> None:
         self.session = open_network(folder / YUNET_FILE)
-        self.outputs = [f"{kind}_{n}" for n in self.STRIDES for kind in ("cls", "obj", "bbox")]
+        self.outputs = [
+            f"{kind}_{n}" for n in self.STRIDES for kind in ("cls", "obj", "bbox", "kps")
+        ]
 
     def __call__(self, bgr: np.ndarray, min_confidence: float = 0.6) -> Detections:
+        return self.with_noses(bgr, min_confidence)[0].distinct()
+
+    def with_noses(self, bgr: np.ndarray, min_confidence: float) -> tuple[Detections, np.ndarray]:
+        """Return every find, repeats included, and the tip of the nose in each."""
         height, width = bgr.shape[:2]
         padded = cv2.copyMakeBorder(bgr, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT)
         results = self.session.run(self.outputs, {"input": cv2.dnn.blobFromImage(padded)})
-        found = []
+        found, noses = [], []
         for level, stride in enumerate(self.STRIDES):
-            kind, objectness, box = (result[0] for result in results[3 * level : 3 * level + 3])
+            kind, objectness, box, points = (result[0] for result in results[4 * level :][:4])
             confidence = np.sqrt(np.clip(kind * objectness, 0, 1))[:, 0]
             cells = np.flatnonzero(confidence >= min_confidence)
-            row, column = np.divmod(cells, padded.shape[1] // stride)
-            centre = (np.stack([column, row], axis=1) + box[cells, :2]) * stride
-            xywh = boxes.from_centres(centre, np.exp(box[cells, 2:]) * stride)
+            corner = np.stack(np.divmod(cells, padded.shape[1] // stride)[::-1], axis=1)
+            xywh = boxes.from_centres(corner + box[cells, :2], np.exp(box[cells, 2:])) * stride
             found.append(Detections(xywh, confidence[cells]))
-        return Detections.joined(found).distinct()
+            noses.append((corner + points[cells, 4:6]) * stride)
+        return Detections.joined(found), np.concatenate(noses)
 
 
 class FsaNet:

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from hpe.jobs.cli import job, results, vision
+from hpe.jobs.cli import evaluate, job, results, vision
 from hpe.schemas.errors import ClusterLostError, HpeError
 
 app = typer.Typer(
@@ -20,8 +20,9 @@ for command in (job.demo, job.check, job.run, job.extract, job.aggregate):
     app.command()(command)
 for command in (results.report, results.status, results.overlay, results.validate, results.forget):
     app.command()(command)
-for command in (vision.pose, vision.train, vision.evaluate):
+for command in (vision.pose, vision.train):
     app.command()(command)
+app.add_typer(evaluate.app, name="evaluate")
 
 
 def _version(wanted: bool) -> None:

@@ -3,10 +3,11 @@
 import csv
 import sys
 from dataclasses import astuple, fields
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from hpe.jobs.cli import options
 from hpe.schemas.errors import InputError
@@ -49,9 +50,39 @@ def pose(
         raise typer.Exit(2 if unreadable == len(images) else options.SOME_INPUTS_FAILED)
 
 
-def train() -> None:
-    """Train."""
+def train(
+    model: Annotated[
+        Literal["networks", "fine-tune", "coarse-to-fine", "dirichlet-forest", "skin"],
+        Argument(
+            metavar="MODEL", help="networks, fine-tune, coarse-to-fine, dirichlet-forest or skin."
+        ),
+    ],
+    out: Annotated[
+        Path, Option(metavar="FOLDER", help="For the model files; give it to --model-dir later.")
+    ],
+    pointing04: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Pointing'04. People 1 to 10 are used.")
+    ] = None,
+    fairface: Annotated[
+        Path | None, Option(metavar="PICTURES", help="FairFace; only its train split is used.")
+    ] = None,
+    coco: Annotated[Path | None, Option(metavar="PICTURES", help="Photographs of scenes.")] = None,
+    teachers: options.Teachers = None,
+    faces: Annotated[
+        Path | None, Option(metavar="TABLE", help="Your own pictures and angles, to fine-tune on.")
+    ] = None,
+    work: Annotated[
+        Path, Option(metavar="FOLDER", help="For the networks' labels and checkpoints.")
+    ] = Path("training-work"),
+    steps: Annotated[
+        int | None, Option(min=1, help="For each network. [default: the shipped recipe's]")
+    ] = None,
+    seed: options.Seed = 0,
+    roi: options.Roi = False,
+) -> None:
+    """Train a model, or fine-tune the face network."""
+    from hpe.jobs import training
 
-
-def evaluate() -> None:
-    """Evaluate."""
+    sources = training.Sources(pointing04, fairface, coco, teachers, faces)
+    for path in training.train(model, sources, out, work, steps, seed, roi):
+        print(f"Wrote {path} ({path.stat().st_size / 1e6:.2f} MB)")

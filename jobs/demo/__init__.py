@@ -1,0 +1,1 @@
+"""A staged panel, made from a public-domain portrait that a dependency ships."""

@@ -20,6 +20,10 @@ class Layout:
     synonyms: dict[str, str]
     """For each column, its other headings, separated by spaces."""
 
+    @property
+    def hint(self) -> str:
+        return f", or map it under [inputs.{self.setting}] in the settings" if self.setting else ""
+
     def mapped(self, mapping: dict[str, str]) -> dict[str, str]:
         """Return the user's mapping, from plain heading to column."""
         unknown = sorted(mapping.keys() - self.synonyms.keys())
@@ -131,4 +135,12 @@ CODED_SECONDS = Layout(
         "state": "",
         "ad_id": "ad",
     },
+)
+
+PICTURES = Layout(
+    "a table of pictures",
+    "",
+    ("file",),
+    {"file": "path filename image", "yaw_deg": "yaw", "pitch_deg": "pitch", "roll_deg": "roll"}
+    | {"x": "left", "y": "top", "w": "width", "h": "height"},
 )

@@ -88,8 +88,7 @@ def _find_header(
     if missing:
         raise InputError(
             f"{name}, row {header[0]}: {layout.kind} needs the column {' and '.join(missing)}, and "
-            f"the headings are {locations.redacted(str(header[1]))[:300]}. Rename one, or map it "
-            f"under [inputs.{layout.setting}] in the settings."
+            f"the headings are {locations.redacted(str(header[1]))[:300]}. Rename one{layout.hint}."
         )
     sheets = [g.sheet for g, row in best if g.sheet and score(row)[0] == len(layout.required)]
     if len(sheets) > 1:
@@ -110,7 +109,7 @@ def read(
         if len(places) > 1:
             raise InputError(
                 f"{name}, row {header_number}: each of {[header[place] for place in places]} could "
-                f"be {column}. Say which under [inputs.{layout.setting}] in the settings."
+                f"be {column}. Remove one{layout.hint}."
             )
     numbers, rows = [], []
     for number, untidy in grid.rows():

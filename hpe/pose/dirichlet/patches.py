@@ -1,0 +1,124 @@
+"""A face's feature channels, its patches, and the tests on them (Liu 2016, 2.1 and 2.2.2).
+
+Channels are kept in cells of 2 px, as integral images of 16 bits. Those wrap round, and still give
+exact sums, since no rectangle of a patch sums to more than 65,535.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from hpe.pose import crops, gabor
+from hpe.tracking.consistency import lbp_codes
+
+CELL_PX = 2
+CELLS = 63
+PATCH_CELLS = 15
+PATCHES = 200
+COMPONENTS = 10
+TEXTURES = COMPONENTS + 4
+"""Gabor components, two Sobel directions, LBP and grey. Two channels of position follow."""
+CHANNELS = TEXTURES + 2
+ROW = (CELLS + 1) * CHANNELS
+FACE_WORDS = (CELLS + 1) * ROW
+
+SQUARES = 6
+MAX_UNIFORMITY = 0.6
+STEPS_A_LEVEL = 16
+"""Thresholds are whole numbers, so a test's value is in fractions of a grey level."""
+
+
+@cache
+def _bank() -> gabor.Bank:
+    return gabor.Bank(0.35, scales=7, orientations=5, side=crops.SIDE_PX)
+
+
+def gabor_channels(crop: np.ndarray) -> np.ndarray:
+    """Return a row of 35 magnitudes for each cell."""
+    return np.sqrt(_bank().magnitudes(crops.standardised(crop))).reshape(35, -1).T
+
+
+def integral_channels(crop: np.ndarray, projection: np.ndarray) -> np.ndarray:
+    """`projection` has the principal components as columns, and their offsets as a last row."""
+    pixels = crops.standardised(crop)
+    codes = np.pad(lbp_codes(cv2.blur(crop, (3, 3))), 1, "edge").astype(np.float32)
+    sobel = (40 * np.abs(cv2.Sobel(pixels, -1, *order)) for order in ((1, 0), (0, 1)))
+    plain = np.pad(np.dstack([*sobel, codes, 128 + 48 * pixels]), ((0, 1), (0, 1), (0, 0)), "edge")
+    channels = np.dstack(
+        [
+            (gabor_channels(crop) @ projection[:-1] + projection[-1]).reshape(CELLS, CELLS, -1),
+            cv2.resize(plain, (CELLS, CELLS), interpolation=cv2.INTER_AREA),
+            *4 * np.mgrid[:CELLS, :CELLS].astype(np.float32),
+        ]
+    )
+    return cv2.integral(channels.clip(0, 255).astype(np.uint8)).astype(np.uint16).ravel()
+
+
+def foreground(crop: np.ndarray) -> np.ndarray:
+    """Figure 2: a square at the rim whose histogram is nearly uniform is background."""
+    side = len(crop) // SQUARES
+    levels = np.clip(4 * crops.standardised(crop) + 12, 0, 23).astype(int)[2:, 2:][
+        : side * SQUARES, : side * SQUARES
+    ]
+    square = np.arange(SQUARES**2).reshape(SQUARES, SQUARES).repeat(side, 0).repeat(side, 1)
+    shares = np.bincount((square * 24 + levels).ravel(), minlength=SQUARES**2 * 24) / side**2
+    kept = (shares.reshape(SQUARES, SQUARES, -1) ** 2).sum(axis=2) < MAX_UNIFORMITY
+    kept[1:-1, 1:-1] = True  # a cheek is plain too
+    return kept
+
+
+def random_corners(rng: Generator, crop: np.ndarray) -> np.ndarray:
+    """Return the top left cells, as (x, y), of patches whose centres are in the foreground."""
+    corners = rng.integers(CELLS - PATCH_CELLS + 1, size=(2 * PATCHES, 2))
+    column, row = (centres(corners) * SQUARES / len(crop)).astype(int).T
+    return corners[np.argsort(~foreground(crop)[row, column], kind="stable")[:PATCHES]]
+
+
+def centres(corners: np.ndarray) -> np.ndarray:
+    return (corners + PATCH_CELLS / 2) * CELL_PX
+
+
+def bases(corners: np.ndarray) -> np.ndarray:
+    return corners[..., 0] * CHANNELS + corners[..., 1] * ROW
+
+
+@dataclass(frozen=True)
+class RectangleTests:
+    """Equation 2. A test on a channel of position has one rectangle, and gives the patch's offset."""
+
+    rows: np.ndarray
+    """The channel, then left, top, right and bottom of each of the two rectangles."""
+
+    @classmethod
+    def random(cls, rng: Generator, count: int, geometric_share: float) -> "RectangleTests":
+        size = rng.integers(1, 10, (count, 2, 2))
+        low = rng.integers(PATCH_CELLS + 1 - size)
+        geometric = rng.random(count) < geometric_share
+        channel = np.where(
+            geometric, rng.integers(TEXTURES, CHANNELS, count), rng.integers(TEXTURES, size=count)
+        )
+        edges = np.concatenate([low, low + size], axis=2).reshape(count, 8)
+        return cls(np.column_stack([channel, edges]).astype(np.uint8))
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        left, top, right, bottom = np.moveaxis(
+            self.rows[:, 1:].reshape(-1, 2, 4).astype(np.uint32), 2, 0
+        )
+        corners = [x * CHANNELS + y * ROW for y in (top, bottom) for x in (left, right)]
+        return np.stack(corners, axis=2).reshape(-1, 8) + self.rows[:, :1]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        edges = self.rows[:, 1:].reshape(-1, 2, 4)
+        weights = STEPS_A_LEVEL / (edges[..., 2:] - edges[..., :2]).prod(axis=2)
+        weights[self.rows[:, 0] >= TEXTURES, 1] = 0
+        return weights.astype(np.float32)
+
+    def values(self, memory: np.ndarray, tests: np.ndarray, base: np.ndarray) -> np.ndarray:
+        c = memory.take(self.offsets.take(tests, axis=0) + base[:, None]).T
+        weights = self.weights.take(tests, axis=0).T
+        return (c[0] - c[1] - c[2] + c[3]) * weights[0] - (c[4] - c[5] - c[6] + c[7]) * weights[1]

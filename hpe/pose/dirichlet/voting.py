@@ -1,0 +1,96 @@
+"""Gaussian leaves, and their composite weighted vote (Liu 2016, 2.2.4 to 2.2.6)."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+GAMMA_PX = 45.0
+NOSE_BANDWIDTH_PX = 20.0
+ANGLE_BANDWIDTH_DEG = 22.0
+MEAN_SHIFT_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Leaves:
+    """Equation 6, rounded to bytes. A row for each leaf."""
+
+    yaw_shares: np.ndarray
+    tilt_shares: np.ndarray
+    angles_deg: np.ndarray
+    angle_spread_deg: np.ndarray
+    to_nose_px: np.ndarray
+    to_centre_px: np.ndarray
+
+    def __getitem__(self, which: np.ndarray) -> "Leaves":
+        return Leaves(*(getattr(self, field.name)[which] for field in fields(self)))
+
+    @staticmethod
+    def joined(parts: "list[Leaves]") -> "Leaves":
+        return Leaves(
+            *(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Leaves))
+        )
+
+
+@dataclass(frozen=True)
+class Estimate:
+    shares: np.ndarray
+    """Of the vote, for each of the 25 poses."""
+    angles_deg: np.ndarray
+    nose: np.ndarray
+    """In pixels of the crop."""
+
+
+def confidence(to_nose_px: np.ndarray) -> np.ndarray:
+    """Equation 10: `pf`."""
+    return np.exp(-np.hypot(*to_nose_px.astype(np.float32).T) / GAMMA_PX)
+
+
+def _kernel(offsets: np.ndarray, bandwidth: float) -> np.ndarray:
+    return np.exp(np.einsum("ij,ij->i", offsets, offsets) / (-2 * bandwidth**2)) + 1e-9
+
+
+def mean_shift(points: np.ndarray, weights: np.ndarray, bandwidth: float) -> np.ndarray:
+    mode = weights @ points / weights.sum()
+    for _ in range(MEAN_SHIFT_STEPS):
+        near = weights * _kernel(points - mode, bandwidth)
+        mode = near @ points / near.sum()
+    return mode
+
+
+def pose_shares(leaves: Leaves, weights: np.ndarray) -> np.ndarray:
+    """Equation 7."""
+    votes = (leaves.yaw_shares.T * weights) @ leaves.tilt_shares
+    return votes.ravel() / votes.sum()
+
+
+def sharpness(leaves: Leaves) -> np.ndarray:
+    """A narrow Gaussian stands higher than a wide one."""
+    return 1 / (leaves.angle_spread_deg.astype(np.float32) ** 2 + 25)
+
+
+def average_vote(leaves: Leaves, places: np.ndarray) -> Estimate:
+    shares = pose_shares(leaves, np.ones(len(places)))
+    return Estimate(
+        shares, leaves.angles_deg.mean(axis=0), (places + leaves.to_nose_px).mean(axis=0)
+    )
+
+
+def texture_vote(leaves: Leaves) -> Estimate:
+    """The composite vote without the geometric offsets."""
+    weights = sharpness(leaves)
+    angles_deg = mean_shift(leaves.angles_deg.astype(np.float32), weights, ANGLE_BANDWIDTH_DEG)
+    return Estimate(pose_shares(leaves, weights), angles_deg, np.full(2, np.nan))
+
+
+def composite_vote(
+    leaves: Leaves, places: np.ndarray, face_centre: float, min_pf: float
+) -> Estimate:
+    """Equation 11: a leaf counts as far as it agrees on where the nose and the face's centre are."""
+    pf = confidence(leaves.to_nose_px)
+    weights = sharpness(leaves) * (pf >= min(min_pf, pf.max()))
+    noses = places + leaves.to_nose_px
+    nose = mean_shift(noses, weights, NOSE_BANDWIDTH_PX)
+    weights *= _kernel(noses - nose, NOSE_BANDWIDTH_PX)
+    weights *= _kernel(places + leaves.to_centre_px - face_centre, NOSE_BANDWIDTH_PX)
+    angles_deg = mean_shift(leaves.angles_deg.astype(np.float32), weights, ANGLE_BANDWIDTH_DEG)
+    return Estimate(pose_shares(leaves, weights), angles_deg, nose)

@@ -1,0 +1,89 @@
+"""Decision trees as flat arrays, which need no pickle and descend many samples at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+from zipfile import BadZipFile
+
+import numpy as np
+
+from hpe.schemas.errors import ModelError
+
+LEAF = 65_535
+
+Arrays = dict[str, np.ndarray]
+Value = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From tests and samples, pair by pair, to what each test measures."""
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Each tree's nodes in breadth-first order, one tree after another."""
+
+    test: np.ndarray
+    threshold: np.ndarray
+    sizes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @classmethod
+    def joined(cls, parts: "list[Trees]") -> "Trees":
+        return Trees(
+            *(
+                np.concatenate([getattr(p, n) for p in parts])
+                for n in ("test", "threshold", "sizes")
+            )
+        )
+
+    def arrays(self) -> Arrays:
+        return {
+            "test": self.test,
+            "threshold": self.threshold[self.test != LEAF],
+            "sizes": self.sizes,
+        }
+
+    @classmethod
+    def of(cls, arrays: Arrays) -> Self:
+        threshold = np.zeros(len(arrays["test"]), arrays["threshold"].dtype)
+        threshold[arrays["test"] != LEAF] = arrays["threshold"]
+        return cls(arrays["test"], threshold, arrays["sizes"])
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        return self.sizes.cumsum() - self.sizes
+
+    @cached_property
+    def _link(self) -> np.ndarray:
+        """An inner node's left child; a leaf's number among the leaves of all the trees."""
+        inner = self.test != LEAF
+        tree = np.repeat(np.arange(len(self)), self.sizes)
+        return np.where(inner, 2 * inner.cumsum() - 1 + tree, (~inner).cumsum() - 1)
+
+    def step(self, value: Value, nodes: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        return self._link[nodes] + (value(self.test[nodes], samples) > self.threshold[nodes])
+
+    def leaves(self, value: Value, trees: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """Return the leaf that each sample reaches in each tree, as trees by samples."""
+        nodes = np.repeat(self.roots[trees], len(samples))
+        owners = np.tile(samples, len(trees))
+        moving = np.arange(len(nodes))
+        while len(moving := moving[self.test[nodes[moving]] != LEAF]):
+            nodes[moving] = self.step(value, nodes[moving], owners[moving])
+        return self._link[nodes].reshape(len(trees), len(samples))
+
+
+def save(path: Path, arrays: Arrays) -> None:
+    unfinished = path.with_suffix(".part.npz")
+    np.savez_compressed(unfinished, allow_pickle=False, **arrays)
+    unfinished.replace(path)
+
+
+def load(path: Path, *expected: str) -> Arrays:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            return {name: file[name] for name in {*file, *expected}}
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise ModelError(f"The model file {path} cannot be loaded: {error}") from error

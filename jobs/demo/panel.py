@@ -1,0 +1,175 @@
+"""The demo's homes, what each viewer does in each second, and the job run on their recordings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hpe.jobs import nightly, progress
+from hpe.jobs.demo import scene
+from hpe.jobs.nightly import Summary
+from hpe.jobs.store.files import Files
+from hpe.schemas import paths
+from hpe.schemas.errors import InputError
+
+NOTE = "These recordings are staged: one public-domain portrait, turned by a script. The ads are invented."
+HOMES, SECONDS, FPS, SIZE, FACE_PX = 8, 26, 10, (512, 288), 40
+BREAK_AT_S, AD_S = 4, 6
+PROGRAMME_APPEAL = 0.8
+
+Pose = tuple[int, int]
+WATCHING: Pose = (0, 0)
+AWAY: tuple[Pose, ...] = ((56, 0), (-56, 0), (0, -40))
+
+
+@dataclass(frozen=True)
+class Ad:
+    ad_id: str
+    name: str
+    brand: str
+    appeal: tuple[float, float, float]
+    """The chance of being watched, in each third."""
+
+
+ADS = (
+    Ad("DEMO-DOG", "Dog on a surfboard", "Seaside Snacks", (0.85, 1.0, 0.9)),
+    Ad("DEMO-CAR", "Car on a coast road", "Example Motors", (0.8, 0.5, 0.3)),
+    Ad("DEMO-LOAN", "Loan small print", "Sample Bank", (0.45, 0.15, 0.15)),
+)
+
+
+@dataclass(frozen=True)
+class Viewer:
+    look: scene.Look
+    x: float
+    y: float
+    script: list[Pose | None]
+    """The pose in each second; None when out of the room."""
+
+
+def _name(home: int) -> str:
+    return f"home{home + 1}"
+
+
+def _on_air(home: int) -> list[tuple[Ad, int]]:
+    return [(ADS[(home + slot) % len(ADS)], BREAK_AT_S + AD_S * slot) for slot in range(len(ADS))]
+
+
+def viewers(home: int) -> list[Viewer]:
+    rng = np.random.default_rng([1, home])
+    appeal = np.full(SECONDS, PROGRAMME_APPEAL)
+    for ad, start in _on_air(home):
+        appeal[start : start + AD_S] = np.repeat(ad.appeal, AD_S // 3)
+    count, people = (3, 2, 2, 1)[home % 4], []
+    for seat in range(count):
+        script: list[Pose | None] = [WATCHING] * 2
+        while len(script) < SECONDS:
+            watches = rng.random() < appeal[len(script)]
+            script += [WATCHING if watches else AWAY[rng.integers(len(AWAY))]] * 2
+        if home % 4 == 1 and seat == 0:
+            script[14:20] = [None] * 6
+        x = SIZE[0] * (0.485 + 0.25 * (seat - (count - 1) / 2))
+        people.append(
+            Viewer(
+                scene.LOOKS[(home + seat) % len(scene.LOOKS)],
+                x,
+                SIZE[1] * rng.uniform(0.45, 0.49),
+                script,
+            )
+        )
+    return people
+
+
+def truth(homes: int = HOMES) -> pd.DataFrame:
+    """Return the script in the form that `hpe validate` reads."""
+    rows = []
+    for home in range(homes):
+        ad_ids = {start + second: ad.ad_id for ad, start in _on_air(home) for second in range(AD_S)}
+        for seat, viewer in enumerate(viewers(home)):
+            for second, pose in enumerate(viewer.script):
+                state = {None: "absent", WATCHING: "attentive"}.get(pose, "away")
+                rows.append(
+                    (
+                        _name(home),
+                        second,
+                        seat,
+                        round(viewer.x),
+                        round(viewer.y),
+                        state,
+                        ad_ids.get(second),
+                    )
+                )
+    return pd.DataFrame(
+        rows, columns=["recording_id", "second", "seat", "x", "y", "state", "ad_id"]
+    )
+
+
+def scripted_rates() -> "pd.Series[float]":
+    present = truth().query("state != 'absent'")
+    return (present.state == "attentive").groupby(present.ad_id).mean().sort_values(ascending=False)
+
+
+def _frames(home: int) -> Iterator[np.ndarray]:
+    room, people = scene.room(np.random.default_rng([2, home]), SIZE), viewers(home)
+    light = np.float32(0.45 if home % 4 == 2 else 1)
+    for index in range(SECONDS * FPS):
+        second, within = divmod(index, FPS)
+        frame = room.copy()
+        for seat, viewer in enumerate(people):
+            if pose := viewer.script[second]:
+                following = viewer.script[min(second + 1, SECONDS - 1)] or pose
+                if within == FPS - 1:  # halfway through the turn
+                    pose = (pose[0] + following[0]) // 2, (pose[1] + following[1]) // 2
+                dx, dy, roll = np.sin(index / FPS * np.array([0.9, 1.5, 0.6]) + 2 * seat + home)
+                scene.paste(
+                    frame,
+                    scene.figure(viewer.look, *pose, FACE_PX),
+                    viewer.x + dx,
+                    viewer.y + dy,
+                    1.5 * roll,
+                )
+        yield frame * light
+
+
+def stage(folder: Path, homes: int = HOMES) -> None:
+    """Write the recordings, `recordings.csv`, `ads.csv` and `truth.csv`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = [_name(home) for home in range(homes)]
+    with progress.showing("Staging", homes, homes) as advance:
+        for home, name in enumerate(names):
+            if not (folder / f"{name}.mp4").exists():
+                draft = folder / f".{name}.mp4"
+                scene.film(draft, scene.with_noise(np.random.default_rng(home), _frames(home)), FPS)
+                draft.replace(folder / f"{name}.mp4")
+            advance(1)
+    manifest = {
+        "path": [f"{name}.mp4" for name in names],
+        "recording_id": names,
+        "household_id": names,
+    }
+    pd.DataFrame(manifest).to_csv(folder / "recordings.csv", index=False)
+    airings = [
+        (_name(home), ad.ad_id, start, AD_S, ad.name, ad.brand)
+        for home in range(homes)
+        for ad, start in _on_air(home)
+    ]
+    pd.DataFrame(
+        airings, columns=["recording_id", "ad_id", "start", "duration", "name", "brand"]
+    ).to_csv(folder / "ads.csv", index=False)
+    truth(homes).to_csv(folder / "truth.csv", index=False)
+
+
+def demo(folder: Path, workers: int | None = None) -> Summary:
+    marker = folder / "STAGED.txt"
+    if folder.exists() and not marker.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(
+            f"{folder} is in use, and not by the demo. Name another folder with --out."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    marker.write_text(f"{NOTE}\n", encoding="utf-8")
+    stage(folder)
+    store = folder / "store"
+    Files(store).write_json(paths.NOTE, NOTE)
+    return nightly.run(folder / "recordings.csv", store, ads=folder / "ads.csv", workers=workers)

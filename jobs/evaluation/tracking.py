@@ -1,0 +1,120 @@
+"""Weighted against plain KLT, with and without the consistency check (Wu 2015, section 4.1.3).
+
+A patterned object is drawn passing over each face of real clips. Where the face really is comes
+from the networks, on the frames as they were. The face network corrects no track here.
+"""
+
+import itertools
+import math
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from hpe import boxes, models
+from hpe.jobs.evaluation import Tables, footage
+from hpe.picture import Picture
+from hpe.schemas.errors import InputError
+from hpe.schemas.settings import Extraction
+from hpe.tracking.track import SIGMA, Face, Track
+
+FPS = 15
+PASSAGE_FRAMES = 45
+ON_FACE = 0.25
+REACH = {"the rim": 0.75, "the middle": 0.0}
+"""How far from the face's centre the object passes, in heights of the face."""
+
+
+def _nearest(faces: list[Face], xywh: np.ndarray, reach: float) -> Face | None:
+    apart = [
+        np.linalg.norm(boxes.centres(face.xywh) - boxes.centres(xywh)) / xywh[3] for face in faces
+    ]
+    return faces[int(np.argmin(apart))] if faces and min(apart) < reach else None
+
+
+def _true_path(found: list[list[Face]], first: Face) -> list[Face]:
+    path = [first]
+    for faces in found[1:]:
+        if not (face := _nearest(faces, path[-1].xywh, 0.5)):
+            return []
+        path.append(face)
+    return path
+
+
+def _with_object(
+    rng: np.random.Generator, pictures: list[Picture], xywh: np.ndarray, below: float
+) -> list[Picture]:
+    side, result = round(xywh[3]), []
+    pattern = cv2.resize(rng.integers(20, 235, (7, 7), np.uint8), (side, side))
+    oval = cv2.ellipse(np.zeros_like(pattern), ((side / 2, side / 2), (0.7 * side, side), 0), 1, -1)
+    for picture, across in zip(pictures, np.linspace(-1.5, 1.5, len(pictures)), strict=True):
+        move = np.column_stack(
+            [np.eye(2), boxes.centres(xywh) + side * np.array([across - 0.5, below - 0.5])]
+        )
+        drawn, mask = (
+            cv2.warpAffine(image, move, picture.grey.shape[::-1]) for image in (pattern, oval)
+        )
+        result.append(Picture(np.where(mask, drawn, picture.grey), picture.chroma))
+    return result
+
+
+def _drift(
+    pictures: list[Picture], path: list[Face], sigma: float, checked: bool
+) -> tuple[list[float], int]:
+    """Return each frame's error in heights of the face, and how often it had to be found again."""
+    reader, track = models.load(Extraction()), Track(0, 0, pictures[0], path[0])
+    errors, searches = [], 0
+    for picture, truth in zip(pictures[1:], path[1:], strict=True):
+        track.advance(0, picture, sigma)
+        face: Face | None = Face(track.xywh, 1, np.zeros(3), 0)
+        if checked and not track.consistent:
+            part, corner = picture.part(boxes.squares_around(track.xywh, 4))
+            moved = [
+                Face(f.xywh + np.array([*corner, 0, 0]), 1, f.angles_deg, 0)
+                for f in reader.faces(part)
+            ]
+            face, searches = _nearest(moved, track.xywh, 1.5), searches + 1
+        if face:
+            track.see(picture, face, 110)
+        else:
+            track.miss()
+        errors.append(
+            float(
+                np.linalg.norm(boxes.centres(track.xywh) - boxes.centres(truth.xywh))
+                / truth.xywh[3]
+            )
+        )
+    return errors, searches
+
+
+def evaluate(folder: Path) -> Tables:
+    reader, rng, rows = models.load(Extraction()), np.random.default_rng(0), []
+    for clip in footage.clips(folder):
+        frames = footage.samples(clip, FPS, 640)
+        while len(pictures := list(itertools.islice(frames, PASSAGE_FRAMES))) == PASSAGE_FRAMES:
+            found = [reader.faces(picture) for picture in pictures]
+            for path, (crossing, below) in itertools.product(
+                filter(None, (_true_path(found, f) for f in found[0])), REACH.items()
+            ):
+                covered = _with_object(rng, pictures, path[0].xywh, below)
+                for sigma, checked in itertools.product((SIGMA, math.inf), (False, True)):
+                    errors, searches = _drift(covered, path, sigma, checked)
+                    kind = "weighted" if sigma == SIGMA else "plain"
+                    rows.append(
+                        (
+                            crossing,
+                            kind,
+                            checked,
+                            np.mean(errors),
+                            100.0 * (errors[-1] < ON_FACE),
+                            100 * searches / len(errors),
+                        )
+                    )
+    if not rows:
+        raise InputError(f"No clip in {folder} shows a face for {PASSAGE_FRAMES / FPS:g} s on end.")
+    keys = ["object_over", "KLT", "checked"]
+    groups = pd.DataFrame(
+        rows, columns=[*keys, "mean_error_faces", "ends_on_face_%", "frames_searched_%"]
+    ).groupby(keys)
+    return {"tracking under occlusion": groups.mean().assign(passages=groups.size()).reset_index()}
