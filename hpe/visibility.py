@@ -1,5 +1,6 @@
 """Whether the room can be seen in a frame, and if not, why."""
 
+import itertools
 from dataclasses import dataclass
 
 import cv2
@@ -13,7 +14,7 @@ THUMBNAIL_STEP = 8
 DARK_LEVEL = 22
 """With 95% of the picture below this, a face would be missed. Raising it loses dim rooms."""
 MIN_STRUCTURE = 0.012
-"""Local contrast, over brightness, that a tenth of a room's picture has and a covered lens lacks."""
+"""Local contrast, over brightness, that a tenth of a room has and a covered lens lacks."""
 MAX_FROZEN_CHANGE = 0.002
 """The share of pixels that may differ between two samples of one frozen frame."""
 MIN_FROZEN_S = 2.0
@@ -68,7 +69,7 @@ def _frozen(t_s: np.ndarray, unchanged: np.ndarray) -> np.ndarray:
     # An encoder redraws a frozen picture at each key frame, and refines it for a moment after.
     steady = unchanged.copy()
     still = np.flatnonzero(unchanged)
-    for before, after in zip(still, still[1:], strict=False):
+    for before, after in itertools.pairwise(still):
         steady[before:after] |= after - before <= 3
     edges = np.flatnonzero(np.diff(steady, prepend=False, append=False)).reshape(-1, 2)
     frozen = np.zeros(len(t_s), bool)

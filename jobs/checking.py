@@ -75,13 +75,11 @@ def check(
                 cause = locations.safe_message(result.message).removeprefix("VideoError: ")
                 entry.outcome = replace(entry.outcome, status=Status.FAILED, error=cause)
             else:
-                probes[index] = result
+                probes[index] = plan.tasks[index], result[0], result[1]
                 entry.outcome = replace(entry.outcome, status=Status.OK, duration_s=result[0])
             advance(1)
         workers = pool.threads() if probes else 1
-        costs_s = _costs_s(
-            {index: (plan.tasks[index], *probes[index]) for index in probes}, pool, chosen
-        )
+        costs_s = _costs_s(probes, pool, chosen)
     sessions = planning.sessions_of(entries)
     if given.ads:
         new_log.require_a_match(given.ads.name, store.logs, plan.logs, sessions, set())

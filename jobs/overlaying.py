@@ -111,7 +111,7 @@ def overlay(
     end_s = min(math.inf if end_s is None else end_s, entry.outcome.duration_s)
     if not 0 <= start_s < end_s:
         raise InputError(
-            f"The stretch must lie within 0 to {entry.outcome.duration_s:g} s, and end after it starts."
+            f"The stretch must run forwards, within 0 to {entry.outcome.duration_s:g} s."
         )
     target, source = locations.absolute(out), locations.absolute(video or entry.source)
     if _same(target, source) or any(

@@ -84,7 +84,7 @@ def validate(store: Location, truth: Location, *, settings: SettingsLike = None)
 def _compared(
     coded: pd.DataFrame, viewers: pd.DataFrame, frames: pd.DataFrame, reach: float
 ) -> pd.DataFrame:
-    """Seat each second's viewers, nearest first, and give each seat the state that fills most of it."""
+    """Seat each second's viewers, and give each seat the state that fills most of the second."""
     edges_s = np.append(0, frames.t_s + frames.duration_s)
     elapsed_s = np.append(0, (frames.duration_s * frames.measured).cumsum())
     measured_s = np.diff(np.interp([coded.second, coded.second + 1], edges_s, elapsed_s), axis=0)[0]

@@ -18,11 +18,11 @@ class Extraction(Section):
 
     detector: DetectorName = "net"
     estimator: EstimatorName = "net"
-    samples_per_s: float = Field(5, ge=1, le=30)
+    samples_per_s: float = Field(default=5, ge=1, le=30)
     """Time and storage grow with it."""
-    max_side_px: int = Field(1920, ge=160, le=8192)
+    max_side_px: int = Field(default=1920, ge=160, le=8192)
     """Larger frames are reduced to this. Raising it finds smaller faces, more slowly."""
-    max_gap_s: float = Field(300, gt=1)
+    max_gap_s: float = Field(default=300, gt=1)
     """In MPEG-TS, a longer jump of the timestamps is a reset clock and not lost footage."""
     model_dir: Path | None = None
     """A folder whose model files take the place of the shipped ones."""
@@ -33,33 +33,33 @@ class Attention(Section):
     """How poses become states. Changing one of these needs only `hpe aggregate`."""
 
     rule: RuleName = "calibrated"
-    yaw_tolerance_deg: float = Field(22, gt=0, le=90)
+    yaw_tolerance_deg: float = Field(default=22, gt=0, le=90)
     """How far past the screen's side a head may point. Raising it counts sideways looks."""
-    pitch_tolerance_deg: float = Field(9, gt=0, le=90)
+    pitch_tolerance_deg: float = Field(default=9, gt=0, le=90)
     """How far below the screen a head may point. Raising it counts looks at a phone."""
-    min_look_s: float = Field(0.5, ge=0, le=10)
+    min_look_s: float = Field(default=0.5, ge=0, le=10)
     """Shorter looks, to the screen or from it, are noise. Raising it erases real ones."""
-    screen_width_m: float = Field(1.2, gt=0, le=20)
-    screen_height_m: float = Field(0.7, gt=0, le=20)
-    camera_right_m: float = Field(0, ge=-10, le=10)
+    screen_width_m: float = Field(default=1.2, gt=0, le=20)
+    screen_height_m: float = Field(default=0.7, gt=0, le=20)
+    camera_right_m: float = Field(default=0, ge=-10, le=10)
     """How far the camera is to the right of the screen's centre, as the viewers see it."""
-    camera_above_m: float = Field(0, ge=-10, le=10)
-    camera_fov_deg: float = Field(70, ge=10, le=170)
+    camera_above_m: float = Field(default=0, ge=-10, le=10)
+    camera_fov_deg: float = Field(default=70, ge=10, le=170)
     """The horizontal field of view, which turns the size of a face into its distance."""
-    base_yaw_deg: float = Field(25, gt=0)
+    base_yaw_deg: float = Field(default=25, gt=0)
     """T1 of the base-frame rule."""
-    base_pitch_deg: float = Field(15, gt=0)
+    base_pitch_deg: float = Field(default=15, gt=0)
     """T2 of the base-frame rule."""
-    base_motion_faces: float = Field(0.5, gt=0)
+    base_motion_faces: float = Field(default=0.5, gt=0)
     """T3 of the base-frame rule, in widths of the face."""
 
 
 class Ads(Section):
     """How airings are measured."""
 
-    programme_s: float = Field(30, ge=0, le=900)
+    programme_s: float = Field(default=30, ge=0, le=900)
     """How much programme on each side of a break an ad is compared with."""
-    break_gap_s: float = Field(10, ge=0)
+    break_gap_s: float = Field(default=10, ge=0)
     """Ads closer than this belong to one break."""
 
 
@@ -68,7 +68,7 @@ class Inputs(Section):
 
     timezone: str | None = None
     date_order: DateOrder | None = None
-    timecode_fps: float | None = Field(None, gt=0, le=120)
+    timecode_fps: float | None = Field(default=None, gt=0, le=120)
     start_time_pattern: str | None = None
     """A `strptime` pattern that finds a recording's start in its path."""
     manifest_columns: dict[str, str] = {}
@@ -81,18 +81,18 @@ class Inputs(Section):
 class Job(Section):
     """Where the work runs, and within which limits. None of it changes what a video shows."""
 
-    workers: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
     scheduler: str | None = None
     ads_only: bool = False
     """Decode only the ad breaks, and the programme around them."""
     retry_failed: bool = False
-    stall_s: float = Field(120, gt=0)
+    stall_s: float = Field(default=120, gt=0)
     """A video that yields no frame for this long has hung."""
-    deadline_s_per_mb: float = Field(60, gt=0)
+    deadline_s_per_mb: float = Field(default=60, gt=0)
     """A video's whole deadline is this for each megabyte, on top of `stall_s`."""
-    memory_mb: int = Field(2000, ge=200)
+    memory_mb: int = Field(default=2000, ge=200)
     """A video may take this much memory, and a tenth of its file's size more."""
-    wait_for_workers_s: float = Field(600, gt=0)
+    wait_for_workers_s: float = Field(default=600, gt=0)
 
 
 class Settings(Section):
@@ -111,7 +111,7 @@ class Settings(Section):
             raise InputError("\n".join(lines)) from None
 
     def changed(self, **values: Any) -> Self:
-        """Return a copy with settings replaced by name, whatever their section. None is no change."""
+        """Return a copy with settings replaced by name, in any section. None is no change."""
         sections = self.model_dump()
         for name, value in values.items():
             if name not in SECTION_OF:

@@ -144,7 +144,7 @@ def screen_direction(seat: Seat, level_deg: float, settings: Attention) -> np.nd
 def departure(
     viewer: Faces, own_seats: list[Seat], level_deg: float, settings: Attention
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return how far each pose is from the screen, with 1 at the tolerance, and whether downwards."""
+    """Return how far each pose is from the screen (1 is the tolerance), and whether downwards."""
     distance, downwards = np.zeros(len(viewer)), np.zeros(len(viewer), bool)
     tolerance = np.array([settings.yaw_tolerance_deg, settings.pitch_tolerance_deg])
     for seat in own_seats:

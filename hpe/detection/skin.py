@@ -7,9 +7,9 @@ from typing import Self
 import cv2
 import numpy as np
 
+from hpe import weights
 from hpe.boxes import Detections
 from hpe.picture import Picture
-from hpe.pose import trees
 
 BINS = 32
 THRESHOLDS = (0.0, 1.0, 2.0)
@@ -35,11 +35,11 @@ class SkinDetector:
         return found.distinct()[:MAX_FINDS]
 
     def save(self, path: Path) -> None:
-        trees.save(path, {"log_ratio": self.log_ratio.astype(np.float16)})
+        weights.save(path, {"log_ratio": self.log_ratio.astype(np.float16)})
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return cls(trees.load(path, "log_ratio")["log_ratio"].astype(np.float32))
+        return cls(weights.load(path, "log_ratio")["log_ratio"].astype(np.float32))
 
 
 def _components(likelihood: np.ndarray, threshold: float) -> Detections:

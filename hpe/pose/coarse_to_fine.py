@@ -8,11 +8,11 @@ from typing import Self
 import cv2
 import numpy as np
 
-from hpe import boxes
+from hpe import boxes, weights
 from hpe.picture import Picture
-from hpe.pose import crops, gabor, trees
+from hpe.pose import crops, gabor
 from hpe.pose.poses import Poses
-from hpe.pose.trees import Arrays, Trees
+from hpe.pose.trees import Trees
 
 SIDE_PX = 64
 GRID = 16
@@ -20,7 +20,7 @@ GRID = 16
 GROUPS = 15
 WHOLE_FACE = np.array([0.0, 0, 1, 1])
 HOG_LEVELS = 36
-"""HOG values are rounded to steps of one over this, which lets the support vectors fit the wheel."""
+"""HOG is rounded to steps of one over this, which lets the support vectors fit the wheel."""
 
 
 @cache
@@ -104,14 +104,14 @@ class CoarseToFine:
         return self.svms[int(group)](hog_features(face))
 
     def save(self, path: Path) -> None:
-        arrays: Arrays = {"roi": self.roi, "leaf_group": self.leaf_group, "pose_deg": self.pose_deg}
+        arrays = {"roi": self.roi, "leaf_group": self.leaf_group, "pose_deg": self.pose_deg}
         for group, svm in self.svms.items():
             arrays |= {f"{part}_{group}": getattr(svm, part) for part in _SVM_PARTS}
-        trees.save(path, arrays | self.forest.arrays())
+        weights.save(path, arrays | self.forest.arrays())
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        arrays = trees.load(path, "roi", "leaf_group", "pose_deg")
+        arrays = weights.load(path, "roi", "leaf_group", "pose_deg")
         svms = {
             group: Svm(*(arrays[f"{part}_{group}"] for part in _SVM_PARTS))
             for group in np.unique(arrays["leaf_group"]).tolist()

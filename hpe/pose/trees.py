@@ -3,17 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Self
-from zipfile import BadZipFile
 
 import numpy as np
 
-from hpe.schemas.errors import ModelError
+from hpe.weights import Arrays
 
 LEAF = 65_535
 
-Arrays = dict[str, np.ndarray]
 Value = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From tests and samples, pair by pair, to what each test measures."""
 
@@ -73,17 +70,3 @@ class Trees:
         while len(moving := moving[self.test[nodes[moving]] != LEAF]):
             nodes[moving] = self.step(value, nodes[moving], owners[moving])
         return self._link[nodes].reshape(len(trees), len(samples))
-
-
-def save(path: Path, arrays: Arrays) -> None:
-    unfinished = path.with_suffix(".part.npz")
-    np.savez_compressed(unfinished, allow_pickle=False, **arrays)
-    unfinished.replace(path)
-
-
-def load(path: Path, *expected: str) -> Arrays:
-    try:
-        with np.load(path, allow_pickle=False) as file:
-            return {name: file[name] for name in {*file, *expected}}
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-        raise ModelError(f"The model file {path} cannot be loaded: {error}") from error

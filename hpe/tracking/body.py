@@ -56,7 +56,7 @@ def colours(view: View, xywh: np.ndarray, roll_deg: float, room_brightness: floa
 
 
 class Likeness:
-    """How a person last looked, and which pixels are theirs: those that move while they are seen."""
+    """How a person last looked, and which pixels are theirs: those that move with them."""
 
     def __init__(self, view: View) -> None:
         self._last = view
@@ -70,7 +70,7 @@ class Likeness:
         cv2.accumulateWeighted(deviation * deviation, self._variance, MEMORY)
 
     def match(self, view: View) -> float:
-        """Correlate a view with the person: by their head or their shoulders, whichever is better."""
+        """Correlate a view with the person, by the better of their head and their shoulders."""
         inner = np.s_[REACH:-REACH, REACH:-REACH]
         spread = np.sqrt(cv2.blur(self._variance, (3, 3))) + 0.01
         # Capped, so that a few restless pixels do not speak for all.

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from hpe.texture import lbp_codes
 from hpe.tracking.klt import Flow
 
 MIN_POINTS = 3
@@ -12,7 +13,6 @@ MAX_SPREAD_CHANGE = 0.12
 MAX_HISTOGRAM_DISTANCE = 0.45
 
 _LBP_CLASSES = 10
-_NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 
 
 def _uniform_class(code: int) -> int:
@@ -22,14 +22,6 @@ def _uniform_class(code: int) -> int:
 
 
 _CLASS_OF_CODE = np.array([_uniform_class(code) for code in range(256)], np.uint8)
-
-
-def lbp_codes(grey: np.ndarray) -> np.ndarray:
-    """Appendix D.1: each inner pixel's eight comparisons with its neighbours, as one byte."""
-    height, width = len(grey) - 2, grey.shape[1] - 2
-    around = np.array([grey[y : y + height, x : x + width] for y, x in _NEIGHBOURS])
-    bits = (around >= grey[1:-1, 1:-1]).view(np.uint8)
-    return np.einsum("b,byx->yx", 1 << np.arange(8, dtype=np.uint8), bits)
 
 
 def joint_histogram(grey: np.ndarray, chroma: np.ndarray) -> np.ndarray:

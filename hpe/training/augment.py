@@ -49,7 +49,7 @@ def backdrop(rng: Generator, scenes: list[np.ndarray], side: int, max_zoom: floa
         patch = cv2.pyrDown(patch)
     patch = cv2.resize(patch, (side, side))
     if rng.random() < 0.3:
-        patch = np.rot90(patch, rng.integers(1, 4))
+        patch = np.rot90(patch, int(rng.integers(1, 4)))
     if rng.random() < 0.15:
         patch = 255 - patch
     return np.ascontiguousarray(patch[:, ::-1] if rng.random() < 0.5 else patch)
@@ -144,7 +144,7 @@ def spoil(rng: Generator, image: np.ndarray) -> np.ndarray:
     gain = log_uniform(rng, 0.15, 0.6) if dim else rng.uniform(0.6, 1.25)
     # Under infrared light skin is pale and flat, which the low gammas imitate.
     curve = 255 * gain * _LEVELS ** log_uniform(rng, 0.55, 1.5) + rng.random() ** 3 * 30
-    pixels = cv2.LUT(image, curve.astype(np.float32))
+    pixels: np.ndarray = cv2.LUT(image, curve.astype(np.float32))
     if rng.random() < 0.4:
         pixels *= cv2.resize(rng.uniform(0.55, 1.2, (3, 3)).astype(np.float32), (width, height))
     top, left = rng.integers(512 - height), rng.integers(512 - width)

@@ -63,7 +63,7 @@ def _projection(rng: Generator, examples: Examples) -> np.ndarray:
 
 
 class Patches:
-    """Every training face's channels and patches. Several forests can be grown from one of these."""
+    """Every training face's channels and patches. Several forests can grow from these."""
 
     def __init__(self, rng: Generator, examples: Examples) -> None:
         self.examples, self.projection = examples, _projection(rng, examples)
@@ -163,7 +163,7 @@ def _leaves(material: Patches, face: np.ndarray, patch: np.ndarray, leaf: np.nda
 def fit(
     rng: Generator,
     material: Patches,
-    effort: Effort = Effort(),  # noqa: B008
+    effort: Effort = Effort(),
     class_of_pose: Sequence[np.ndarray] = layers.CLASS_OF_POSE,
     geometric_share: float = GEOMETRIC_SHARE,
 ) -> DirichletForest:

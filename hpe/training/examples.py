@@ -116,7 +116,9 @@ def portraits(
     """Label tight crops such as FairFace's with the teachers; keep `count`, rare poses first."""
     locate, estimator, located = Locator(teachers), FsaNet(teachers), []
     for bgr in images:
-        padded = cv2.copyMakeBorder(boxes.resized(bgr, (64, 64)), *[16] * 4, cv2.BORDER_REPLICATE)
+        padded = cv2.copyMakeBorder(
+            boxes.resized(bgr, (64, 64)), 16, 16, 16, 16, cv2.BORDER_REPLICATE
+        )
         xywh, nose, found = locate(padded, np.zeros(3))
         xywh, nose = (xywh - (16, 16, 0, 0)) * len(bgr) / 64, (nose - 16) * len(bgr) / 64
         if found and xywh[3] > 0.55 * len(bgr):

@@ -22,7 +22,7 @@ RATE = 0.05
 
 
 def own_stock(labelled: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Stock:
-    """Take pictures with a box, which may be NaN, and angles. The rest of each serves as scenery."""
+    """Take pictures with a box, which may be NaN, and angles. The rest of each is scenery."""
     reader = models.load(Extraction())
     faces, scenes = [], []
     for bgr, stated, angles_deg in labelled:

@@ -50,7 +50,7 @@ def grow(
         labels.astype(np.uint8),
     )
     test, threshold, leaf = _grow(
-        *arguments, candidates, max_depth, min_leaf, rng.integers(1 << 31)
+        *arguments, candidates, max_depth, min_leaf, int(rng.integers(1 << 31))
     )
     return Trees(test, threshold, np.array([len(test)])), leaf
 
@@ -87,7 +87,7 @@ def _best_cut(
     n_log_n: np.ndarray,
     min_leaf: int,
 ) -> tuple[float, float]:
-    """Liu 2016, equation 4: return the least entropy that a threshold leaves, and that threshold."""
+    """Liu 2016, equation 4: return the least entropy that a cut leaves, and that cut."""
     low = high = values[0]
     for value in values:
         low, high = min(low, value), max(high, value)

@@ -16,7 +16,7 @@ _BLEND_FIELDS = np.array([[0.25], [0.5], [0.25]], np.float32)
 
 
 def _pixels(plane: VideoPlane) -> np.ndarray:
-    rows = np.frombuffer(plane, np.uint8).reshape(-1, abs(plane.line_size))
+    rows = np.asarray(plane, np.uint8).reshape(-1, abs(plane.line_size))
     return rows[: plane.height, : plane.width]
 
 

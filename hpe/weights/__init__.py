@@ -2,6 +2,9 @@
 
 import hashlib
 from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
 
 from hpe.schemas.errors import ModelError
 
@@ -10,6 +13,8 @@ FACE = "face.onnx"
 COARSE_TO_FINE = "coarse_to_fine.npz"
 DIRICHLET_FOREST = "dirichlet_forest.npz"
 SKIN = "skin.npz"
+
+Arrays = dict[str, np.ndarray]
 
 
 def locate(name: str, model_dir: Path | None = None) -> Path:
@@ -24,3 +29,17 @@ def locate(name: str, model_dir: Path | None = None) -> Path:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def save(path: Path, arrays: Arrays) -> None:
+    unfinished = path.with_suffix(".part.npz")
+    np.savez_compressed(unfinished, allow_pickle=False, **arrays)
+    unfinished.replace(path)
+
+
+def load(path: Path, *expected: str) -> Arrays:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            return {name: file[name] for name in {*file, *expected}}
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise ModelError(f"The model file {path} cannot be loaded: {error}") from error

@@ -147,5 +147,5 @@ class Exposure:
         return {
             "airing_id": self._ids[airing],
             "ad_id": self._ad_ids[airing],
-            **rows.to_dict("series"),
+            **{name: rows[name] for name in rows.columns},
         }

@@ -16,7 +16,7 @@ SAME_START_S = 1.0
 class Schedule:
     airings: pd.DataFrame
     pieces: pd.DataFrame
-    """When each `airing` was on screen, `from_s` and `to_s`: in one piece, unless the home zapped."""
+    """When each `airing` was on screen, `from_s` and `to_s`: one piece, unless the home zapped."""
 
 
 def logged(matcher: Matcher, matches: np.ndarray) -> pd.DataFrame:

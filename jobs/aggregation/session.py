@@ -46,7 +46,7 @@ def derive(
     }
     if len(logged):
         occupied = Stretches.of_cells(
-            cells.edges_s, (judgement.states >= State.ATTENTIVE).any(axis=0)
+            cells.edges_s, judgement.states.max(axis=0, initial=0) >= State.ATTENTIVE
         )
         shown = schedule.arrange(logged, session.duration_s, ads)
         exposure = Exposure(session.session_id, shown, cells, people, occupied)

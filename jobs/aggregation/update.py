@@ -31,7 +31,7 @@ from hpe.schemas import paths, rows, tables
 from hpe.schemas.settings import Settings
 
 State = dict[tuple[str, str | None], str | None]
-"""For each date and session, the fingerprint of its rows. No session stands for unmatched airings."""
+"""The fingerprint of each date's and session's rows. None stands for the unmatched airings."""
 Rows = dict[str, pa.Table]
 SAVE_EVERY_S = 20.0
 

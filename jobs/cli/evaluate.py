@@ -66,9 +66,7 @@ def pose(
     teachers: options.Teachers = None,
     split: Annotated[
         Literal["person", "random", "none"] | None,
-        Option(
-            help="Pointing'04: train anew for each fold, or not at all. [default: person; for net, none]"
-        ),
+        Option(help="Pointing'04: the folds to train anew on. [default: person; for net, none]"),
     ] = None,
     folds: Annotated[
         int | None, Option(min=2, help="Of a split by person. [default: one a person]")

@@ -109,9 +109,8 @@ def check(
         printing.line(f"All in order, with the models {', '.join(checking.set_up(**given))}.")
         return
     found = checking.check(**context.params)
-    printing.line(
-        f"Recordings: {found.recordings:,}, with {found.hours:,.2f} hours ({timedelta(seconds=round(found.hours * 3600))}) of footage."
-    )
+    length = f"{found.hours:,.2f} hours ({timedelta(seconds=round(found.hours * 3600))})"
+    printing.line(f"Recordings: {found.recordings:,}, with {length} of footage.")
     printing.causes("Unreadable", found.unreadable)
     if ads:
         printing.line(

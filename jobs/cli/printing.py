@@ -79,7 +79,9 @@ def summary(done: "Summary", with_ads: bool) -> None:
                     percent(ad["attention_rate"]),
                     "none"
                     if ad["no_interval"]
-                    else f"{percent(ad['attention_rate_low'])} to {percent(ad['attention_rate_high'])}",
+                    else " to ".join(
+                        percent(ad[f"attention_rate_{end}"]) for end in ("low", "high")
+                    ),
                     ad["households"],
                     ad["airings"],
                     f"{ad['present_s']:,.0f}",

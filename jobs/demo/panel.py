@@ -14,14 +14,14 @@ from hpe.jobs.store.files import Files
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError
 
-NOTE = "These recordings are staged: one public-domain portrait, turned by a script. The ads are invented."
+NOTE = "These recordings are staged: one portrait, turned by a script. The ads are invented."
 HOMES, SECONDS, FPS, SIZE, FACE_PX = 8, 26, 10, (512, 288), 40
 BREAK_AT_S, AD_S = 4, 6
 PROGRAMME_APPEAL = 0.8
 
 Pose = tuple[int, int]
 WATCHING: Pose = (0, 0)
-AWAY: tuple[Pose, ...] = ((56, 0), (-56, 0), (0, -40))
+AWAY: tuple[Pose, ...] = ((56, 0), (-56, 0), (0, -32))
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,13 @@ def truth(homes: int = HOMES) -> pd.DataFrame:
 
 def scripted_rates() -> "pd.Series[float]":
     present = truth().query("state != 'absent'")
-    return (present.state == "attentive").groupby(present.ad_id).mean().sort_values(ascending=False)
+    return (
+        (present.state == "attentive")
+        .astype(float)
+        .groupby(present.ad_id)
+        .mean()
+        .sort_values(ascending=False)
+    )
 
 
 def _frames(home: int) -> Iterator[np.ndarray]:

@@ -13,9 +13,9 @@ import numpy as np
 from hpe import boxes
 from hpe.jobs.demo import head
 
-_NECK = (128, 148, 186)
-_FIGURE = (420, 520)
-_HEAD_AT = (210, 120)
+_NECK, _TROUSERS = (135, 160, 196), (95, 68, 52)
+_FIGURE = (420, 640)
+_HEAD_AT = (210, 134)
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,13 @@ def room(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
 def _body(look: Look) -> np.ndarray:
     body = np.zeros((*_FIGURE[::-1], 4), np.uint8)
     shirt, fold = (*look.shirt, 255), (*(0.72 * np.array(look.shirt)), 255)
-    _rounded(body, (72, 232, 348, 500), 46, shirt)
+    _rounded(body, (72, 232, 348, 490), 46, shirt)
     cv2.ellipse(body, (210, 262), (128, 54), 0, 0, 360, shirt, -1, cv2.LINE_AA)
     for x in (126, 294):
-        cv2.line(body, (x, 310), (x, 498), fold, 4, cv2.LINE_AA)
+        cv2.line(body, (x, 310), (x, 480), fold, 4, cv2.LINE_AA)
+        knee = 210 + 0.6 * (x - 210)
+        _rounded(body, (knee - 47, 448, knee + 47, 636), 38, (*_TROUSERS, 255))
+        cv2.ellipse(body, (x, 474), (34, 20), 0, 0, 360, (*_NECK, 255), -1, cv2.LINE_AA)
     cv2.ellipse(body, (210, 212), (42, 32), 0, 0, 180, fold, -1, cv2.LINE_AA)
     _rounded(body, (180, 130, 240, 232), 26, (*_NECK, 255))
     shade = 1.08 - 0.25 * np.linspace(-1, 1, _FIGURE[0])[:, None] ** 2

@@ -40,7 +40,7 @@ def evaluate(clip: Path, teachers: Path) -> Tables:
         raise InputError(f"The first frame of {clip} has no face to time the estimators on.")
     detectors: dict[str, Callable[[], object]] = {"YuNet-n": partial(yunet, picture.bgr)}
     for detector in ("net", "skin", "viola-jones"):
-        detectors[detector] = partial(models.load(Extraction(detector=detector)).detector, picture)  # type: ignore[arg-type]
+        detectors[detector] = partial(models.load(Extraction(detector=detector)).detector, picture)
     estimators: dict[str, Callable[[], object]] = {
         "one FSA-Net": lambda: fsanet.sessions[0].run(
             None, {"input": fsanet.prepared(picture.bgr, found[0])}

@@ -64,7 +64,7 @@ def take_in(listed: list[Listed], store: Held, today: str, problems: Problems) -
 
 
 def _is_forgotten_copy(item: Listed, known: Entry | None, store: Held) -> bool:
-    """Footage that comes back under another name, and with no home stated, is known by its content."""
+    """Footage that comes back renamed, and with no home stated, is known by its content."""
     if known or item.described.household_stated or not store.forgotten.marks:
         return False
     return store.forgotten.has("content", _content(item) or "")

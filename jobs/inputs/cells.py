@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from itertools import islice
@@ -35,10 +36,8 @@ class Grid:
 
     def top(self) -> list[Row]:
         rows: list[Row] = []
-        try:
+        with suppress(InputError):  # broken quoting may only mean that the separator is another
             rows.extend(islice((row for row in self.rows() if any(row[1])), HEADER_WITHIN_ROWS))
-        except InputError:  # broken quoting, which may only mean that the separator is another
-            pass
         return rows
 
 

@@ -68,7 +68,8 @@ MANIFEST = Layout(
         "recording_id": _RECORDING,
         "session_id": _SESSION,
         "household_id": _HOUSEHOLD,
-        "start_time": "start started startedat startdatetime recordingstart datetime timestamp time",
+        "start_time": "start started startedat startdatetime recordingstart datetime "
+        "timestamp time",
         "date": "startdate recordingdate",
         "timezone": _ZONE,
         "channel": _CHANNEL,
@@ -84,9 +85,9 @@ AD_LOG = Layout(
     {
         "ad_id": "ad isci iscicode adidisci isciadid adcode creativeid creativecode clocknumber "
         "clockno copyid materialid",
-        "start": "starttime startdatetime spotstart spotstarttime spotstartdatetime adstart airtime "
-        "airdatetime airedat actualtime datetime timestamp time offset startoffset timecode "
-        "starttimecode tcin",
+        "start": "starttime startdatetime spotstart spotstarttime spotstartdatetime adstart "
+        "airtime airdatetime airedat actualtime datetime timestamp time offset startoffset "
+        "timecode starttimecode tcin",
         "date": "airdate startdate spotdate broadcastdate logdate txdate",
         "duration": "length len dur spotlength adlength spotduration adduration",
         "end": "endtime enddatetime spotend spotendtime spotenddatetime adend stop endoffset tcout "

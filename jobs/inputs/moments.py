@@ -33,7 +33,7 @@ _SPREADSHEET_ZERO = datetime(1899, 12, 30)
 
 @cache
 def _zone_names() -> dict[str, str]:
-    # Abbreviations are left out: EST is a fixed offset to the database, and New York to most people.
+    # No abbreviations: EST is a fixed offset to the database, and New York to most people.
     return {name.casefold(): name for name in available_timezones() if "/" in name}
 
 
@@ -91,7 +91,7 @@ def _day(text: str, order: str | None) -> date:
 
 
 def _time_of_day(text: str, fps: float | None) -> tuple[timedelta, str]:
-    """Return the time since midnight, which a broadcast day takes past 24 h, and what follows it."""
+    """Return the time since midnight, which may pass 24 h, and the text that follows it."""
     found = _TIME.fullmatch(text)
     if not found:
         raise ValueError("has no time of day such as 20:15:30.")

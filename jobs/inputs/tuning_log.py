@@ -35,12 +35,13 @@ def read(location: Location, settings: Inputs, problems: Problems) -> pd.DataFra
     for column in ("household_id", "channel"):
         for row in (row for row, text in enumerate(rows[column]) if not text):
             rows.complain(row, column, "is empty.")
+    begun = [row for row, start in enumerate(starts) if start]
     table = pd.DataFrame(
         {
             "household_id": rows["household_id"],
             "channel": rows["channel"],
             "from_s": np.array([start and start.timestamp() for start in starts], float),
-            "to_s": np.array(rows.parsed("to", end, np.flatnonzero(starts).tolist()), float),
+            "to_s": np.array(rows.parsed("to", end, begun), float),
             "delay_s": np.array(rows.parsed("delay", delay), float),
         }
     )

@@ -73,7 +73,7 @@ def _groups(homes: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 def rates(
     rows: pd.DataFrame, by: Sequence[str], top: str = "attentive_s", bottom: str = "present_s"
 ) -> pd.DataFrame:
-    """Return, for each group with a denominator, the weighted share `top / bottom` and its interval."""
+    """Return each group's weighted share `top / bottom`, if it has one, and its interval."""
     groups = _groups(_homes(rows, list(by), top, bottom), list(by))
     rate = groups.rate.round(12)
     half = _half_width(groups.variance.to_numpy(), groups.freedom.to_numpy())
@@ -97,7 +97,7 @@ def paired(
     one = _groups(homes[0].assign(pull=homes[0].pull - homes[1].pull), by)
     other = _groups(homes[1], by)
     difference = one.rate - other.rate
-    half = _half_width(one.variance.to_numpy(), np.minimum(one.freedom, other.freedom).to_numpy())
+    half = _half_width(one.variance.to_numpy(), one.freedom.clip(upper=other.freedom).to_numpy())
     return one[["households", "no_interval"]].assign(
         first_rate=one.rate,
         second_rate=other.rate,

@@ -30,7 +30,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     """CSV has no types, so text that a spreadsheet would run gets an apostrophe before it."""
     guarded = {
         name: table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-        for name in table.select_dtypes("str")
+        for name in table.columns
+        if table[name].dtype == "str"
     }
     table.assign(**guarded).to_csv(path, index=False, encoding="utf-8-sig")
 

@@ -1,4 +1,4 @@
-"""The report's findings in plain words. They describe, and claim no more than the intervals allow."""
+"""The report's findings in plain words, which claim no more than the intervals allow."""
 
 from dataclasses import dataclass
 
@@ -56,7 +56,7 @@ def finding(analysis: Analysis) -> Finding:
     if ads.empty:
         return Finding(
             "No ads to report on",
-            "No logged ad falls in these recordings. Give an ad log with --ads to measure attention to ads.",
+            "No ad is logged for these recordings. Give an ad log with --ads.",
             "none",
         )
     if not ads.airings.any():
@@ -72,11 +72,13 @@ def finding(analysis: Analysis) -> Finding:
             "none",
         )
     top = rated.iloc[0]
-    share = f"Viewers faced the screen for {percent(top.attention_rate)} of the time they were in the room"
+    share = f"Viewers faced the screen for {percent(top.attention_rate)} of their time in the room"
     if ranked.empty:
-        detail = f"{share} during {title[top.ad_id]}{', the highest rate measured' * (len(rated) > 1)}. {_WHY_NO_INTERVAL[top.no_interval]}"
+        highest = ", the highest rate measured" if len(rated) > 1 else ""
+        detail = f"{share} during {title[top.ad_id]}{highest}. {_WHY_NO_INTERVAL[top.no_interval]}"
         return Finding("No winner can be named", detail, "none")
-    share += f" (95% interval {percent(top.attention_rate_low)} to {percent(top.attention_rate_high)}, from {top.households:,} homes)."
+    interval = f"{percent(top.attention_rate_low)} to {percent(top.attention_rate_high)}"
+    share += f" (95% interval {interval}, from {top.households:,} homes)."
     if len(rated) > len(ranked):
         share += f" Ads without an interval ({len(rated) - len(ranked):,}) are not ranked."
     if len(ranked) == 1:
@@ -84,7 +86,8 @@ def finding(analysis: Analysis) -> Finding:
     leads = analysis.comparisons[analysis.comparisons.a == top.ad_id]
     close = [title[ad_id] for ad_id in leads.b[~leads.clear]]
     if close or len(leads) < len(ranked) - 1:
-        doubt = f"Its lead over {_listed(close or ['the next ad'])} could be chance in which homes were measured."
+        rivals = _listed(close or ["the next ad"])
+        doubt = f"Its lead over {rivals} could be chance in which homes were measured."
         return Finding(
             f"No clear winner: {title[top.ad_id]} leads, but not surely", f"{share} {doubt}", "open"
         )

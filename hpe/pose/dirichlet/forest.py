@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from hpe import weights
 from hpe.picture import Picture
 from hpe.pose import crops, trees
 from hpe.pose.dirichlet import patches, voting
@@ -47,7 +48,7 @@ class DirichletForest:
         found = [self.estimate(crops.face(picture.grey, box)).angles_deg for box in xywh]
         return Poses(np.reshape(found, (-1, 3)).astype(float), np.full(len(found), np.nan))
 
-    def estimate(self, crop: np.ndarray, method: Method = Method()) -> Estimate:  # noqa: B008
+    def estimate(self, crop: np.ndarray, method: Method = Method()) -> Estimate:
         memory = patches.integral_channels(crop, self.projection)
         corners = patches.random_corners(np.random.default_rng(0), crop)
 
@@ -93,11 +94,11 @@ class DirichletForest:
         arrays |= {
             field.name: getattr(self.leaves, field.name).T.copy() for field in fields(Leaves)
         }
-        trees.save(path, arrays | self.pose_forest.arrays() | {"rectangles": self.tests.rows})
+        weights.save(path, arrays | self.pose_forest.arrays() | {"rectangles": self.tests.rows})
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        arrays = trees.load(path, "projection", "rectangles")
+        arrays = weights.load(path, "projection", "rectangles")
         return cls(
             arrays["projection"],
             RectangleTests(arrays["rectangles"]),

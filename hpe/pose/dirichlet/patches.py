@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hpe.pose import crops, gabor
-from hpe.tracking.consistency import lbp_codes
+from hpe.texture import lbp_codes
 
 CELL_PX = 2
 CELLS = 63
@@ -87,7 +87,7 @@ def bases(corners: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class RectangleTests:
-    """Equation 2. A test on a channel of position has one rectangle, and gives the patch's offset."""
+    """Equation 2. A test of position has one rectangle, and gives the patch's offset."""
 
     rows: np.ndarray
     """The channel, then left, top, right and bottom of each of the two rectangles."""

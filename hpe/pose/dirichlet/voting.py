@@ -85,7 +85,7 @@ def texture_vote(leaves: Leaves) -> Estimate:
 def composite_vote(
     leaves: Leaves, places: np.ndarray, face_centre: float, min_pf: float
 ) -> Estimate:
-    """Equation 11: a leaf counts as far as it agrees on where the nose and the face's centre are."""
+    """Equation 11: a leaf counts as far as it agrees on the nose and the face's centre."""
     pf = confidence(leaves.to_nose_px)
     weights = sharpness(leaves) * (pf >= min(min_pf, pf.max()))
     noses = places + leaves.to_nose_px

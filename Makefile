@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench bench-scale
+
+demo: $(VENV)/.installed
+	$(BIN)/hpe demo
+
+test: $(VENV)/.developer
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/.developer
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy hpe
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed $(VENV)/mediapipe/.installed
+	$(BIN)/python -m benchmarks.speed --mediapipe $(VENV)/mediapipe/bin/python
+
+bench-scale: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.scale
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.developer: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev,s3]"
+	touch $@
+
+# MediaPipe needs older NumPy and OpenCV than we do.
+$(VENV)/mediapipe/.installed:
+	$(PYTHON) -m venv $(VENV)/mediapipe
+	$(VENV)/mediapipe/bin/python -m pip install --quiet mediapipe==0.10.21 av
+	touch $@
