@@ -1,0 +1,73 @@
+import os
+import shutil
+from pathlib import Path
+
+import cv2
+import pytest
+from hypothesis import HealthCheck, settings
+
+import hpe
+from hpe.jobs.demo import panel
+from tests import scripted, staging
+
+settings.register_profile(
+    "quick",
+    max_examples=30,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+cv2.setNumThreads(1)
+
+
+def need(present, what):
+    """Skip without something that a fresh machine lacks. CI has everything, so there it fails."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("HPE_DATA", Path(__file__).parents[2] / "shared")).resolve()
+    need((folder / "panel").is_dir(), "the data folder: set HPE_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """Four seconds of one viewer, who turns away for the third."""
+    path = tmp_path_factory.mktemp("clip") / "clip.mp4"
+    staging.film(path, staging.frames(4, staging.glancing))
+    return path
+
+
+@pytest.fixture
+def videos(tmp_path, clip):
+    """A folder of three recordings: a, b and c."""
+    (tmp_path / "videos").mkdir()
+    for name in "abc":
+        shutil.copy(clip, tmp_path / "videos" / f"{name}.mp4")
+    return tmp_path / "videos"
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's folder, with its store. Copy the store before changing it."""
+    folder = tmp_path_factory.mktemp("demo")
+    assert panel.demo(folder, workers=2).complete
+    return folder
+
+
+@pytest.fixture(scope="session")
+def panel_store(shared, tmp_path_factory):
+    out = tmp_path_factory.mktemp("panel") / "store"
+    assert hpe.run(shared / "panel/recordings.csv", out, ads=shared / "panel/ads.csv").complete
+    return out
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    for module in ("nightly", "forgetting"):
+        monkeypatch.setattr(f"hpe.jobs.{module}.Pool", scripted.InProcess)

@@ -1,0 +1,116 @@
+"""Stores whose `frames` and `faces` are written from a script, so that results are exact.
+
+A script has a letter for each second: `a` attentive, `s` turned aside, `d` looking down, `.` absent.
+"""
+
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+
+from hpe.jobs.store.files import Files, conformed
+from hpe.jobs.store.writing import held
+from hpe.schemas import paths, tables
+from hpe.schemas.rows import Description, Entry, Outcome
+
+RATE, DAY = 5, "2026-03-01"
+POSES = {"a": (0, 0), "s": (60, 0), "S": (-60, 0), "d": (0, -35)}
+
+
+def face_rows(name, script, seat, x=None, level=0, roll=0, track=None, colour=None):
+    letters = np.repeat(list(script), RATE)
+    t_s = np.flatnonzero(letters != ".") / RATE
+    yaw, pitch = np.reshape([POSES[letter] for letter in letters[letters != "."]], (-1, 2)).T
+    colours = np.zeros(tables.HISTOGRAM_SHAPE, np.uint8)
+    colours[..., 2 * (seat if colour is None else colour) % 8] = 255
+    same = {"recording_id": name, "track_id": track or seat + 1, "seen": True, "confidence": 1.0}
+    same |= {"x": x or 200.0 + 80 * seat, "y": 200.0, "w": 30.0, "h": 40.0, "roll_deg": roll}
+    same |= {
+        "pose_error_deg": 4.0,
+        "motion_y": 0.0,
+        "face_change": 0.1,
+        "body_change": 0.1,
+        "body_match": np.nan,
+    }
+    columns = {key: np.full(len(t_s), value) for key, value in same.items()}
+    columns |= {
+        "t_s": t_s,
+        "yaw_deg": yaw,
+        "pitch_deg": pitch + level,
+        "motion_x": 0.3 * np.cos(t_s),
+    }
+    return conformed(columns | {"colours": [colours.ravel()] * len(t_s)}, tables.FACES)
+
+
+def add(store, name, *scripts, dark=(), start=None, level=0, **described):
+    """Add one recording to a held store. A script may be given as its rows."""
+    seconds = max(len(s) if isinstance(s, str) else round(s["t_s"][-1].as_py()) for s in scripts)
+    t_s = np.arange(seconds * RATE) / RATE
+    lit = ~np.isin(t_s.astype(int), dark)
+    frames = {
+        "recording_id": [name] * len(t_s),
+        "t_s": t_s,
+        "duration_s": np.full(len(t_s), 1 / RATE),
+        "measured": lit,
+    }
+    frames |= {"reason": np.where(lit, None, "dark"), "brightness": 100.0 * lit}
+    rows = [
+        face_rows(name, s, seat, level=level) if isinstance(s, str) else s
+        for seat, s in enumerate(scripts)
+    ]
+    for table, content in (
+        ("frames", conformed(frames, tables.FRAMES)),
+        ("faces", pa.concat_tables(rows).sort_by("t_s")),
+    ):
+        store.files.write_table(paths.of_recording(table, DAY, name), content)
+    began = start and datetime.fromisoformat(start)
+    session_id = described.get("session_id", name)
+    stated = {
+        "session_id": session_id,
+        "household_id": session_id,
+        "household_stated": True,
+    } | described
+    description = Description(
+        recording_id=name, start_time=began, local_date=start and start[:10], **stated
+    )
+    outcome = Outcome(
+        status="ok",
+        duration_s=seconds,
+        measured_s=lit.sum() / RATE,
+        width=640,
+        height=480,
+        settings="{}",
+        models="{}",
+        content=repr(scripts)[:200],
+    )
+    store.entries[name] = Entry(
+        source=f"/videos/{name}.mp4", intake_date=DAY, described=description, outcome=outcome
+    )
+
+
+def make(folder, *recordings):
+    """Each recording is its name, its scripts, and perhaps a dict of what else `add` takes."""
+    with held(Files(folder)) as store:
+        for *arguments, last in recordings:
+            extra = last if isinstance(last, dict) else {}
+            add(store, *arguments, *([] if isinstance(last, dict) else [last]), **extra)
+        store.save_entries()
+    return folder
+
+
+class InProcess:
+    """Stands in for the Dask pool where a test is about arithmetic, and has many cases."""
+
+    def __init__(self, job):
+        pass
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def map(self, name, calls, ordered=False):
+        for index, call in enumerate(calls):
+            module, function = call.function.split(":")
+            yield index, getattr(__import__(module, fromlist=[function]), function)(*call.arguments)

@@ -1,0 +1,119 @@
+"""Real video of scripted scenes, drawn with the demo's figures."""
+
+import io
+import subprocess
+import sys
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+import numpy as np
+import pandas as pd
+
+from hpe.jobs.demo import scene
+from hpe.schemas import tables
+
+SIZE, FPS = (384, 256), 10
+
+
+@dataclass
+class Person:
+    x: float = 190
+    y: float = 110
+    yaw: int = 0
+    pitch: int = 0
+    roll: float = 0
+    look: int = 0
+    sway: float = 1.0
+    face_px: int = 40
+
+
+def glancing(t):
+    return [Person(yaw=56 * (2 <= t < 3))]
+
+
+def frames(seconds, cast, effect=None, size=SIZE, fps=FPS):
+    """`cast` gives the people at a time, and `effect` may change the picture."""
+    room = scene.room(np.random.default_rng(3), size)
+
+    def drawn():
+        for t in np.arange(round(seconds * fps)) / fps:
+            frame = room.copy()
+            for one in cast(t):
+                dx, dy = one.sway * np.sin(t * np.array([0.9, 1.5]) + one.look)
+                figure = scene.figure(scene.LOOKS[one.look], one.yaw, one.pitch, one.face_px)
+                scene.paste(frame, figure, one.x + dx, one.y + dy, one.roll)
+            yield frame if effect is None else effect(t, frame).astype(np.float32)
+
+    return list(scene.with_noise(np.random.default_rng(0), drawn()))
+
+
+def film(
+    path,
+    pictures,
+    codec="libx264",
+    times=None,
+    pix_fmt="yuv420p",
+    prepare=None,
+    fps=FPS,
+    options=None,
+    **container,
+):
+    with av.open(str(path), "w", **container) as output:
+        quality = {"crf": "20", "g": "10", "preset": "veryfast"} if codec == "libx264" else {}
+        stream = output.add_stream(codec, rate=fps, options=quality | (options or {}))
+        stream.height, stream.width = pictures[0].shape[:2]
+        stream.pix_fmt, stream.thread_count = pix_fmt, 1
+        if not quality:
+            stream.bit_rate = 1_500_000
+        if times is not None:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        if prepare:
+            prepare(output, stream)
+        for index, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "bgr24")
+            if times is not None:
+                frame.pts, frame.time_base = round(1000 * times[index]), Fraction(1, 1000)
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode())
+    return path
+
+
+def write(path, text):
+    """Write lines that are indented in a test."""
+    path.write_text(
+        "\n".join(line.strip() for line in text.strip().splitlines()) + "\n", encoding="utf-8"
+    )
+    return path
+
+
+def command(*arguments):
+    return [sys.executable, "-P", "-m", "hpe", *map(str, arguments)]
+
+
+def cli(*arguments, **options):
+    return subprocess.run(
+        command(*arguments), capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def read_csv(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def contents(store, names=tables.ALL):
+    """Each table in a fixed order, without what differs from one run to the next."""
+    found = {}
+    for name in names:
+        rows = store.table(name).drop(
+            columns=["extraction_s", "source", "colours"], errors="ignore"
+        )
+        rows = rows.astype({"date": str}) if "date" in rows else rows
+        found[name] = rows.sort_values(list(rows.columns), ignore_index=True)
+    return found
+
+
+def assert_same(first, second, names=tables.ALL):
+    ours, theirs = contents(first, names), contents(second, names)
+    for name in names:
+        pd.testing.assert_frame_equal(ours[name], theirs[name], obj=name)
