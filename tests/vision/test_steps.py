@@ -1,0 +1,138 @@
+"""Single steps of the papers' methods, against arithmetic or another implementation."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+from scipy.signal import convolve2d
+from scipy.spatial.transform import Rotation
+from sklearn.svm import SVC
+
+from hpe import angles, models
+from hpe.picture import Picture
+from hpe.pose import gabor
+from hpe.pose.dirichlet import forest, patches, voting
+from hpe.pose.trees import Trees
+from hpe.schemas.settings import Extraction
+from hpe.tracking import consistency, klt
+from hpe.tracking.track import Track
+from hpe.training import coarse_to_fine, roi
+from tests import staging
+from tests.staging import Person
+
+
+@given(st.floats(-85, 85), st.floats(-85, 85), st.floats(-170, 170))
+def test_angles_follow_the_convention(yaw, pitch, roll):
+    matrix = angles.to_matrix(np.array([yaw, pitch, roll]))
+    assert matrix == approx(
+        Rotation.from_euler("XYZ", [pitch, -yaw, roll], degrees=True).as_matrix()
+    )
+    assert angles.to_angles(angles.mirrored(matrix)) == approx([-yaw, pitch, -roll], abs=1e-6)
+
+
+def test_points_at_the_rim_weigh_less():
+    before = np.array([(-16.0, 0), (0, 0), (16, 0)])
+    flow = klt.Flow(before, before + np.array([(9, 0), (1, 0), (9, 0)]), 1)
+    assert klt.motion_vector(flow, 8)[0] == approx((1 + 18 * np.exp(-2)) / (1 + 2 * np.exp(-2)))
+    assert klt.motion_vector(flow, np.inf)[0] == approx(19 / 3)
+
+
+def test_each_criterion_of_the_consistency_check_can_fail():
+    points = np.random.default_rng(0).uniform(0, 30, (10, 2))
+    assert consistency.enough_points_kept(klt.Flow(points, points, 0.9))
+    assert not consistency.enough_points_kept(klt.Flow(points, points, 0.3))
+    assert consistency.layout_kept(klt.Flow(points, points + 5, 1))
+    assert not consistency.layout_kept(klt.Flow(points, points * 1.3, 1))
+    grey = np.random.default_rng(0).integers(100, 160, (16, 16), np.uint8)
+    skin, cushion = (
+        consistency.joint_histogram(grey, np.full((16, 16, 2), c, np.uint8))
+        for c in ((165, 100), (90, 180))
+    )
+    assert consistency.looks_kept(skin, skin) and not consistency.looks_kept(skin, cushion)
+
+
+def test_a_track_measures_motion_and_notices_a_cover():
+    first, moved = (
+        Picture.from_bgr(staging.frames(0.1, lambda t, x=x: [Person(x=x)])[0]) for x in (190, 193.5)
+    )
+    track = Track(1, 0, first, models.load(Extraction()).faces(first)[0])
+    track.advance(0.2, moved)
+    assert track.consistent and track.observation.motion == approx([3.5, 0], abs=0.4)
+    track.advance(
+        0.4, Picture.from_bgr(cv2.circle(moved.bgr.copy(), (193, 115), 26, (200, 60, 40), -1))
+    )
+    assert not track.consistent
+
+
+def test_gabor_magnitudes_equal_a_plain_convolution():
+    pixels = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
+    expected = np.abs(
+        convolve2d(pixels, gabor.kernel(0.25 / np.sqrt(2), np.pi / 8), "same", "symm")
+    )
+    assert gabor.Bank(0.25, 5, 8, 64).magnitudes(pixels)[9] == approx(expected[::2, ::2], abs=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 6])
+def test_the_stored_svm_answers_as_scikit_learns(classes):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(classes, size=300)
+    features = (rng.integers(12, size=(300, 8)) + labels[:, None]).astype(np.uint8)
+    svm = coarse_to_fine.fit_svm(features[:200], labels[:200])
+    reference = SVC(C=10).fit(features[:200].astype(float), labels[:200])
+    assert [svm(row) for row in features[200:]] == reference.predict(features[200:]).tolist()
+
+
+def test_forests_learn_and_selection_finds_the_variables_that_matter():
+    rng = np.random.default_rng(0)
+    features = rng.integers(256, size=(900, 25), dtype=np.uint8)
+    labels = 2 * (features[:, 7] > 100) + (features[:, 19] > 150)
+    grown, classes, _ = zip(
+        *coarse_to_fine.random_trees(rng, features[:700], labels[:700], 30), strict=True
+    )
+    trees = Trees.of(Trees.joined(grown).arrays())
+    votes = np.concatenate(classes)[
+        trees.leaves(lambda tests, rows: features[rows, tests], np.arange(30), np.arange(700, 900))
+    ]
+    assert np.mean([np.bincount(column).argmax() for column in votes.T] == labels[700:]) > 0.93
+    assert set(roi.select_variables(rng, features, labels, 2)) == {7, 19}
+
+
+def test_rectangle_tests_are_exact_although_the_integral_image_wraps():
+    rng = np.random.default_rng(0)
+    channels = rng.integers(
+        256, size=(patches.CELLS, patches.CELLS, patches.CHANNELS), dtype=np.uint8
+    )
+    tests = patches.RectangleTests.random(rng, 50, 0)
+    memory, base = (
+        cv2.integral(channels).astype(np.uint16).ravel(),
+        patches.bases(np.array([40, 45])),
+    )
+    patch = channels[45:, 40:]
+    expected = [
+        patch[b:d, a:c, n].mean() - patch[f:h, e:g, n].mean()
+        for n, a, b, c, d, e, f, g, h in tests.rows
+    ]
+    assert tests.values(memory, np.arange(50), np.full(50, base)) / patches.STEPS_A_LEVEL == approx(
+        expected, abs=1e-3
+    )
+
+
+def test_a_plain_rim_is_background():
+    crop = np.random.default_rng(0).integers(256, size=(125, 125), dtype=np.uint8)
+    crop[:, :44] = 90
+    kept = patches.foreground(crop)
+    assert not kept[:, 0].any() and kept[1:-1, 1].all() and kept[:, 3:].all()
+
+
+def test_trees_are_chosen_by_the_evidence():
+    assert (forest.choose_trees(np.array([3.0, 0, 1]), 8, adaptive=True) // 8).tolist() == [
+        0
+    ] * 6 + [2] * 2
+    assert (forest.choose_trees(np.array([3.0, 0, 1]), 8, adaptive=False) // 8).tolist() == [0] * 8
+
+
+def test_mean_shift_ignores_a_far_minority():
+    points = np.array([[10.0, 10]] * 7 + [[100.0, 100]] * 3)
+    assert voting.mean_shift(points, np.ones(10), 15) == approx([10, 10], abs=0.1)
