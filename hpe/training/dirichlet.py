@@ -18,9 +18,9 @@ from hpe.pose.trees import Trees
 from hpe.training import growing, pointing04
 from hpe.training.examples import Examples
 
-MAX_DEPTH = 15
+MAX_DEPTH = 20
 TESTS = 32_768
-GEOMETRIC_SHARE = 0.03
+GEOMETRIC_SHARE = 0.06
 PATCH_TREES = 8
 COVERED_FACES = 400
 NEIGHBOUR_WEIGHT = 0.3
@@ -125,8 +125,8 @@ def _draw_patches(
         layers.TILT[:, None] - layers.TILT[own_poses]
     )
     faces = np.bincount(material.pose, minlength=25)
-    # The square root plays the part of the paper's w_s: it evens out rare and common poses.
-    mean = NEIGHBOUR_WEIGHT ** (steps.min(axis=1) ** 2) * np.sqrt(faces)
+    # The root plays the part of the paper's w_s: it evens out rare and common poses.
+    mean = NEIGHBOUR_WEIGHT ** (steps.min(axis=1) ** 2) * faces**0.25
     shares = rng.dirichlet(CONCENTRATION * 25 * mean / mean.sum() + 1e-3)
     chance = (shares / np.maximum(faces, 1))[material.pose] + 1e-12
     face = rng.choice(len(chance), 2 * count, p=chance / chance.sum())

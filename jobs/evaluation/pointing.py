@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import dask
 import numpy as np
 import pandas as pd
 
@@ -60,7 +61,11 @@ def _splits(
 def _on_dask(function: str, arguments: list[tuple[Any, ...]], settings: Settings) -> list[Any]:
     calls = [Call(f"hpe.jobs.evaluation.folds:{function}", own) for own in arguments]
     results = {}
-    with Pool(settings.job) as pool, progress.showing("Folds", len(calls), len(calls)) as advance:
+    with (
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}),  # the crops
+        Pool(settings.job) as pool,
+        progress.showing("Folds", len(calls), len(calls)) as advance,
+    ):
         for index, result in pool.map("fold", calls):
             if isinstance(result, Fault):
                 log.debug("%s", result.trace)

@@ -70,7 +70,9 @@ class DirichletForest:
             )
             reached.append(self.pose_forest.leaves(value, chosen, bases).ravel())
             layer = self.leaves[reached[-1]]
-            shares = shares * voting.pose_shares(layer, voting.sharpness(layer)) + 1e-12
+            shares = (
+                shares * voting.pose_shares(layer, np.ones(len(reached[-1]), np.float32)) + 1e-12
+            )
         leaves = self.leaves[np.concatenate(reached)]
         places = np.tile(patches.centres(corners).astype(np.float32), (size * len(reached), 1))
         if not method.offsets:

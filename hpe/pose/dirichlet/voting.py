@@ -63,9 +63,10 @@ def pose_shares(leaves: Leaves, weights: np.ndarray) -> np.ndarray:
     return votes.ravel() / votes.sum()
 
 
-def sharpness(leaves: Leaves) -> np.ndarray:
-    """A narrow Gaussian stands higher than a wide one."""
-    return 1 / (leaves.angle_spread_deg.astype(np.float32) ** 2 + 25)
+def _angles_deg(leaves: Leaves, weights: np.ndarray) -> np.ndarray:
+    """The mode of the leaves' Gaussians, of which a narrow one stands higher than a wide one."""
+    heights = weights / (leaves.angle_spread_deg.astype(np.float32) ** 2 + 100)
+    return mean_shift(leaves.angles_deg.astype(np.float32), heights, ANGLE_BANDWIDTH_DEG)
 
 
 def average_vote(leaves: Leaves, places: np.ndarray) -> Estimate:
@@ -77,9 +78,8 @@ def average_vote(leaves: Leaves, places: np.ndarray) -> Estimate:
 
 def texture_vote(leaves: Leaves) -> Estimate:
     """The composite vote without the geometric offsets."""
-    weights = sharpness(leaves)
-    angles_deg = mean_shift(leaves.angles_deg.astype(np.float32), weights, ANGLE_BANDWIDTH_DEG)
-    return Estimate(pose_shares(leaves, weights), angles_deg, np.full(2, np.nan))
+    weights = np.ones(len(leaves.angles_deg), np.float32)
+    return Estimate(pose_shares(leaves, weights), _angles_deg(leaves, weights), np.full(2, np.nan))
 
 
 def composite_vote(
@@ -87,10 +87,9 @@ def composite_vote(
 ) -> Estimate:
     """Equation 11: a leaf counts as far as it agrees on the nose and the face's centre."""
     pf = confidence(leaves.to_nose_px)
-    weights = sharpness(leaves) * (pf >= min(min_pf, pf.max()))
+    weights = (pf >= min(min_pf, pf.max())).astype(np.float32)
     noses = places + leaves.to_nose_px
     nose = mean_shift(noses, weights, NOSE_BANDWIDTH_PX)
     weights *= _kernel(noses - nose, NOSE_BANDWIDTH_PX)
     weights *= _kernel(places + leaves.to_centre_px - face_centre, NOSE_BANDWIDTH_PX)
-    angles_deg = mean_shift(leaves.angles_deg.astype(np.float32), weights, ANGLE_BANDWIDTH_DEG)
-    return Estimate(pose_shares(leaves, weights), angles_deg, nose)
+    return Estimate(pose_shares(leaves, weights), _angles_deg(leaves, weights), nose)

@@ -1,0 +1,55 @@
+"""Run a command on chosen cores, and watch its time and memory."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import psutil
+
+
+@dataclass(frozen=True)
+class Watched:
+    seconds: float
+    total_mb: np.ndarray
+    """Of the process and its children together, through time."""
+    largest_mb: float
+    printed: str
+
+
+def watch(arguments: Sequence[object], cores: int) -> Watched:
+    allowed = sorted(os.sched_getaffinity(0))[-cores:]
+    started, totals, largest = time.perf_counter(), [], 0.0
+    process = psutil.Popen(
+        [str(argument) for argument in arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+    )
+    while True:
+        with contextlib.suppress(psutil.Error):
+            sizes = [
+                p.memory_info().rss / 1e6 for p in (process, *process.children(recursive=True))
+            ]
+            totals.append(sum(sizes))
+            largest = max(largest, *sizes)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            printed, complaints = process.communicate(timeout=0.25)
+            break
+    if process.returncode:
+        sys.exit(f"{arguments} failed:\n{complaints}")
+    return Watched(time.perf_counter() - started, np.array(totals), largest, printed)
+
+
+def hpe(*arguments: object, cores: int = 1) -> Watched:
+    return watch([sys.executable, "-P", "-m", "hpe", *arguments], cores)
+
+
+def show(title: str, rows: list[dict[str, object]]) -> None:
+    print(f"\n{title}\n{pd.DataFrame(rows).round(2).to_string(index=False, na_rep='')}", flush=True)
