@@ -35,7 +35,7 @@ class Attention(Section):
     rule: RuleName = "calibrated"
     yaw_tolerance_deg: float = Field(default=22, gt=0, le=90)
     """How far past the screen's side a head may point. Raising it counts sideways looks."""
-    pitch_tolerance_deg: float = Field(default=9, gt=0, le=90)
+    pitch_tolerance_deg: float = Field(default=10, gt=0, le=90)
     """How far below the screen a head may point. Raising it counts looks at a phone."""
     min_look_s: float = Field(default=0.5, ge=0, le=10)
     """Shorter looks, to the screen or from it, are noise. Raising it erases real ones."""

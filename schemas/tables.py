@@ -127,7 +127,7 @@ TRACKS = pa.schema(
         RECORDING_ID,
         TRACK_ID,
         column("viewer_id", TEXT, "The viewer that it is part of; null if it is none"),
-        column("reason", TEXT, "Why it is no viewer: `motionless` or `fleeting`"),
+        column("reason", TEXT, "Why it is no viewer: `motionless` or `doubtful`"),
     ]
 )
 

@@ -14,12 +14,15 @@ from hpe.attention.observed import Cells, Faces
 from hpe.schemas.settings import Attention
 
 FACE_HEIGHT_M = 0.19
-HEAD_SHARE = 0.5
-"""Of a look from one side of the screen to the other; the eyes do the rest."""
+HEAD_SHARE = np.array([0.5, 0.25])
+"""Of a look across the screen, and of one down it; the eyes do the rest."""
 MAX_SCREEN_HALF_DEG = 18
 """Someone very near the camera is not taken to be as near to a large screen."""
 UPWARD_FACTOR = 1.6
 """Phones are below the screen and little is above it, so the tolerance upwards is wider."""
+
+POWER = 2.5
+"""The tolerated directions lie between an ellipse and a rectangle."""
 
 SEAT_FACES = 1.5
 LYING_ROLL_DEG = 50
@@ -28,8 +31,13 @@ ENOUGH_SHARE = 0.15
 """Holding a level for more of the time than this is no further sign that it is the screen's."""
 MIN_SHARE = 0.04
 LOWEST_DEG, HIGHEST_DEG = -19, 35
-"""A level below the geometry's by more than this is a lap or a phone, whoever holds it."""
+"""A level further below the geometry's is a lap or a phone, unless the seat's horizon is there."""
 BELOW_ROOM_DEG, ABOVE_ROOM_DEG = 11, 28
+LOWEST_WITH_HORIZON_DEG, BELOW_HORIZON_DEG = -28, 11
+LOOK_ASIDE_DEG, MIN_ASIDE_S = 35, 1.0
+TRUST_S = (10.0, 35.0)
+"""A head that is lowered or turned for seconds is reading or talking. Only one that keeps coming
+back there shows how the camera or the seat stands, so trust grows from none to full over these."""
 SIDEWAYS_DEG = 8
 
 LEVELS_DEG = np.arange(-45.0, 46)
@@ -47,9 +55,15 @@ class Seat:
     half_screen_deg: np.ndarray
     offsets_deg: np.ndarray
     """Each row's direction, from `screen_deg`."""
-    inward_deg: float
-    """The azimuth of the camera's axis: how far a seat at the picture's edge may read off."""
+    bearing_deg: float
+    """From the camera's axis. At the picture's edge, the eyes do part of the turn to the screen."""
+    horizon_deg: float
+    """The level at which the head looks about the room; NaN if it never does."""
     seconds: float
+
+    @property
+    def trust(self) -> float:
+        return float(np.interp(self.seconds, TRUST_S, (0, 1)))
 
 
 def _directions(rotations: np.ndarray) -> np.ndarray:
@@ -80,10 +94,17 @@ def seats(viewer: Faces, cells: Cells, settings: Attention) -> list[Seat]:
         viewing_m = max(distance_m, extent_m[0] / 2 / np.tan(np.radians(MAX_SCREEN_HALF_DEG)))
         screen = -np.degrees(np.arctan(offset_m / distance_m))
         half = HEAD_SHARE * np.degrees(np.arctan(extent_m / 2 / viewing_m))
-        inward = float(np.degrees(np.arctan((place[0] - width / 2) / focal_px)))
-        seconds = len(rows) * cells.step_s
-        found.append(Seat(rows, screen, half, directions[rows] - screen, inward, seconds))
+        bearing = float(np.degrees(np.arctan((place[0] - width / 2) / focal_px)))
+        offsets = directions[rows] - screen
+        aside = viewer.angles_deg[rows[np.abs(offsets[:, 0]) > LOOK_ASIDE_DEG], 1] - screen[1]
+        horizon = np.percentile(aside, 85) if len(aside) * cells.step_s >= MIN_ASIDE_S else np.nan
+        found.append(Seat(rows, screen, half, offsets, bearing, horizon, len(rows) * cells.step_s))
     return found
+
+
+def _near_horizon(seat: Seat) -> np.ndarray:
+    """A high camera lowers every pose alike; a phone lowers only those that point ahead."""
+    return np.maximum(seat.horizon_deg - BELOW_HORIZON_DEG, LOWEST_WITH_HORIZON_DEG) <= LEVELS_DEG
 
 
 def _support(seat: Seat, settings: Attention) -> np.ndarray:
@@ -96,21 +117,25 @@ def _support(seat: Seat, settings: Attention) -> np.ndarray:
         gaussian_filter1d(counts / len(azimuth), 3.5, mode="constant") * 3.5 * np.sqrt(2 * np.pi)
     )
     peak = (share >= np.roll(share, 1)) & (share > np.roll(share, -1)) & (share >= MIN_SHARE)
-    peak &= (LEVELS_DEG >= LOWEST_DEG) & (LEVELS_DEG <= HIGHEST_DEG)
+    peak &= ((LEVELS_DEG >= LOWEST_DEG) | _near_horizon(seat)) & (LEVELS_DEG <= HIGHEST_DEG)
     strength = 0.7 * np.minimum(share / ENOUGH_SHARE, 1) + 0.3 * share
     return peak * strength * (seat.seconds >= MIN_LEARNING_S)
 
 
 def _screen_azimuth(seat: Seat, offsets_deg: np.ndarray) -> float:
     """Shift to the middle of the looks ahead, within what the seat can explain."""
-    low, high = min(0, seat.inward_deg) - SIDEWAYS_DEG, max(0, seat.inward_deg) + SIDEWAYS_DEG
+    reach = np.sqrt(seat.trust) * (SIDEWAYS_DEG + HEAD_SHARE[0] * abs(seat.bearing_deg))
     azimuth = 0.0
     for _ in range(5):
         near = offsets_deg[np.abs(offsets_deg[:, 0] - azimuth) < 22, 0]
         if len(near) < MIN_SHARE * len(seat.rows) or seat.seconds < MIN_LEARNING_S:
             break
-        azimuth = float(np.clip(near.mean(), low, high))
+        azimuth = float(np.clip(near.mean(), -reach, reach))
     return azimuth
+
+
+def _lowest_deg(trust: float) -> float:
+    return float(np.interp(trust, (0, 1), (0, LOWEST_WITH_HORIZON_DEG)))
 
 
 def evidence(room: list[Seat], settings: Attention) -> np.ndarray:
@@ -121,7 +146,8 @@ def evidence(room: list[Seat], settings: Attention) -> np.ndarray:
         weight = min(1, seat.seconds / min(longest_s / 3, 60))
         # People hold their heads differently, so levels several degrees apart agree.
         spread = np.exp(-0.5 * ((LEVELS_DEG[:, None] - LEVELS_DEG) / 6) ** 2)
-        total += weight * (spread * _support(seat, settings)).max(axis=1)
+        support = _support(seat, settings) * (_lowest_deg(seat.trust) <= LEVELS_DEG)
+        total += weight * (spread * support).max(axis=1)
     return total
 
 
@@ -134,9 +160,10 @@ def room_level(session_evidence: np.ndarray, other_sessions: np.ndarray) -> floa
 def screen_direction(seat: Seat, level_deg: float, settings: Attention) -> np.ndarray:
     """Take the seat's own resting level if it is near the room's, and otherwise the room's."""
     apart = LEVELS_DEG - level_deg
-    allowed = (apart >= -BELOW_ROOM_DEG) & (apart <= ABOVE_ROOM_DEG)
+    allowed = ((apart >= -BELOW_ROOM_DEG) | _near_horizon(seat)) & (apart <= ABOVE_ROOM_DEG)
     score = _support(seat, settings) * allowed * np.exp(-0.5 * (apart / 14) ** 2)
     elevation = float(LEVELS_DEG[score.argmax()]) if score.any() else level_deg
+    elevation = max(elevation, min(level_deg, _lowest_deg(seat.trust)))
     level = np.abs(seat.offsets_deg[:, 1] - elevation) < settings.pitch_tolerance_deg
     return seat.screen_deg + np.array([_screen_azimuth(seat, seat.offsets_deg[level]), elevation])
 
@@ -162,6 +189,6 @@ def departure(
             np.abs(across) / reach[0],
             np.maximum(-up, up / UPWARD_FACTOR) / reach[1],
         )
-        distance[seat.rows] = (sideways**4 + vertical**4) ** 0.25
+        distance[seat.rows] = (sideways**POWER + vertical**POWER) ** (1 / POWER)
         downwards[seat.rows] = (vertical > sideways) & (up < 0)
     return distance, downwards

@@ -12,6 +12,7 @@ MIN_SHIFT_FACES = 0.004
 MIN_TURN_DEG = 12
 MIN_LIVELY_SHARE = 0.15
 MIN_EVIDENCE_S = 1.0
+MAX_STILL_CHANGE = 0.04
 SAME_PLACE_FACES = 0.25
 
 
@@ -38,6 +39,9 @@ def motionless(tracks: list[Faces], step_s: float) -> np.ndarray:
         pooled = np.concatenate([signs[index] for index in group])
         if len(pooled) * step_s >= MIN_EVIDENCE_S:
             verdict[group] = pooled.mean() < MIN_LIVELY_SHARE
+        else:  # a small picture comes and goes, and is never seen for a whole window
+            change = np.concatenate([tracks[index].face_change for index in group])
+            verdict[group] = (change < MAX_STILL_CHANGE).sum() > max(3, 0.6 * len(change))
     return verdict
 
 

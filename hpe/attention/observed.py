@@ -38,6 +38,8 @@ class Faces:
     xywh: np.ndarray
     angles_deg: np.ndarray
     seen: np.ndarray
+    sure: np.ndarray
+    """Seen, and beyond doubt a face."""
     motion: np.ndarray
     face_change: np.ndarray
     body_change: np.ndarray

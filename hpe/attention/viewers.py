@@ -18,6 +18,8 @@ SOON_S = 2.0
 NEIGHBOURS_IN_TIME = 12
 MIN_SEEN_S = 1.0
 """A face seen for less in a whole session is a false find, or no viewer."""
+SURE_CONFIDENCE, MIN_SURE_SHARE = 0.995, 0.2
+"""The face network is sure of a real face much of the time, and of a fold in a shirt seldom."""
 
 # Lightness varies with the lamp, and tints vary less.
 _CHANNEL_WEIGHTS = np.array([[0.6, 1, 1], [0.9, 1.3, 1.3]])
@@ -120,7 +122,7 @@ def cast(faces: Faces, step_s: float, measured_s: float) -> Cast:
     people = [_Person.of(index, track) for index, track in enumerate(tracks) if not still[index]]
     people = _merge(people, NEIGHBOURS_IN_TIME)
     people = _merge(people, 10 * NEIGHBOURS_IN_TIME)
-    reason_of_track = dict.fromkeys(np.unique(faces.track).tolist(), "fleeting")
+    reason_of_track = dict.fromkeys(np.unique(faces.track).tolist(), "doubtful")
     reason_of_track |= {
         int(tracks[index].track[0]): "motionless" for index in np.flatnonzero(still)
     }
@@ -128,7 +130,8 @@ def cast(faces: Faces, step_s: float, measured_s: float) -> Cast:
     viewer_of_track = {}
     for person in people:
         own = [tracks[index] for index in person.tracks]
-        if sum(track.seen.sum() for track in own) * step_s > min(MIN_SEEN_S, measured_s / 2):
+        seen_s, sure_s = step_s * np.sum([(t.seen.sum(), t.sure.sum()) for t in own], axis=0)
+        if seen_s > min(MIN_SEEN_S, measured_s / 2) and sure_s >= MIN_SURE_SHARE * seen_s:
             for track in own:
                 viewer_of_track[int(track.track[0])] = len(viewers)
                 del reason_of_track[int(track.track[0])]

@@ -94,7 +94,7 @@ class Tracker:
             return True
         size = track.xywh[2:].max()
         distance = np.linalg.norm(boxes.centres(face.xywh) - boxes.centres(track.xywh))
-        doubted = self._reader.face_net and not track.seen and face.confidence < NEW_FACE_CONFIDENCE
+        doubted = self._reader.face_net and face.confidence < NEW_FACE_CONFIDENCE
         return distance < 0.8 * size and 0.67 < face.xywh[2:].max() / size < 1.5 and not doubted
 
     def _guess(self, track: Track, picture: Picture) -> Detections:

@@ -18,7 +18,7 @@ from hpe.pose.trees import Trees
 from hpe.training import growing, pointing04
 from hpe.training.examples import Examples
 
-MAX_DEPTH = 20
+MAX_DEPTH = 24
 TESTS = 32_768
 GEOMETRIC_SHARE = 0.06
 PATCH_TREES = 8
@@ -31,11 +31,17 @@ SHARE_STEPS = 15
 
 @dataclass(frozen=True)
 class Effort:
-    trees: int = 15
-    """In each sub-forest. A face meets four times as many, the paper's 60."""
-    patches: int = 16_000
-    candidates: int = 250
-    min_leaf: int = 8
+    trees: int
+    """In each sub-forest. A face meets four times as many."""
+    patches: int
+    candidates: int
+    min_leaf: int
+
+
+# For the same time, many patches and few candidates do better than the paper's 37,200 and 2,000.
+SHIPPED = Effort(trees=6, patches=50_000, candidates=80, min_leaf=10)
+"""As much as fits in 8 MB."""
+THOROUGH = Effort(trees=4, patches=200_000, candidates=30, min_leaf=2)
 
 
 def pose_classes(nominal: np.ndarray) -> np.ndarray:
@@ -94,13 +100,13 @@ def _within(points: np.ndarray, xywh: np.ndarray) -> np.ndarray:
 def _patch_forest(
     rng: Generator, material: Patches, tests: growing.Tests, effort: Effort
 ) -> tuple[Trees, np.ndarray]:
-    grown, shares = [], []
+    grown, shares, count = [], [], min(effort.patches, 20_000)
     for _ in range(PATCH_TREES):
         # Half from the covered faces, which come last.
-        lowest = rng.integers(2, size=effort.patches) * len(material.examples)
+        lowest = rng.integers(2, size=count) * len(material.examples)
         which = (
             rng.integers(lowest, len(material.bases)),
-            rng.integers(patches.PATCHES, size=effort.patches),
+            rng.integers(patches.PATCHES, size=count),
         )
         labels = material.positive[which]
         tree, leaf = growing.grow(
@@ -108,7 +114,7 @@ def _patch_forest(
             tests,
             material.bases[which],
             labels,
-            candidates=effort.candidates,
+            candidates=100,
             max_depth=12,
             min_leaf=15,
         )
@@ -126,7 +132,7 @@ def _draw_patches(
     )
     faces = np.bincount(material.pose, minlength=25)
     # The root plays the part of the paper's w_s: it evens out rare and common poses.
-    mean = NEIGHBOUR_WEIGHT ** (steps.min(axis=1) ** 2) * faces**0.25
+    mean = NEIGHBOUR_WEIGHT ** (steps.min(axis=1) ** 2) * faces**0.15
     shares = rng.dirichlet(CONCENTRATION * 25 * mean / mean.sum() + 1e-3)
     chance = (shares / np.maximum(faces, 1))[material.pose] + 1e-12
     face = rng.choice(len(chance), 2 * count, p=chance / chance.sum())
@@ -163,7 +169,7 @@ def _leaves(material: Patches, face: np.ndarray, patch: np.ndarray, leaf: np.nda
 def fit(
     rng: Generator,
     material: Patches,
-    effort: Effort = Effort(),
+    effort: Effort = SHIPPED,
     class_of_pose: Sequence[np.ndarray] = layers.CLASS_OF_POSE,
     geometric_share: float = GEOMETRIC_SHARE,
 ) -> DirichletForest:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hpe.attention.observed import Cells, Faces
+from hpe.attention.viewers import SURE_CONFIDENCE
 from hpe.jobs.aggregation.layout import Part, Session
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables
@@ -42,7 +43,7 @@ def read(files: Files, session: Session) -> Footage:
     parts = [part for part in session.parts if part.extraction]
     size = parts[0].size if parts else (1, 1)
     starts, reasons = [np.empty(0)], [np.empty(0, "U8")]
-    faces = [_faces(tables.FACES.empty_table(), np.empty(0, int), 0, 0, np.ones(2))]
+    faces = [_faces(tables.FACES.empty_table(), np.empty(0, int), 0, 0, np.ones(2), False)]
     used: list[Used] = []
     end_s, count = 0.0, 0
     for part in parts:
@@ -63,7 +64,9 @@ def read(files: Files, session: Session) -> Footage:
         )
         cell = np.searchsorted(t_s, rows["t_s"].to_numpy(), side="right") - 1 - kept[0]
         scale = np.divide(size, part.size)
-        faces.append(_faces(rows, cell + count, len(used), part.offset_s, scale)[cell >= 0])
+        faces.append(
+            _faces(rows, cell + count, len(used), part.offset_s, scale, part.confirmed)[cell >= 0]
+        )
         used.append(Used(part, end_s, part.offset_s + to_s[-1], scale))
         end_s, count = used[-1].to_s, count + len(kept)
     edges_s = np.append(np.concatenate(starts), end_s).round(6)
@@ -83,7 +86,12 @@ def _frames(files: Files, part: Part, is_last: bool) -> tuple[np.ndarray, np.nda
 
 
 def _faces(
-    rows: pa.Table, cell: np.ndarray, number: int, offset_s: float, scale: np.ndarray
+    rows: pa.Table,
+    cell: np.ndarray,
+    number: int,
+    offset_s: float,
+    scale: np.ndarray,
+    confirmed: bool,
 ) -> Faces:
     def block(*names: str) -> np.ndarray:
         return np.column_stack([rows[name].to_numpy() for name in names]).astype(float)
@@ -98,6 +106,7 @@ def _faces(
         xywh=block("x", "y", "w", "h") * np.tile(scale, 2),
         angles_deg=block("yaw_deg", "pitch_deg", "roll_deg"),
         seen=rows["seen"].to_numpy(),
+        sure=rows["confidence"].to_numpy() >= (SURE_CONFIDENCE if confirmed else 0),
         motion=block("motion_x", "motion_y") * scale,
         face_change=rows["face_change"].to_numpy(),
         body_change=rows["body_change"].to_numpy(),

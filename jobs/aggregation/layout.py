@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from hpe import weights
 from hpe.jobs.inputs.problems import Problems
 from hpe.schemas.rows import Entry
 
@@ -24,6 +25,8 @@ class Part:
     extraction: tuple[object, ...] | None
     """What changes when its rows do; None if it has none."""
     size: tuple[int, int]
+    confirmed: bool
+    """Whether its confidences are the face network's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +118,7 @@ def _session(entries: list[Entry]) -> Session:
             described.channel,
             (*made, outcome.extraction_s) if outcome.has_rows else None,
             (outcome.width or 1, outcome.height or 1),
+            weights.FACE in (outcome.models or ""),
         )
         parts.append(part)
         end_s = part.offset_s + part.duration_s

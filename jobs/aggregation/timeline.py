@@ -73,7 +73,7 @@ def tracks(footage: Footage, judgement: Judgement, people: list[Viewer]) -> list
             "recording_id": [footage.used[t // TRACKS_A_PART].part.recording_id for t in found],
             "track_id": [track % TRACKS_A_PART for track in found],
             "viewer_id": [owners.get(track) for track in found],
-            "reason": [None if t in owners else reasons.get(t, "fleeting") for t in found],
+            "reason": [None if t in owners else reasons.get(t, "doubtful") for t in found],
         }
     ]
 

@@ -1,5 +1,7 @@
 """Train on some of Pointing'04 and answer for the rest. These run in a worker's child process."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ import pandas as pd
 from hpe.pose.dirichlet import layers
 from hpe.pose.dirichlet.forest import DirichletForest, Method
 from hpe.training import coarse_to_fine, dirichlet, roi
+from hpe.training.dirichlet import THOROUGH, Effort
 from hpe.training.examples import Examples
 
 
@@ -52,10 +55,12 @@ def liu_answers(model: DirichletForest, test: Examples, method: Method) -> pd.Da
     )
 
 
-def liu(train: Examples, test: Examples, seed: int) -> tuple[pd.DataFrame, None]:
+def liu(train: Examples, test: Examples, seed: int, effort: Effort) -> tuple[pd.DataFrame, None]:
     cv2.setNumThreads(1)
     rng = np.random.default_rng(seed)
-    return liu_answers(dirichlet.fit(rng, dirichlet.Patches(rng, train)), test, Method()), None
+    return liu_answers(
+        dirichlet.fit(rng, dirichlet.Patches(rng, train), effort), test, Method()
+    ), None
 
 
 def liu_variants(
@@ -67,13 +72,13 @@ def liu_variants(
     material = dirichlet.Patches(rng, train)
     if forest == "flat":
         model = dirichlet.fit(
-            rng, material, dirichlet.Effort(trees=4 * dirichlet.Effort.trees), layers.FLAT
+            rng, material, replace(THOROUGH, trees=4 * THOROUGH.trees), layers.FLAT
         )
         return {"flat forest": liu_answers(model, test, Method())}
     if forest == "texture":
-        model = dirichlet.fit(rng, material, geometric_share=0)
+        model = dirichlet.fit(rng, material, THOROUGH, geometric_share=0)
         return {"no geometric features": liu_answers(model, test, Method(offsets=False))}
-    model = dirichlet.fit(rng, material)
+    model = dirichlet.fit(rng, material, THOROUGH)
     methods = {
         "everything": Method(),
         "no positive patches": Method(positive_patches=False),

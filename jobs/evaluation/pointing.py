@@ -18,7 +18,7 @@ from hpe.jobs.evaluation import Tables, folds, plots, scores
 from hpe.picture import Picture
 from hpe.schemas.errors import ClusterLostError, InputError
 from hpe.schemas.settings import Settings
-from hpe.training import examples, pointing04
+from hpe.training import dirichlet, examples, pointing04
 from hpe.training.examples import Examples
 
 log = logging.getLogger("hpe")
@@ -115,7 +115,9 @@ def retrained(
         raise InputError("The network is not trained anew for each fold. Use --split none.")
     is_wu = name == "coarse-to-fine"
     every = _examples(folder, teachers, with_poles=not is_wu)
-    extra = (seed, with_roi) if is_wu else (seed,)
+    # The split by person predicts use, so it grows forests of the size that is shipped.
+    effort = dirichlet.THOROUGH if split == "random" else dirichlet.SHIPPED
+    extra = seed, with_roi if is_wu else effort
     results = _on_dask(
         "wu" if is_wu else "liu",
         [(*pair, *extra) for pair in _splits(every, split, count, seed)],

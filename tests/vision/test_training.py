@@ -88,7 +88,7 @@ def test_a_small_dirichlet_forest_learns_pose_and_nose(sitters, shared):
     every = examples.cropped(examples.sitters(pointing04.photographs(sitters), shared / "models"))
     held_out = np.arange(len(every)) % 5 == 0
     model = dirichlet.fit(
-        rng, dirichlet.Patches(rng, every[~held_out]), dirichlet.Effort(3, 2000, 60)
+        rng, dirichlet.Patches(rng, every[~held_out]), dirichlet.Effort(3, 2000, 60, 8)
     )
     found = [model.estimate(crop) for crop in every[held_out].crops]
     assert np.abs([one.angles_deg for one in found] - every[held_out].angles_deg)[:, 0].mean() < 14
