@@ -28,6 +28,8 @@ class Detections:
 
     def distinct(self, max_overlap: float = 0.5) -> "Detections":
         """Keep the most confident of each set of boxes on one face, the best first."""
+        if len(self) < 2:
+            return self
         ranked = self[np.argsort(-self.confidence, kind="stable")]
         clash = overlap(ranked.xywh, ranked.xywh) > max_overlap
         kept: list[int] = []
@@ -64,10 +66,9 @@ def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def crop(image: np.ndarray, xywh: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Cut a box out to a fraction of a pixel, at (width, height); the edges repeat outside."""
-    extent = np.maximum(np.rint(xywh[2:]), 2).astype(int)
-    x, y = centres(xywh) - 0.5  # OpenCV counts from a pixel's centre, boxes from its corner
-    patch = cv2.getRectSubPix(image, (int(extent[0]), int(extent[1])), (float(x), float(y)))
-    return resized(patch, size)
+    x, y, w, h = xywh.tolist()
+    middle = x + w / 2 - 0.5, y + h / 2 - 0.5  # OpenCV counts from a pixel's centre
+    return resized(cv2.getRectSubPix(image, (max(2, round(w)), max(2, round(h))), middle), size)
 
 
 def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -6,6 +6,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from hpe import boxes
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -32,6 +34,12 @@ class Picture:
     def bgr(self) -> np.ndarray:
         chroma = cv2.resize(self.chroma, self.grey.shape[::-1])
         return cv2.cvtColor(cv2.merge([self.grey, chroma]), cv2.COLOR_YCrCb2BGR)
+
+    def halved(self) -> "Picture":
+        grey = boxes.halved(self.grey)
+        return Picture(
+            grey, cv2.resize(self.chroma, ((grey.shape[1] + 1) // 2, (len(grey) + 1) // 2))
+        )
 
     def part(self, xywh: np.ndarray) -> tuple["Picture", np.ndarray]:
         """Return what the picture has of a box, without copying, and that part's corner."""

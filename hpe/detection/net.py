@@ -44,6 +44,8 @@ class NetDetector:
             scale = np.array([width / level.shape[1], height / level.shape[0]] * 2)
             faces = self._on_level(level)
             found.append(Detections(faces.xywh * scale, faces.confidence))
+            if min(level.shape) <= FACE_PX[1]:  # no larger face fits
+                break
             smaller = np.rint(np.array(level.shape[::-1]) / PYRAMID_STEP).astype(int)
             # Halving first is several times faster than averaging areas at an odd ratio.
             half = boxes.resized(level, (level.shape[1] // 2, level.shape[0] // 2))
@@ -54,6 +56,8 @@ class NetDetector:
         maps = self.session.run(None, {"image": network_input(grey)[None, None]})[0][0]
         logit = maps[0]
         floor = np.log(self.min_confidence / (1 - self.min_confidence))
+        if logit.max() < floor:
+            return Detections(np.empty((0, 4)), np.empty(0))
         peaks = (logit >= floor) & (logit >= cv2.dilate(logit, np.ones((3, 3), np.uint8)))
         row, column = np.nonzero(peaks)
         cells = maps[:, row, column].T.astype(float)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from hpe import angles, boxes
@@ -28,6 +29,17 @@ def network_input(crops: np.ndarray) -> np.ndarray:
     return pixels[:, None]
 
 
+def _crop(grey: np.ndarray, square: np.ndarray) -> np.ndarray:
+    """Halving and then interpolating is several times quicker than averaging at an odd ratio."""
+    x, y, side, _ = square.tolist()
+    patch = cv2.getRectSubPix(
+        grey, (int(side), int(side)), (x + side / 2 - 0.5, y + side / 2 - 0.5)
+    )
+    while len(patch) >= 2 * CROP_PX:
+        patch = boxes.halved(patch)
+    return cv2.resize(patch, (CROP_PX, CROP_PX))
+
+
 @dataclass(frozen=True)
 class Readings:
     faces: Detections
@@ -46,7 +58,7 @@ class FaceNet:
         squares = boxes.squares_around(xywh, MARGIN)
         output = np.empty((0, OUTPUTS))
         if len(squares):
-            crops = np.stack([boxes.crop(picture.grey, box, (CROP_PX, CROP_PX)) for box in squares])
+            crops = np.stack([_crop(picture.grey, square) for square in squares])
             output = self.session.run(None, {"crops": network_input(crops)})[0].astype(float)
         side = squares[:, 2:]
         corrected = boxes.from_centres(

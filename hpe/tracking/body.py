@@ -23,6 +23,7 @@ FACE = _ellipse(0, 0.36, 0.46)
 HEAD = _ellipse(-0.1, 0.6, 0.72)
 SHOULDERS = _ellipse(1.1, 1.15, 0.6) & ~HEAD
 BODY = (HEAD | SHOULDERS) & ~FACE
+_PARTS = [(mask, NOISE * int(mask.sum())) for mask in (FACE, BODY)]
 
 _LIGHTNESS_EDGES = np.geomspace(20, 220, HISTOGRAM_BINS - 1)
 _TINT_EDGES = np.linspace(-0.21, 0.21, HISTOGRAM_BINS - 1)
@@ -31,10 +32,14 @@ _HAIR = np.mgrid[-0.24:0.24:7j, -0.6:-0.42:4j].reshape(2, -1).T
 _CLOTHES = np.mgrid[-0.6:0.6:11j, 0.66:1.0:4j].reshape(2, -1).T
 
 
-def change(before: View, after: View, mask: np.ndarray) -> float:
-    """Return how much a part changed, over how much detail it has."""
-    contrast = cv2.norm(after.detail, cv2.NORM_L1, mask) + NOISE * cv2.countNonZero(mask)
-    return cv2.norm(before.detail, after.detail, cv2.NORM_L1, mask) / contrast
+def changes(before: View, after: View) -> tuple[float, float]:
+    """Return how much the face and the body changed, each over how much detail it has."""
+    face, body = (
+        cv2.norm(before.detail, after.detail, cv2.NORM_L1, mask)
+        / (cv2.norm(after.detail, cv2.NORM_L1, mask) + noise)
+        for mask, noise in _PARTS
+    )
+    return face, body
 
 
 def colours(view: View, xywh: np.ndarray, roll_deg: float, room_brightness: float) -> np.ndarray:
@@ -62,27 +67,30 @@ class Likeness:
         self._last = view
         self._mean = view.detail.copy()
         self._variance = np.zeros_like(self._mean)
+        self._templates: list[tuple[np.ndarray, np.ndarray, float, float]] = []
 
     def learn(self, view: View) -> None:
-        self._last = view
+        self._last, self._templates = view, []
         deviation = view.detail - self._mean
         cv2.accumulateWeighted(view.detail, self._mean, MEMORY)
         cv2.accumulateWeighted(deviation * deviation, self._variance, MEMORY)
 
+    def _template(self, part: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
+        spread = np.sqrt(cv2.blur(self._variance, (3, 3))) + 0.01
+        ranked = np.sort(spread[BODY > 0])
+        # Capped, so that a few restless pixels do not speak for all.
+        theirs = np.minimum(spread / ranked[int(0.7 * len(ranked))], 1) ** 2
+        inner = np.s_[REACH:-REACH, REACH:-REACH]
+        weights, detail = (theirs * part)[inner].copy(), self._last.detail[inner]
+        floor = max(NOISE**2 * float(weights.sum()), 1e-6)
+        return detail * weights, weights, float((detail * detail * weights).sum()) + floor, floor
+
     def match(self, view: View) -> float:
         """Correlate a view with the person, by the better of their head and their shoulders."""
-        inner = np.s_[REACH:-REACH, REACH:-REACH]
-        spread = np.sqrt(cv2.blur(self._variance, (3, 3))) + 0.01
-        # Capped, so that a few restless pixels do not speak for all.
-        theirs = np.minimum(spread / np.percentile(spread[BODY > 0], 70), 1).astype(np.float32) ** 2
-        scores = []
-        for part in (HEAD & ~FACE, SHOULDERS):
-            weights = np.ascontiguousarray((theirs * part)[inner])
-            template = self._last.detail[inner]
-            floor = (NOISE**2 * weights.sum(), 1e-6)
-            product = cv2.matchTemplate(view.detail, template * weights, cv2.TM_CCORR)
-            energy = cv2.matchTemplate(view.detail * view.detail, weights, cv2.TM_CCORR)
-            own_energy = (template * template * weights).sum()
-            scale = np.sqrt((np.maximum(energy, 0) + max(floor)) * (own_energy + max(floor)))
-            scores.append(float((product / scale).max()))
+        self._templates = self._templates or [self._template(p) for p in (HEAD & ~FACE, SHOULDERS)]
+        squared, scores = view.detail * view.detail, []
+        for template, weights, own_energy, floor in self._templates:
+            product = cv2.matchTemplate(view.detail, template, cv2.TM_CCORR)
+            energy = np.maximum(cv2.matchTemplate(squared, weights, cv2.TM_CCORR), 0) + floor
+            scores.append(float((product / np.sqrt(energy * own_energy)).max()))
         return max(scores)

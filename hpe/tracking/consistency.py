@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from hpe.texture import lbp_codes
 from hpe.tracking.klt import Flow
@@ -36,8 +35,14 @@ def enough_points_kept(flow: Flow) -> bool:
     return len(flow.after) >= MIN_POINTS and flow.share_kept >= MIN_SHARE_KEPT
 
 
+def _spread(points: np.ndarray) -> float:
+    """Return the sum of the distances between all pairs."""
+    plane = points[:, 0] + 1j * points[:, 1]
+    return float(np.abs(plane[:, None] - plane).sum())
+
+
 def layout_kept(flow: Flow) -> bool:
-    return bool(abs(pdist(flow.after).sum() / pdist(flow.before).sum() - 1) <= MAX_SPREAD_CHANGE)
+    return abs(_spread(flow.after) / _spread(flow.before) - 1) <= MAX_SPREAD_CHANGE
 
 
 def looks_kept(before: np.ndarray, after: np.ndarray) -> bool:

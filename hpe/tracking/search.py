@@ -12,11 +12,16 @@ from hpe.picture import Picture
 from hpe.visibility import THUMBNAIL_STEP
 
 EVERY_S = 1.0
-SWEEP_EVERY_S = 8.0
+EARLY_S = 0.1
+"""Samples do not fall exactly on the second."""
+SWEEP_EVERY_S = 10.0
 """The whole picture is searched this often, for a face that was missed and has not moved since."""
 MIN_CHANGE = 0.09
 """A thumbnail pixel has changed when it differs by this share of the room's brightness."""
 MARGIN_PX = 24
+HALVE_FROM_PX = 66
+"""Where every face is this large, a newcomer's is over a third of it, and half the size will do.
+The sweep finds any other."""
 
 
 class Search:
@@ -27,21 +32,32 @@ class Search:
         self._searched = np.empty((0, 0), np.float32)
         self._searched_s = self._swept_s = -math.inf
 
+    def is_due(self, t_s: float) -> bool:
+        return t_s - self._searched_s >= EVERY_S - EARLY_S
+
     def __call__(
-        self, t_s: float, picture: Picture, thumbnail: np.ndarray, followed_xywh: np.ndarray
+        self,
+        t_s: float,
+        picture: Picture,
+        thumbnail: np.ndarray,
+        followed_xywh: np.ndarray,
+        least_face_px: float,
     ) -> Detections:
-        if t_s - self._searched_s < EVERY_S - 0.05:
-            return Detections.joined([])
+        """`least_face_px` is the smallest face in the room that has moved, or 0."""
         self._searched_s = t_s
         now = thumbnail.astype(np.float32) / (cv2.mean(thumbnail)[0] + 10)
-        if t_s - self._swept_s >= SWEEP_EVERY_S - 0.05:
+        if t_s - self._swept_s >= SWEEP_EVERY_S - EARLY_S:
             self._swept_s, self._searched = t_s, now
             return self._detector(picture)
         found = []
         for region in self._changed(now, followed_xywh):
-            part, corner = picture.part(region)
+            (part, corner), scale = picture.part(region), 1
+            while least_face_px / scale >= HALVE_FROM_PX and min(part.grey.shape) >= 4:
+                part, scale = part.halved(), 2 * scale
             faces = self._detector(part)
-            found.append(Detections(faces.xywh + np.array([*corner, 0, 0]), faces.confidence))
+            found.append(
+                Detections(faces.xywh * scale + np.array([*corner, 0, 0]), faces.confidence)
+            )
         return Detections.joined(found).distinct()
 
     def _changed(self, now: np.ndarray, followed_xywh: np.ndarray) -> list[np.ndarray]:

@@ -13,6 +13,11 @@ from hpe.tracking.window import FACE_PX, View, Window
 SIGMA = FACE_PX / 4
 """Of equation 4.5. The thesis gives no value; this leaves the rim a seventh of the weight."""
 COLOURS_EVERY_S = 1.0
+MIN_CHANGE = 0.08
+"""A view that has changed less is not read again. Raising it saves time, and delays poses."""
+CLEAR_CHANGE = 0.3
+"""More than compression does to a picture on the wall."""
+_STILL, _UNKNOWN = np.zeros(2), np.full(2, np.nan)
 
 # These only decide when to stop following a place. They are laxer than the thresholds by which
 # aggregation judges the stored values.
@@ -39,11 +44,15 @@ class Observation:
     track_id: int
     xywh: np.ndarray
     face: Face | None = None
-    motion: np.ndarray = field(default_factory=lambda: np.full(2, np.nan))
+    motion: np.ndarray = field(default_factory=lambda: _UNKNOWN)
     face_change: float = math.nan
     body_change: float = math.nan
     body_match: float = math.nan
     colours: np.ndarray | None = None
+
+    @property
+    def is_judged(self) -> bool:
+        return self.face is not None or not math.isnan(self.body_match)
 
 
 class Track:
@@ -54,8 +63,9 @@ class Track:
         self.seen = True
         self.consistent = True
         """Whether the last step passed the consistency check."""
+        self.unchanged = self.has_moved = False
         self._born_s = self._seen_s = self._hinted_s = self._stirred_s = t_s
-        self._coloured_s = -math.inf
+        self._coloured_s, self._colours = -math.inf, np.empty(0, np.uint8)
         self._frame(picture)
         self.observation = Observation(t_s, track_id, face.xywh)
 
@@ -67,27 +77,36 @@ class Track:
 
     def advance(self, t_s: float, picture: Picture, sigma: float = SIGMA) -> None:
         """Move the box by weighted KLT, and check the step (figure 4.6)."""
-        before, self.view = self.view, self.window.view(picture)
-        self.observation = Observation(t_s, self.id, self.xywh)
-        self.observation.face_change = body.change(before, self.view, body.FACE)
-        self.observation.body_change = body.change(before, self.view, body.BODY)
+        before, view, last = self.view, self.window.view(picture), self.observation
+        now = self.observation = Observation(t_s, self.id, self.xywh)
+        now.face_change, now.body_change = body.changes(before, view)
+        self.unchanged = max(now.face_change, now.body_change) < MIN_CHANGE and last.is_judged
+        if self.unchanged:
+            # The view is kept, so that slow motion adds up until it can be measured.
+            now.face, now.body_match, self.consistent = last.face, last.body_match, self.seen
+            now.motion = _STILL if self.seen else _UNKNOWN
+            return
+        self.view = view
+        self.has_moved |= self.seen and now.face_change > CLEAR_CHANGE
         self.consistent = self.seen and self._step(before, sigma)
         if not self.consistent:
             self._histogram = None
 
     def _step(self, before: View, sigma: float) -> bool:
         box = self.window.inside(self.xywh)
-        contrast = cv2.meanStdDev(before.face(box)[0])[1].item() + body.NOISE
+        planes = before.face(box)
+        contrast = cv2.meanStdDev(planes[0])[1].item() + body.NOISE
         flow = klt.follow(
             before.grey, self.view.grey, klt.feature_points(before.grey, box), contrast
         )
         if len(flow.after) < consistency.MIN_POINTS:
             return False
-        shift = np.array([*klt.motion_vector(flow, sigma), 0, 0])
-        self.xywh = self.window.outside(box + shift)
+        dx, dy = klt.motion_vector(flow, sigma).tolist()
+        shift = np.array([dx, dy, 0, 0])
+        self.xywh = self.xywh + shift * self.window.scale
         earlier = self._histogram
         if earlier is None:
-            earlier = consistency.joint_histogram(*before.face(box))
+            earlier = consistency.joint_histogram(*planes)
         self._histogram = consistency.joint_histogram(*self.view.face(box + shift))
         valid = (
             consistency.enough_points_kept(flow)
@@ -103,22 +122,25 @@ class Track:
         self.xywh = now.xywh = face.xywh
         now.face, self.confidence, self.seen = face, face.confidence, True
         self._seen_s = self._hinted_s = self._stirred_s = now.t_s
-        if self.window.suits(face.xywh):
-            self._likeness.learn(self.view)
-        else:
+        if not self.window.suits(face.xywh):
             self._frame(picture)
-        if now.t_s - self._coloured_s > COLOURS_EVERY_S - 0.01:
+        elif not self.unchanged:
+            self._likeness.learn(self.view)
+        if now.t_s - self._coloured_s > COLOURS_EVERY_S - 0.1:
             self._coloured_s = now.t_s
-            box = self.window.inside(face.xywh)
-            now.colours = body.colours(self.view, box, face.angles_deg[2], room_brightness)
+            if not (self.unchanged and len(self._colours)):
+                box = self.window.inside(face.xywh)
+                self._colours = body.colours(self.view, box, face.angles_deg[2], room_brightness)
+            now.colours = self._colours
         return now
 
     def miss(self) -> Observation:
         """Keep to the place where the face was last seen, and note how like the person it looks."""
         now = self.observation
         self.xywh, self.seen = now.xywh, False
-        now.motion = np.full(2, np.nan)
-        now.body_match = self._likeness.match(self.view)
+        now.face, now.motion = None, _UNKNOWN
+        if math.isnan(now.body_match):
+            now.body_match = self._likeness.match(self.view)
         if now.body_change > FAINT_CHANGE:
             self._hinted_s = self._stirred_s = now.t_s
         elif now.body_match > FAINT_MATCH:

@@ -52,10 +52,14 @@ class Tracker:
             finished = self.finish()
         now = _Moment(t_s, picture, cv2.mean(thumbnail)[0])
         self._follow(now)
-        found = self._search(t_s, picture, thumbnail, np.reshape(now.seen_boxes(), (-1, 4)))
         self._recent.append(now)
-        self._admit(now, found)
-        while t_s - self._recent[0].t_s >= search.EVERY_S - 0.05:
+        if self._search.is_due(t_s):
+            moving = [t.xywh[2:].max() for t in self._tracks if t.seen and t.has_moved]
+            followed = np.reshape(now.seen_boxes(), (-1, 4))
+            self._admit(
+                now, self._search(t_s, picture, thumbnail, followed, min(moving, default=0))
+            )
+        while t_s - self._recent[0].t_s >= search.EVERY_S - search.EARLY_S:
             finished += self._recent.popleft().observations.values()
         return finished
 
@@ -71,13 +75,8 @@ class Tracker:
             track.advance(now.t_s, now.picture)
         # Where two tracks end on one face, it belongs to the one that followed it there.
         self._tracks.sort(key=lambda track: (not track.consistent, not track.seen, track.id))
-        guesses = [self._guess(track, now.picture) for track in self._tracks]
-        faces = iter(
-            self._reader.read(now.picture, Detections.joined(guesses), KNOWN_FACE_CONFIDENCE)
-        )
-        for track, guess in zip(self._tracks, guesses, strict=True):
-            face = next(faces) if len(guess) else None
-            if face and self._is_own(track, face) and not same_face(face.xywh, now.seen_boxes()):
+        for track, face in zip(self._tracks, self._faces(self._tracks, now.picture), strict=True):
+            if face and not same_face(face.xywh, now.seen_boxes()):
                 now.observations[track.id] = track.see(now.picture, face, now.brightness)
             else:
                 now.observations[track.id] = track.miss()
@@ -97,18 +96,32 @@ class Tracker:
         doubted = self._reader.face_net and face.confidence < NEW_FACE_CONFIDENCE
         return distance < 0.8 * size and 0.67 < face.xywh[2:].max() / size < 1.5 and not doubted
 
-    def _guess(self, track: Track, picture: Picture) -> Detections:
-        """Return where the face should be: by KLT if that held, and otherwise by re-detection."""
-        followed = Detections(track.xywh[None], np.array([track.confidence]))
-        if track.consistent:
-            return followed
-        chroma = track.view.chroma
-        found = self._reader.detector(Picture(track.view.grey, chroma))
+    def _faces(self, tracks: list[Track], picture: Picture) -> list[Face | None]:
+        """Read each face where KLT puts it, and where that fails, detect it anew nearby."""
+        faces = {track.id: track.observation.face for track in tracks}
+
+        def read(guesses: dict[Track, Detections]) -> None:
+            rough = Detections.joined(list(guesses.values()))
+            for track, face in zip(
+                guesses, self._reader.read(picture, rough, KNOWN_FACE_CONFIDENCE), strict=True
+            ):
+                faces[track.id] = face if face and self._is_own(track, face) else None
+
+        changed = [track for track in tracks if not track.unchanged]
+        followed = (t for t in changed if t.consistent or (t.seen and self._reader.face_net))
+        read({t: Detections(t.xywh[None], np.array([t.confidence])) for t in followed})
+        lost = {t: self._redetected(t) for t in changed if not (faces[t.id] or t.consistent)}
+        if any(map(len, lost.values())):
+            read({track: found for track, found in lost.items() if len(found)})
+        return list(faces.values())
+
+    def _redetected(self, track: Track) -> Detections:
+        found = self._reader.detector(Picture(track.view.grey, track.view.chroma))
+        if not len(found):
+            return found
         found = Detections(track.window.outside(found.xywh), found.confidence)
         distances = np.linalg.norm(boxes.centres(found.xywh) - boxes.centres(track.xywh), axis=1)
-        if len(found) and distances.min() < track.xywh[2:].max():
-            return found[distances.argsort()[:1]]
-        return followed if self._reader.face_net and track.seen else followed[:0]
+        return found[distances.argsort()[: int(distances.min() < track.xywh[2:].max())]]
 
     def _admit(self, now: _Moment, found: Detections) -> None:
         unknown = np.array([not same_face(box, now.seen_boxes()) for box in found.xywh], bool)
@@ -123,13 +136,8 @@ class Tracker:
     def _trace_back(self, track: Track) -> None:
         for moment in list(self._recent)[-2::-1]:
             track.advance(moment.t_s, moment.picture)
-            guess = self._guess(track, moment.picture)
-            face = next(iter(self._reader.read(moment.picture, guess, KNOWN_FACE_CONFIDENCE)), None)
-            if (
-                not face
-                or not self._is_own(track, face)
-                or same_face(face.xywh, moment.seen_boxes())
-            ):
+            (face,) = self._faces([track], moment.picture)
+            if not face or same_face(face.xywh, moment.seen_boxes()):
                 return
             track.see(moment.picture, face, moment.brightness)
             # Without the motion, which was measured backwards.

@@ -36,11 +36,15 @@ class Window:
         """Pixels of the picture for each of the window."""
         return self.side / SIZE
 
+    @cached_property
+    def _corner(self) -> np.ndarray:
+        return np.array([self.left, self.top, 0.0, 0.0])
+
     def inside(self, xywh: np.ndarray) -> np.ndarray:
-        return (xywh - (self.left, self.top, 0, 0)) / self.scale
+        return (xywh - self._corner) / self.scale
 
     def outside(self, xywh: np.ndarray) -> np.ndarray:
-        return xywh * self.scale + (self.left, self.top, 0, 0)
+        return xywh * self.scale + self._corner
 
     def suits(self, xywh: np.ndarray) -> bool:
         x, y, w, h = self.inside(xywh).tolist()
@@ -49,15 +53,9 @@ class Window:
 
     def view(self, picture: Picture) -> "View":
         grey = boxes.quick_square(picture.grey, self.left, self.top, self.side, SIZE)
-        halves = self.left // 2, self.top // 2, self.side // 2, SIZE // 2
         # Bringing every view to one brightness keeps flicker from passing for motion.
         gain = min(MAX_GAIN, MEAN_GREY / max(1.0, cv2.mean(grey)[0]))
-        chroma = boxes.quick_square(picture.chroma, *halves)
-        return View(
-            cv2.convertScaleAbs(grey, alpha=gain),
-            cv2.addWeighted(chroma, gain, chroma, 0, 128 * (1 - gain)),
-            gain,
-        )
+        return View(cv2.convertScaleAbs(grey, alpha=gain), gain, self, picture.chroma)
 
 
 @dataclass(frozen=True)
@@ -65,12 +63,19 @@ class View:
     """What a window shows in one picture, at a standard brightness."""
 
     grey: np.ndarray
-    chroma: np.ndarray
     gain: float
+    window: Window
+    whole_chroma: np.ndarray
+
+    @cached_property
+    def chroma(self) -> np.ndarray:
+        halves = self.window.left // 2, self.window.top // 2, self.window.side // 2, SIZE // 2
+        chroma = boxes.quick_square(self.whole_chroma, *halves)
+        return cv2.addWeighted(chroma, self.gain, chroma, 0, 128 * (1 - self.gain))
 
     @cached_property
     def half(self) -> np.ndarray:
-        return boxes.halved(self.grey)
+        return cv2.resize(self.grey, (SIZE // 2, SIZE // 2), interpolation=cv2.INTER_AREA)
 
     @cached_property
     def detail(self) -> np.ndarray:

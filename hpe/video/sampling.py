@@ -20,6 +20,8 @@ from hpe.video.upright import Uprighter
 MAX_SMEAR_S = 20.0
 """Damage lasts to the next key frame, or this long in a stream that heals without one."""
 MAX_READ_FAILURES = 1000
+MAX_FRAME_SHARE = 0.21
+"""Of the time between two samples."""
 ROUNDING_S = 0.002
 """Matroska rounds times to a millisecond."""
 
@@ -56,7 +58,7 @@ class Sampler:
         )
         self._origin_s: float | None = None
         self._damaged_until_s = self._read_to_s = self._any_stream_to_s = -math.inf
-        self._last_slot = -1
+        self._last_slot, self._missed_a_slot = -1, False
         self.upright: Uprighter | None = None
 
     @property
@@ -121,7 +123,11 @@ class Sampler:
 
     def _decode(self, packet: Packet | None, stamp_s: float) -> Iterator[Sample]:
         # A frame that is no sample, and that no other frame is predicted from, need not exist.
-        opens_slot = self._slot(stamp_s) != self._slot(stamp_s - self.interval_s)
+        # With many frames to a sample, whichever of them has to be decoded anyway will do.
+        picky = (
+            self._missed_a_slot or self.interval_s * self._settings.samples_per_s > MAX_FRAME_SHARE
+        )
+        opens_slot = picky and self._slot(stamp_s) != self._slot(stamp_s - self.interval_s)
         wanted = opens_slot or self.upright is None
         codec = self._stream.codec_context
         codec.skip_frame = "DEFAULT" if wanted else "NONREF"
@@ -153,6 +159,7 @@ class Sampler:
         assert self.upright is not None and self._origin_s is not None
         slot = self._slot(stamp_s)
         if slot > self._last_slot and self._near_window(stamp_s, slack_s=0):
+            self._missed_a_slot |= 2 <= slot - self._last_slot <= 5
             self._last_slot = slot
             picture = None if frame is None else self.upright(frame)
             yield Sample(round(stamp_s - self._origin_s, 6), picture)
