@@ -238,9 +238,7 @@ def main() -> None:
     )
     parser.add_argument("--mediapipe", type=Path, help="a Python that has it")
     options = parser.parse_args()
-    print(
-        f"Viewers: {options.clip or 'staged'}. Room: {options.room or 'drawn'}. Teachers: {options.teachers}."
-    )
+    print(f"Viewers: {options.clip or 'staged'}. Room: {options.room or 'drawn'}.")
     bench = Bench(options)
     for part in options.only:
         getattr(bench, part)()

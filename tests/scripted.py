@@ -1,6 +1,6 @@
 """Stores whose `frames` and `faces` are written from a script, so that results are exact.
 
-A script has a letter for each second: `a` attentive, `s` turned aside, `d` looking down, `.` absent.
+A script has a letter a second: `a` attentive, `s` or `S` turned aside, `d` down, `.` absent.
 """
 
 from datetime import datetime

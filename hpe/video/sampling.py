@@ -58,6 +58,7 @@ class Sampler:
         )
         self._origin_s: float | None = None
         self._damaged_until_s = self._read_to_s = self._any_stream_to_s = -math.inf
+        self._damaged_from_s = math.inf
         self._last_slot, self._missed_a_slot = -1, False
         self.upright: Uprighter | None = None
 
@@ -109,7 +110,7 @@ class Sampler:
                         yield packet
                 return
             except (av.FFmpegError, IndexError):  # damage can pass for a packet of a new stream
-                self._damaged_until_s = self._read_to_s + MAX_SMEAR_S
+                self._damage_at(self._read_to_s)
 
     def _near_window(self, stamp_s: float, slack_s: float = 1.0) -> bool:
         t_s = stamp_s - (self._origin_s or 0)
@@ -136,10 +137,10 @@ class Sampler:
         except av.FFmpegError:
             frames = []
             if self.upright is not None:
-                self._damaged_until_s = stamp_s + MAX_SMEAR_S
+                self._damage_at(stamp_s)
                 yield from self._sample(stamp_s, None)
         if packet is not None and packet.is_corrupt:
-            self._damaged_until_s = stamp_s + MAX_SMEAR_S
+            self._damage_at(stamp_s)
         for frame in frames:
             yield from self._take(frame, stamp_s)
 
@@ -150,10 +151,17 @@ class Sampler:
             self.upright = Uprighter(frame, aspect, self._settings.max_side_px)
             self._origin_s = stamp_s
         if frame.is_corrupt:
-            self._damaged_until_s = stamp_s + MAX_SMEAR_S
+            self._damage_at(stamp_s)
         elif frame.key_frame and stamp_s >= self._damaged_until_s - MAX_SMEAR_S:
             self._damaged_until_s = -math.inf
-        yield from self._sample(stamp_s, None if stamp_s < self._damaged_until_s else frame)
+        damaged = self._damaged_from_s <= stamp_s < self._damaged_until_s
+        yield from self._sample(stamp_s, None if damaged else frame)
+
+    def _damage_at(self, stamp_s: float) -> None:
+        """The frames before it, which the decoder may still be holding, are sound."""
+        if stamp_s >= self._damaged_until_s or stamp_s < self._damaged_from_s:
+            self._damaged_from_s = stamp_s
+        self._damaged_until_s = stamp_s + MAX_SMEAR_S
 
     def _sample(self, stamp_s: float, frame: VideoFrame | None) -> Iterator[Sample]:
         assert self.upright is not None and self._origin_s is not None

@@ -99,7 +99,7 @@ def test_index_needs_five_other_ads_of_the_same_length():
 
 def test_slots_wear_out_and_sensitivity(tmp_path):
     log = "ad_id,start,duration\nx,2,4\ny,6,4\nx,30,4"
-    store = aggregated(tmp_path, log, ("one", "aa" "aaaa" "ssaa" + "a" * 20 + "asss" "aa"))  # fmt: skip
+    store = aggregated(tmp_path, log, ("one", "a" * 6 + "ss" + "a" * 23 + "sssaa"))
     found = hpe.analyse(store)
     assert dict(found.slots[["slot", "attention_rate"]].values) == {
         "first": 1,

@@ -130,7 +130,7 @@ def test_moved_footage_and_a_moved_store_are_known_and_another_video_is_refused(
     store, videos = (shutil.move(path, f"{path}-moved") for path in (tmp_path / "store", videos))
     assert hpe.run(videos, store).extracted == 0
     other = staging.film(tmp_path / "a.mp4", staging.frames(1, staging.glancing))
-    with pytest.raises(hpe.HpeError, match="is another video. Give it a recording_id"):
+    with pytest.raises(hpe.HpeError, match="Give it a recording_id"):
         hpe.run(other, store)
     assert hpe.Store(store).recording("a").duration_s == 4
 

@@ -150,7 +150,12 @@ def test_ambiguity_names_file_row_column_and_cause(log, start, settings, cause):
 
 
 def test_skipped_rows_are_counted(log):
-    content = "ad_id,start,duration,aired,type\nx,0,30,Y,ad\nx,0,30,Y,ad\ny,20,5,Y,ad\nz,50,5,N,ad\n,60,900,,programme"
+    content = """ad_id,start,duration,aired,type
+        x,0,30,Y,ad
+        x,0,30,Y,ad
+        y,20,5,Y,ad
+        z,50,5,N,ad
+        ,60,900,,programme"""
     assert log(content).counts == {
         "airings": 2,
         "duplicate": 1,

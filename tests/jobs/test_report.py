@@ -81,7 +81,8 @@ def test_names_stay_text(in_process, tmp_path):
 def in_chromium(report, folder, width):
     """Show the page in a frame of that width, and return what a script there measures."""
     need(shutil.which("chromium"), "chromium on the PATH")
-    script = """const page = document.querySelector("iframe").contentDocument, root = page.documentElement;
+    script = """const page = document.querySelector("iframe").contentDocument;
+        const root = page.documentElement;
         document.title = JSON.stringify({overflow: root.scrollWidth - root.clientWidth,
           charts: [...page.images].filter(image => image.naturalWidth).length,
           first_bar: page.querySelector(".band").getBoundingClientRect().bottom,
@@ -91,7 +92,8 @@ def in_chromium(report, folder, width):
     (folder / "frame.html").write_text(
         f"<meta charset=utf-8>{frame}<script>onload = () => {{{script}}}</script>", encoding="utf-8"
     )
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync dump-dom"
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync dump-dom"
     flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     arguments = [
         *(f"--{flag}" for flag in flags.split()),

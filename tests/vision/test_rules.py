@@ -24,7 +24,7 @@ def changed(rows, column, where, value):
 
 @pytest.mark.parametrize("level", [-15, 0, 25])
 def test_the_screens_level_is_learnt(tmp_path, level):
-    assert attentive_s(tmp_path, ("r", "aaaddddsssaaa", {"level": level})) == approx([6])
+    assert attentive_s(tmp_path, ("r", "aaaddddsssaaa" * 3, {"level": level})) == approx([18])
 
 
 def test_a_child_on_the_floor_looks_up_further_than_the_others(tmp_path):
@@ -35,25 +35,34 @@ def test_a_child_on_the_floor_looks_up_further_than_the_others(tmp_path):
 
 def test_an_edge_seat(tmp_path):
     rows = changed(
-        face_rows("r", "a" * 12, 0, x=600), "yaw_deg", slice(None), [30] * 45 + [-25] * 15
+        face_rows("r", "a" * 40, 0, x=600), "yaw_deg", slice(None), [-30] * 150 + [25] * 50
     )
-    assert attentive_s(tmp_path, ("r", rows)) == approx([9])
+    assert attentive_s(tmp_path, ("r", rows)) == approx([30])
 
 
 def test_a_phone_user_is_not_calibrated_into_watching(tmp_path):
     assert attentive_s(tmp_path / "alone", ("r", "d" * 20)) == [0]
-    slightly_down = face_rows("r", "a" * 20, 2, level=-18)
-    assert attentive_s(tmp_path / "company", ("r", "a" * 20, "a" * 20, slightly_down)) == approx(
-        [20, 20, 0]
+    slightly_down = face_rows("r", "a" * 40, 2, level=-18)
+    assert attentive_s(tmp_path / "company", ("r", "a" * 40, "a" * 40, slightly_down)) == approx(
+        [40, 40, 0]
     )
+
+
+def test_reading_for_some_seconds_is_not_taken_for_a_high_camera(tmp_path):
+    assert attentive_s(tmp_path, ("r", "a" * 10, {"level": -16})) == [0]
+
+
+def test_a_low_head_that_looks_about_at_that_level_is_watching(tmp_path):
+    low = face_rows("r", "a" * 36 + "ssss", 1, level=-22)
+    assert attentive_s(tmp_path, ("r", "a" * 40, low)) == approx([40, 36])
 
 
 def test_the_homes_other_sessions_show_where_the_screen_is(tmp_path):
     evenings = [
-        (f"r{n}", "a" * 20, {"household_id": "h", "level": level})
+        (f"r{n}", "a" * 40, {"household_id": "h", "level": level})
         for n, level in enumerate((0, 0, -18))
     ]
-    assert attentive_s(tmp_path, *evenings) == approx([20, 20, 0])
+    assert attentive_s(tmp_path, *evenings) == approx([40, 40, 0])
 
 
 def test_a_new_seat_is_learnt_again(tmp_path):

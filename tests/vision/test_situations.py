@@ -71,7 +71,7 @@ SCENES = {
 def store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scenes")
     for name, (cast, effect) in SCENES.items():
-        pictures = staging.frames(10, cast, effect)
+        pictures = staging.frames(30 if name == "high camera" else 10, cast, effect)
         if name == "frozen":
             pictures[30:70] = [pictures[29]] * 40
         staging.film(folder / f"{name}.mp4", pictures, options={"g": "30", "crf": "24"})

@@ -1,0 +1,78 @@
+"""The manual's examples run, and its reference is complete."""
+
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+from pytest import approx
+
+from hpe.jobs.inputs import given
+from hpe.schemas import tables
+from hpe.schemas.settings import SECTION_OF, Inputs, Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def text(page):
+    return (ROOT / "docs" / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text(page), re.DOTALL | re.MULTILINE)
+
+
+def run(page, demo, folder, monkeypatch):
+    shutil.copytree(demo, folder / "hpe-demo")
+    monkeypatch.chdir(folder)
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    return names
+
+
+def test_the_recipes_give_the_headline_figures(demo, tmp_path, monkeypatch):
+    names = run("recipes.md", demo, tmp_path, monkeypatch)
+    metrics = pd.read_parquet(demo / "store/ad_metrics").set_index("ad_id")
+    for column in ("attention_rate", "presence_rate", "retention"):
+        assert names[column].to_dict() == approx(metrics[column].to_dict())
+    assert names["from_spans"].to_dict() == approx(metrics.attentive_s.to_dict())
+    assert names["interval"] == approx(
+        tuple(metrics.loc["DEMO-CAR", ["attention_rate_low", "attention_rate_high"]])
+    )
+
+
+def test_the_api_example_runs(demo, tmp_path, monkeypatch):
+    assert run("api.md", demo, tmp_path, monkeypatch)["done"].complete
+
+
+def test_the_example_inputs_are_read(tmp_path):
+    counts = {"path": 0, "ad": 0, "tuning": 0}
+    for example in blocks("inputs.md", "csv"):
+        (tmp_path / "in.csv").write_text(example, encoding="utf-8")
+        kind = "path" if example.startswith("path") else "tuning" if ",from," in example else "ad"
+        given.read(*(tmp_path / "in.csv" if kind == name else None for name in counts), Inputs())
+        counts[kind] += 1
+    assert all(counts.values())
+
+
+def test_the_settings_page_has_every_setting_at_its_default():
+    (block,) = blocks("settings.md", "toml")
+    assert Settings.from_dict(tomllib.loads(block)) == Settings()
+    assert set(SECTION_OF) <= set(re.findall(r"\w+", block))
+
+
+def test_the_tables_page_has_every_column():
+    sections = dict(
+        re.findall(r"^### `(\w+)`\n(.*?)(?=^#|\Z)", text("tables.md"), re.DOTALL | re.MULTILINE)
+    )
+    for name, schema in tables.ALL.items():
+        assert set(schema.names) <= set(re.findall(r"`(\w+)`", sections[name])), name
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
