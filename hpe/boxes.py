@@ -31,7 +31,10 @@ class Detections:
         if len(self) < 2:
             return self
         ranked = self[np.argsort(-self.confidence, kind="stable")]
-        clash = overlap(ranked.xywh, ranked.xywh) > max_overlap
+        area = ranked.xywh[:, 2:].prod(axis=1)
+        # An eye that passes for a face must not hide the face that it is in.
+        alike = area[:, None] < 4 * area
+        clash = (overlap(ranked.xywh, ranked.xywh) > max_overlap) & alike
         kept: list[int] = []
         for index in range(len(ranked)):
             if not clash[index, kept].any():

@@ -19,14 +19,17 @@ MARGIN = 1.15
 # The columns of the network's output.
 IS_FACE, SHIFT, LOG_SIZE, ROTATION, LOG_ERROR = 0, slice(1, 3), slice(3, 5), slice(5, 14), 14
 OUTPUTS = 15
+_LEVELS = np.arange(256, dtype=np.float32)
 
 
 def network_input(crops: np.ndarray) -> np.ndarray:
-    """Standardise each crop, so that neither a dim room nor a dark face has less contrast."""
-    pixels = crops.astype(np.float32)
-    pixels -= pixels.mean(axis=(1, 2), keepdims=True)
-    pixels /= np.sqrt((pixels * pixels).mean(axis=(1, 2), keepdims=True)) + 1
-    return pixels[:, None]
+    """Standardise each crop by its middle, so that a dark face before a bright wall keeps its
+    contrast."""
+    inputs = np.empty((len(crops), 1, CROP_PX, CROP_PX), np.float32)
+    for crop, row in zip(crops, inputs, strict=True):
+        mean, spread = (value.item() for value in cv2.meanStdDev(crop[12:54, 16:48]))
+        row[0] = cv2.LUT(crop, ((_LEVELS - mean) / (1.3 * spread + 1)).clip(-3, 3))
+    return inputs
 
 
 def _crop(grey: np.ndarray, square: np.ndarray) -> np.ndarray:

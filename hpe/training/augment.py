@@ -52,6 +52,8 @@ def backdrop(rng: Generator, scenes: list[np.ndarray], side: int, max_zoom: floa
         patch = np.rot90(patch, int(rng.integers(1, 4)))
     if rng.random() < 0.15:
         patch = 255 - patch
+    if rng.random() < 0.12:  # a nearly plain wall
+        patch = cv2.convertScaleAbs(patch, alpha=rng.uniform(0, 0.3), beta=rng.uniform(0, 200))
     return np.ascontiguousarray(patch[:, ::-1] if rng.random() < 0.5 else patch)
 
 
@@ -93,14 +95,29 @@ def paste(
     else:
         # The seam's place and slant are random, or it would give the box and the roll away.
         reach = rng.uniform(1.15, 2.0 if face.source == "fairface" else 2.8, 2)
+        close = rng.random() < 0.3  # a bald head, a hood or a headscarf
+        reach = rng.uniform((1.0, 0.9), (1.45, 1.2)) if close else reach
         middle = centre + rng.normal(0, 0.04, 2) * size_px * reach
         mask = _oval(rng, side, middle, wh * reach, roll + rng.normal(0, 20))
-        if face.source == "fairface" and rng.random() < 0.6:
+        if face.source == "fairface" and rng.random() < (0.2 if close else 0.6):
             _draw_hair_and_shoulders(rng, canvas, centre, wh, roll)
     if rng.random() < 0.5:
-        layer = cv2.convertScaleAbs(layer, alpha=log_uniform(rng, 0.5, 1.2))
+        layer = cv2.convertScaleAbs(layer, alpha=log_uniform(rng, 0.35, 1.5))
+    if rng.random() < 0.15:
+        layer = _lit_from_one_side(rng, layer, centre, size_px)
     _blend(canvas, layer, mask)
     return Placed(boxes.from_centres(centre, bounds), angles.about_axis(2, roll) @ rotation)
+
+
+def _lit_from_one_side(
+    rng: Generator, layer: np.ndarray, centre: np.ndarray, size_px: float
+) -> np.ndarray:
+    """A lamp beside the sofa leaves one cheek white and the other black."""
+    bearing, steps = rng.normal(0, 0.6) + np.pi * rng.integers(2), np.arange(len(layer))
+    across = (steps - centre[0]) * np.cos(bearing) + (steps[:, None] - centre[1]) * np.sin(bearing)
+    lit = 0.5 + 0.5 * np.tanh(across / size_px * rng.uniform(2, 9) + rng.normal(0, 0.7))
+    shade = rng.uniform(0.1, 0.5)
+    return cv2.convertScaleAbs(layer * (shade + (rng.uniform(1, 1.8) - shade) * lit))
 
 
 def _draw_hair_and_shoulders(
@@ -130,7 +147,7 @@ def cover_partly(
 ) -> None:
     """A hand, a cup or a neighbour hides up to a third of a face, more often its lower half."""
     bearing = rng.normal(np.pi / 2, 1.4)
-    offset = np.array([np.cos(bearing), np.sin(bearing)]) * xywh[2:] * rng.uniform(0.25, 0.55)
+    offset = np.array([np.cos(bearing), np.sin(bearing)]) * xywh[2:] * rng.uniform(0.18, 0.55)
     cover(rng, canvas, scenes, boxes.centres(xywh) + offset, xywh[2:] * rng.uniform(0.3, 0.85, 2))
 
 

@@ -102,7 +102,7 @@ def _face(rng: Generator, stock: Stock) -> Batch:
     placed = augment.paste(
         rng, canvas, face, side * (0.5 + shift), size_px, augment.random_roll(rng)
     )
-    if rng.random() < 0.15:
+    if rng.random() < 0.2:
         augment.cover_partly(rng, canvas, stock.scenes, placed.xywh)
     target = np.r_[1, shift, np.log(placed.xywh[2:] / side), placed.rotation.ravel(), face.trust]
     return _as_recorded(rng, canvas), target

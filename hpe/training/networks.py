@@ -109,4 +109,4 @@ def face_loss(output: Tensor, target: Tensor) -> Tensor:
     log_error = output[:, face_net.LOG_ERROR]
     misjudged = log_error + error_deg / log_error.exp()  # least where the guess is the mean error
     per_face = 0.6 * misplaced.sum(dim=1) + 3 * trust * distance + 0.1 * misjudged
-    return entropy + (per_face * is_face).sum() / is_face.sum().clamp(min=1)
+    return 2 * entropy + (per_face * is_face).sum() / is_face.sum().clamp(min=1)

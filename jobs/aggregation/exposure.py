@@ -34,6 +34,7 @@ class Exposure:
         self._duration_s = self._airings.duration_s.to_numpy()
         self._measured = Stretches.of_cells(cells.edges_s, cells.measured)
         self._recorded = Stretches.of_cells(cells.edges_s, cells.reason != Unmeasured.MISSING.value)
+        self._skipped = Stretches.of_cells(cells.edges_s, cells.reason == Unmeasured.SKIPPED.value)
         self._ad_ids = self._airings.ad_id.to_numpy()
         pairs = zip(self._ad_ids, self._start_s.tolist(), strict=True)
         self._ids = np.array([paths.digest(session_id, ad, t + 0.0) for ad, t in pairs], object)
@@ -64,8 +65,9 @@ class Exposure:
 
     def airings(self) -> Columns:
         recorded_s, measured_s = self._seconds(self._recorded), self._seconds(self._measured)
-        causes = [self._airings.conflict.to_numpy(), recorded_s == 0, measured_s == 0]
-        reasons = np.array(["conflict", "not recorded", "unmeasured", None], object)
+        causes = [self._airings.conflict.to_numpy(), recorded_s == 0]
+        causes += [(measured_s == 0) & (self._seconds(self._skipped) > 0), measured_s == 0]
+        reasons = np.array(["conflict", "not recorded", "skipped", "unmeasured", None], object)
         columns: Columns = {str(name): values for name, values in self._airings.items()}
         columns |= {
             "airing_id": self._ids,
@@ -73,7 +75,7 @@ class Exposure:
             "recorded_s": recorded_s,
             "measured_s": measured_s,
             "occupied_s": self._seconds(self._occupied),
-            "reason": reasons[np.select(causes, range(3), 3)],
+            "reason": reasons[np.select(causes, range(4), 4)],
         }
         for variant, attentive, shift_s in (
             ("", "attentive", 0),

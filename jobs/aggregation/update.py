@@ -142,6 +142,7 @@ def _rewrite(
     if empty:
         for name in tables.BY_DATE:
             files.remove(paths.of_date(name, date))
+            files.remove_if_empty(f"{name}/date={date}")
         return
     keep = pa.array(kept, pa.string())
     with contextlib.ExitStack() as stack:

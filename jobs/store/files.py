@@ -75,6 +75,11 @@ class Files:
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.rm_file(self.path(relative))
 
+    def remove_if_empty(self, folder: str) -> None:
+        if self._local:  # an object store has no folders
+            with contextlib.suppress(OSError):
+                Path(self.path(folder)).rmdir()
+
     def clear(self, folder: str) -> None:
         for name in self.names(folder):
             self.remove(f"{folder}/{name}")

@@ -194,7 +194,7 @@ def test_ads_only_knows_what_it_skipped_and_a_corrected_log_extracts_it(tmp_path
     hpe.aggregate(
         tmp_path / "store", ads=write(tmp_path / "ads.csv", "ad_id,start,duration\nx,28,4")
     )
-    assert store.airings.reason.item() == "unmeasured"
+    assert store.airings.reason.item() == "skipped"
     assert hpe.run(video, tmp_path / "store", ads_only=True).extracted == 1
     assert store.ad_metrics.attention_rate.item() == approx(0.75, abs=0.02)
 
