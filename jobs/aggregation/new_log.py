@@ -6,11 +6,12 @@ import pandas as pd
 
 from hpe.jobs.aggregation.layout import UNKNOWN_LENGTH_S, Session
 from hpe.jobs.aggregation.matching import Matcher
+from hpe.jobs.inputs.ad_log import AdLog
 from hpe.jobs.inputs.cells import MAX_ROWS
 from hpe.jobs.inputs.given import Given
 from hpe.jobs.store.logs import Logs
 from hpe.schemas.errors import InputError
-from hpe.schemas.rows import EVERYONE
+from hpe.schemas.rows import AUDIENCES, EVERYONE
 
 
 def with_given(logs: Logs, given: Given, scope: list[Session], today: str) -> Logs:
@@ -20,6 +21,8 @@ def with_given(logs: Logs, given: Given, scope: list[Session], today: str) -> Lo
     if given.ads is None:
         return logs
     rows = given.ads.rows
+    if (rows.audience_kind == EVERYONE).all():
+        _refuse_unnamed_audience(given.ads, scope)
     if not rows.wall_clock.any():
         return logs.with_ads(_bound(given.ads.name, rows, scope), today)
     channels = {part.channel.casefold() for s in scope for part in s.parts if part.channel}
@@ -30,6 +33,19 @@ def with_given(logs: Logs, given: Given, scope: list[Session], today: str) -> Lo
             "channels. Add one, to say who was shown its ads."
         )
     return logs.with_ads(rows, today)
+
+
+def _refuse_unnamed_audience(log: AdLog, scope: list[Session]) -> None:
+    """A column of homes under a heading of its own would otherwise show every ad to everyone."""
+    for kind in AUDIENCES if len(scope) > 1 else ():
+        known = {name for session in scope for name in _names(session, kind)}
+        for heading, values in log.unused.items():
+            if 2 * len(values & known) > len(values):
+                raise InputError(
+                    f"{log.name}, column {heading!r}: its values look like {kind}, and no column "
+                    "says who was shown the ads. Rename it, or map it under [inputs.ad_columns] in "
+                    "the settings. If every session saw every ad, remove it."
+                )
 
 
 def _bound(name: str, rows: pd.DataFrame, scope: list[Session]) -> pd.DataFrame:

@@ -41,6 +41,8 @@ class AdLog:
     rows: pd.DataFrame
     counts: dict[str, int]
     """Airings, and the rows that were passed over or cut short, by why."""
+    unused: dict[str, set[str]]
+    """Some values of each column that we have no name for."""
 
 
 def read(location: Location, settings: Inputs, problems: Problems) -> AdLog | None:
@@ -81,7 +83,7 @@ def read(location: Location, settings: Inputs, problems: Problems) -> AdLog | No
             **{c: _amounts(rows, c, mark, ads) for c in ("cost", "impressions")},
         }
     )
-    return None if len(problems) > before else _counted(rows.name, table)
+    return None if len(problems) > before else _counted(rows, table)
 
 
 def _skipped(rows: Sheet) -> list[str | None]:
@@ -139,7 +141,10 @@ class _Times:
         self._moments: dict[int, datetime] = {}
         self._offsets: dict[int, float] = {}
         sample = (ads or list(range(len(rows))))[:1000]
-        self.wall_clock = 2 * sum(map(self._is_wall_clock, sample)) > len(sample)
+        starts = [self._starts[row] for row in sample]
+        # An offset has three decimals at most, and a spreadsheet's count of days usually more.
+        serials = all(map(moments.is_serial, starts)) and max(map(len, starts)) > len("46000.000")
+        self.wall_clock = serials or 2 * sum(map(self._is_wall_clock, sample)) > len(sample)
         self.local_dates: list[str | None] = [None] * len(rows)
 
     def _is_wall_clock(self, row: int) -> bool:
@@ -217,7 +222,7 @@ class _Times:
             return start_s, 0
 
 
-def _counted(name: str, table: pd.DataFrame) -> AdLog:
+def _counted(rows: Sheet, table: pd.DataFrame) -> AdLog:
     key = ["audience_kind", "audience", "start_s", "ad_id"]
     table = table.sort_values(
         [*key, "duration_s", "name", "brand", "campaign", "cost"], ignore_index=True
@@ -230,4 +235,5 @@ def _counted(name: str, table: pd.DataFrame) -> AdLog:
     counts["overlapping"] = int((aired.start_s + aired.duration_s > following + 0.001).sum())
     table["span_from_s"] = table.start_s.min()
     table["span_to_s"] = (table.start_s + table.duration_s).max()
-    return AdLog(name, table, {str(reason): count for reason, count in counts.items() if count})
+    unused = {heading: set(cells[:1000]) - {""} for heading, cells in rows.others.items()}
+    return AdLog(rows.name, table, {str(why): n for why, n in counts.items() if n}, unused)

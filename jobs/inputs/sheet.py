@@ -15,6 +15,7 @@ from hpe.schemas.errors import InputError
 T = TypeVar("T")
 
 _NOTE = re.compile(r"#\s.*|(grand |sub ?)?totals?\b.*|end of (report|log|file)\b.*", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub ?)?totals?:?", re.IGNORECASE)
 _INVISIBLE = " \t\r\n\u00a0\u200b\ufeff"
 
 
@@ -145,4 +146,5 @@ def read(
 
 
 def _lacks_required(row: list[str], found: dict[str, list[int]], layout: Layout) -> bool:
-    return not all(row[found[column][0]] for column in layout.required)
+    needed = [row[found[column][0]] for column in layout.required]
+    return not all(needed) or all(map(_TOTAL.fullmatch, needed))

@@ -151,6 +151,7 @@ def test_a_log_that_matches_nothing_shows_both_ranges_and_replaces_nothing(job):
     ("log", "message"),
     [
         ("household_id,ad_id,start,duration\nh,x,0,5", "has 2 sessions"),
+        ("Panelist,ad_id,start,duration\none,x,0,5", "'Panelist': its values look like"),
         (f"ad_id,start,duration\nx,{T}:00Z,5", "no channel column"),
         (
             "recording_id,ad_id,start,duration\nOne,x,0,5",

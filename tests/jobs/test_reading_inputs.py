@@ -108,7 +108,7 @@ LONDON = {"timezone": "Europe/London"}
         ("date,start\n7/14/2026,1:10 AM", LONDON),
         ("date,start\n2026-07-13,25:10", LONDON),
         ("start\n14 Jul 2026 01:10", LONDON),
-        ("start_datetime\n46217.0486111111", LONDON),
+        ("start\n46217.0486111111", LONDON),
         ([["start"], [datetime(2026, 7, 14, 1, 10)]], LONDON),
         ([["date", "start"], [date(2026, 7, 14), time(1, 10)]], LONDON),
         ([["date", "start"], [date(2026, 7, 13), timedelta(hours=25, minutes=10)]], LONDON),
@@ -224,9 +224,9 @@ def test_start_time_from_the_path(tmp_path):
 
 
 def test_manifest_from_windows(tmp_path):
-    text = "File;Household;Weight;Clock offset;Region\r\nnight 1\\a.mp4;007;1,5;-2,5;Île\r\n"
+    text = "File;Household;Weight;Clock offset;Region\r\nnight 1\\a.mp4;007;1,5;-2,5;Île\r\nTotal;;1,5;;\r\n"
     (tmp_path / "m.csv").write_bytes(text.encode("cp1252"))
-    item = listed(tmp_path / "m.csv")["night 1/a"]
+    (item,) = listed(tmp_path / "m.csv").values()
     found = item.described
     assert item.location == str(tmp_path / "night 1/a.mp4")
     assert (found.household_id, found.weight, found.clock_offset_s, found.segments) == (
