@@ -38,7 +38,7 @@ LOOK_ASIDE_DEG, MIN_ASIDE_S = 35, 1.0
 TRUST_S = (10.0, 35.0)
 """A head that is lowered or turned for seconds is reading or talking. Only one that keeps coming
 back there shows how the camera or the seat stands, so trust grows from none to full over these."""
-SIDEWAYS_DEG = 8
+SIDEWAYS_DEG, AHEAD_DEG = 8, 22
 
 LEVELS_DEG = np.arange(-45.0, 46)
 """Elevations, from where the geometry puts the screen."""
@@ -119,6 +119,7 @@ def _support(seat: Seat, settings: Attention) -> np.ndarray:
     peak = (share >= np.roll(share, 1)) & (share > np.roll(share, -1)) & (share >= MIN_SHARE)
     peak &= ((LEVELS_DEG >= LOWEST_DEG) | _near_horizon(seat)) & (LEVELS_DEG <= HIGHEST_DEG)
     strength = 0.7 * np.minimum(share / ENOUGH_SHARE, 1) + 0.3 * share
+    strength[seat.horizon_deg - 2 * BELOW_HORIZON_DEG > LEVELS_DEG] /= 2
     return peak * strength * (seat.seconds >= MIN_LEARNING_S)
 
 
@@ -126,8 +127,10 @@ def _screen_azimuth(seat: Seat, offsets_deg: np.ndarray) -> float:
     """Shift to the middle of the looks ahead, within what the seat can explain."""
     reach = np.sqrt(seat.trust) * (SIDEWAYS_DEG + HEAD_SHARE[0] * abs(seat.bearing_deg))
     azimuth = 0.0
+    if (np.abs(offsets_deg[:, 0]) < AHEAD_DEG).sum() < MIN_SHARE * len(seat.rows):
+        azimuth = -seat.trust * HEAD_SHARE[0] * seat.bearing_deg  # halfway to where the sofa faces
     for _ in range(5):
-        near = offsets_deg[np.abs(offsets_deg[:, 0] - azimuth) < 22, 0]
+        near = offsets_deg[np.abs(offsets_deg[:, 0] - azimuth) < AHEAD_DEG, 0]
         if len(near) < MIN_SHARE * len(seat.rows) or seat.seconds < MIN_LEARNING_S:
             break
         azimuth = float(np.clip(near.mean(), -reach, reach))

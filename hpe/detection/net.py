@@ -32,7 +32,7 @@ def network_input(grey: np.ndarray) -> np.ndarray:
 class NetDetector:
     MAX_FINDS = 64
 
-    def __init__(self, path: Path, provider: str = CPU, min_confidence: float = 0.25) -> None:
+    def __init__(self, path: Path, provider: str = CPU, min_confidence: float = 0.2) -> None:
         self.session = open_network(path, provider)
         self.min_confidence = min_confidence
 

@@ -56,6 +56,15 @@ class FaceNet:
     def __call__(self, picture: Picture, xywh: np.ndarray) -> Poses:
         return self.read(picture, xywh).poses
 
+    def log_odds(self, picture: Picture, xywh: np.ndarray) -> float:
+        """Judge one box from four crops. A face passes in all of them, and a lookalike in few."""
+        views = [
+            _crop(picture.grey, boxes.squares_around(xywh, MARGIN * scale))[:, ::direction]
+            for scale, direction in ((1, 1), (1, -1), (1.15, -1), (0.88, 1))
+        ]
+        output = self.session.run(None, {"crops": network_input(np.stack(views))})[0]
+        return float(output[:, IS_FACE].mean())
+
     def read(self, picture: Picture, xywh: np.ndarray) -> Readings:
         """Look at all the boxes in one call; each comes back corrected, with its confidence."""
         squares = boxes.squares_around(xywh, MARGIN)

@@ -1,5 +1,6 @@
 """From rough boxes to faces with poses, by whichever models the run uses."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +13,10 @@ from hpe.pose.net import FaceNet, Readings
 from hpe.pose.poses import Estimator
 from hpe.tracking.track import Face
 
-NEW_FACE_CONFIDENCE = 0.9
+NEW_FACE_LOG_ODDS = 2.3
 """Raising it misses dim and half-hidden faces; lowering it starts tracks on the furniture."""
-KNOWN_FACE_CONFIDENCE = 0.5
+DOUBTFUL_LOG_ODDS = (-2.0, 7.0)
+"""Outside these, a closer look would not change the answer."""
 SETTLED_IOU = 0.7
 """A box that the face network moves further than this is read again from its new place."""
 
@@ -28,8 +30,24 @@ class Reader:
 
     def faces(self, picture: Picture) -> list[Face]:
         """Find every face of one picture, the most confident first."""
-        found = self.read(picture, self.detector(picture), NEW_FACE_CONFIDENCE)
-        return distinct([face for face in found if face])
+        return self.confirm(picture, self.detector(picture))
+
+    def confirm(self, picture: Picture, found: Detections) -> list[Face]:
+        """Keep the detector's finds that are faces, by its opinion and the face network's."""
+        pairs = zip(self.read(picture, found, 0.03), found.confidence.tolist(), strict=True)
+        return distinct(
+            [face for face, first in pairs if face and self._is_face(picture, face, first)]
+        )
+
+    def _is_face(self, picture: Picture, face: Face, detector_confidence: float) -> bool:
+        if self.face_net is None:
+            return True
+        # A room has many more places for a small lookalike than for a large one.
+        prior = _log_odds(detector_confidence) + 0.3 * math.log(face.xywh[2:].max() / 24)
+        odds = prior + _log_odds(face.confidence)
+        if DOUBTFUL_LOG_ODDS[0] < odds < DOUBTFUL_LOG_ODDS[1]:
+            odds = prior + self.face_net.log_odds(picture, face.xywh)
+        return odds >= NEW_FACE_LOG_ODDS
 
     def read(self, picture: Picture, rough: Detections, min_confidence: float) -> list[Face | None]:
         """Return a face for each box, or None where the face network sees none."""
@@ -53,6 +71,10 @@ class Reader:
     def _with_own_pose(self, picture: Picture, face: Face) -> Face:
         poses = self.estimator(picture, face.xywh[None])
         return Face(face.xywh, face.confidence, poses.angles_deg[0], float(poses.error_deg[0]))
+
+
+def _log_odds(confidence: float) -> float:
+    return math.log((confidence + 1e-6) / (1 - confidence + 1e-6))
 
 
 def _faces(readings: Readings) -> list[Face]:

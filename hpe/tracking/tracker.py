@@ -11,18 +11,14 @@ from hpe import boxes
 from hpe.boxes import Detections
 from hpe.picture import Picture
 from hpe.tracking import search
-from hpe.tracking.reader import (
-    KNOWN_FACE_CONFIDENCE,
-    NEW_FACE_CONFIDENCE,
-    Reader,
-    distinct,
-    same_face,
-)
+from hpe.tracking.reader import Reader, same_face
 from hpe.tracking.track import Face, Observation, Track
 
 MAX_STEP_S = 1.5
 """Nothing is followed across a longer gap; aggregation joins the tracks on its two sides."""
 MAX_TRACKS = 40
+FOLLOWED_CONFIDENCE, REGAINED_CONFIDENCE = 0.5, 0.9
+"""Lowering the second lets a track settle on the furniture when its person has gone."""
 
 
 @dataclass
@@ -93,7 +89,7 @@ class Tracker:
             return True
         size = track.xywh[2:].max()
         distance = np.linalg.norm(boxes.centres(face.xywh) - boxes.centres(track.xywh))
-        doubted = self._reader.face_net and face.confidence < NEW_FACE_CONFIDENCE
+        doubted = self._reader.face_net and face.confidence < REGAINED_CONFIDENCE
         return distance < 0.8 * size and 0.67 < face.xywh[2:].max() / size < 1.5 and not doubted
 
     def _faces(self, tracks: list[Track], picture: Picture) -> list[Face | None]:
@@ -103,7 +99,7 @@ class Tracker:
         def read(guesses: dict[Track, Detections]) -> None:
             rough = Detections.joined(list(guesses.values()))
             for track, face in zip(
-                guesses, self._reader.read(picture, rough, KNOWN_FACE_CONFIDENCE), strict=True
+                guesses, self._reader.read(picture, rough, FOLLOWED_CONFIDENCE), strict=True
             ):
                 faces[track.id] = face if face and self._is_own(track, face) else None
 
@@ -125,8 +121,7 @@ class Tracker:
 
     def _admit(self, now: _Moment, found: Detections) -> None:
         unknown = np.array([not same_face(box, now.seen_boxes()) for box in found.xywh], bool)
-        faces = self._reader.read(now.picture, found[unknown], NEW_FACE_CONFIDENCE)
-        for face in distinct([face for face in faces if face]):
+        for face in self._reader.confirm(now.picture, found[unknown]):
             if len(self._tracks) < MAX_TRACKS and not same_face(face.xywh, now.seen_boxes()):
                 track = Track(next(self._ids), now.t_s, now.picture, face)
                 now.observations[track.id] = track.see(now.picture, face, now.brightness)

@@ -77,7 +77,7 @@ def _pasted(
     alpha = np.clip((1.2 - distance) / 0.25, 0, 1)[..., None]
     place = scene[y : y + FACE_PX, x : x + FACE_PX]
     place += alpha * (boxes.resized(portrait, (FACE_PX, FACE_PX)) - place)
-    return labelled.dimmed(rng, scene, LIGHT), np.array([x, y, FACE_PX, FACE_PX], float)
+    return np.rint(scene * LIGHT).astype(np.uint8), np.array([x, y, FACE_PX, FACE_PX], float)
 
 
 def by_group(fairface: Path, folder: Path, settings: Extraction, teachers: Path) -> Tables:

@@ -224,7 +224,8 @@ def test_start_time_from_the_path(tmp_path):
 
 
 def test_manifest_from_windows(tmp_path):
-    text = "File;Household;Weight;Clock offset;Region\r\nnight 1\\a.mp4;007;1,5;-2,5;Île\r\nTotal;;1,5;;\r\n"
+    text = "File;Household;Weight;Clock offset;Region\r\nnight 1\\a.mp4;007;1,5;-2,5;Île\r\n"
+    text += "Total;;1,5;;\r\n"
     (tmp_path / "m.csv").write_bytes(text.encode("cp1252"))
     (item,) = listed(tmp_path / "m.csv").values()
     found = item.described
