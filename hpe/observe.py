@@ -16,6 +16,7 @@ from hpe.tracking.tracker import Tracker
 from hpe.video import container
 from hpe.video.sampling import Sampler, Window
 
+MIN_MOTION_PX = 0.1
 MAX_HOLD_S = 1.05
 """A sample stands for the time up to the next, unless that is longer than this."""
 
@@ -44,13 +45,14 @@ def observe(
 ) -> Frames:
     """`on_faces` gets rows as they are made, and the factor from their pixels to full size."""
     tracker = Tracker(models.load(settings))
-    times, looks, seen_at = array("d"), array("f"), array("d")
+    times, looks, seen_at, moved_at = array("d"), array("f"), array("d"), array("d")
     with container.opened(file) as (source, stream):
         sampler = Sampler(source, stream, settings, windows, on_progress)
 
         def emit(rows: list[Observation]) -> None:
             assert sampler.upright is not None
             seen_at.extend({row.t_s for row in rows if row.face})
+            moved_at.extend({row.t_s for row in rows if math.hypot(*row.motion) > MIN_MOTION_PX})
             on_faces(rows, sampler.upright.to_full_size)
 
         previous = None
@@ -65,7 +67,7 @@ def observe(
             previous = small
         emit(tracker.finish())
         t_s, measures = np.array(times), np.array(looks).reshape(-1, 4)
-        reason = visibility.reasons(t_s, measures, np.isin(t_s, seen_at))
+        reason = visibility.reasons(t_s, measures, np.isin(t_s, seen_at), np.isin(t_s, moved_at))
         return _without_gaps(t_s, reason, measures[:, 0], sampler, settings, windows)
 
 

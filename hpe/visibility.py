@@ -15,8 +15,8 @@ DARK_LEVEL = 22
 """With 95% of the picture below this, a face would be missed. Raising it loses dim rooms."""
 MIN_STRUCTURE = 0.012
 """Local contrast, over brightness, that a tenth of a room has and a covered lens lacks."""
-MAX_FROZEN_CHANGE = 0.002
-"""The share of pixels that may differ between two samples of one frozen frame."""
+MAX_FROZEN_CHANGE, MAX_FROZEN_STEP = 0.006, 4
+"""The share of pixels that an encoder may change in a frozen frame, and by how many levels."""
 MIN_FROZEN_S = 2.0
 
 
@@ -41,9 +41,9 @@ def look_at(small: np.ndarray, previous: np.ndarray | None) -> Look:
     coarse = cv2.resize(small, (48, 36), interpolation=cv2.INTER_LINEAR)
     coarse = cv2.blur(coarse.astype(np.float32), (2, 2))  # so that noise is not structure
     contrast = np.sort(cv2.absdiff(coarse, cv2.blur(coarse, (5, 5))), axis=None)
-    change = (
-        1.0 if previous is None else cv2.countNonZero(cv2.absdiff(small, previous)) / small.size
-    )
+    change = 1.0
+    if previous is not None and (steps := cv2.absdiff(small, previous)).max() <= MAX_FROZEN_STEP:
+        change = cv2.countNonZero(steps) / small.size
     return Look(
         brightness,
         float(np.sort(coarse, axis=None)[int(0.95 * coarse.size)]),
@@ -52,13 +52,15 @@ def look_at(small: np.ndarray, previous: np.ndarray | None) -> Look:
     )
 
 
-def reasons(t_s: np.ndarray, looks: np.ndarray, face_seen: np.ndarray) -> np.ndarray:
+def reasons(
+    t_s: np.ndarray, looks: np.ndarray, face_seen: np.ndarray, face_moved: np.ndarray
+) -> np.ndarray:
     """Return each sample's `Unmeasured` reason or None. `looks` has `Look`'s fields as columns."""
     brightness, highlights, structure, change = looks.T
     blank = (structure < MIN_STRUCTURE) & ~face_seen
     dark = ((highlights < DARK_LEVEL) & ~face_seen) | (blank & (brightness < 2 * DARK_LEVEL))
     found = np.full(len(t_s), None, object)
-    found[_frozen(t_s, change <= MAX_FROZEN_CHANGE)] = Unmeasured.FROZEN
+    found[_frozen(t_s, (change <= MAX_FROZEN_CHANGE) & ~face_moved)] = Unmeasured.FROZEN
     found[blank] = Unmeasured.COVERED
     found[dark] = Unmeasured.DARK
     found[np.isnan(brightness)] = Unmeasured.DAMAGED

@@ -16,7 +16,7 @@ from hpe.schemas.settings import Attention
 FACE_HEIGHT_M = 0.19
 HEAD_SHARE = np.array([0.5, 0.25])
 """Of a look across the screen, and of one down it; the eyes do the rest."""
-MAX_SCREEN_HALF_DEG = 18
+MAX_SCREEN_HALF_DEG = 13
 """Someone very near the camera is not taken to be as near to a large screen."""
 UPWARD_FACTOR = 1.6
 """Phones are below the screen and little is above it, so the tolerance upwards is wider."""

@@ -6,8 +6,8 @@ from hpe.attention.observed import Faces
 
 WINDOW_S = 1.4
 """Long enough for breathing to show. The errors of successive motion vectors cancel over it."""
-MIN_SHIFT_PX = 0.12
-MIN_SHIFT_FACES = 0.004
+MIN_SHIFT_PX = 0.18
+MIN_SHIFT_FACES = 0.005
 """Raising these loses people who sit still; lowering them lets compression noise pass for life."""
 MIN_TURN_DEG = 12
 MIN_LIVELY_SHARE = 0.15

@@ -18,7 +18,7 @@ SOON_S = 2.0
 NEIGHBOURS_IN_TIME = 12
 MIN_SEEN_S = 1.0
 """A face seen for less in a whole session is a false find, or no viewer."""
-SURE_CONFIDENCE, MIN_SURE_SHARE = 0.995, 0.2
+SURE_CONFIDENCE, MIN_SURE_SHARE = 0.99, 0.2
 """The face network is sure of a real face much of the time, and of a fold in a shirt seldom."""
 
 # Lightness varies with the lamp, and tints vary less.

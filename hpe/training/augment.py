@@ -95,7 +95,7 @@ def paste(
     else:
         # The seam's place and slant are random, or it would give the box and the roll away.
         reach = rng.uniform(1.15, 2.0 if face.source == "fairface" else 2.8, 2)
-        close = rng.random() < 0.3  # a bald head, a hood or a headscarf
+        close = rng.random() < 0.4  # a bald head, a hood or a headscarf
         reach = rng.uniform((1.0, 0.9), (1.45, 1.2)) if close else reach
         middle = centre + rng.normal(0, 0.04, 2) * size_px * reach
         mask = _oval(rng, side, middle, wh * reach, roll + rng.normal(0, 20))

@@ -17,7 +17,7 @@ from hpe.training.batches import Stock
 from hpe.training.labelling import NO_MATTE, with_context
 from hpe.training.material import Face
 
-RATE = 0.05
+RATE = 0.1
 """Of the full recipe's. Raising it forgets more of what the network knew."""
 
 

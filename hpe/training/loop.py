@@ -76,7 +76,9 @@ def fit(
         value = loss(network(torch.from_numpy(inputs)), torch.from_numpy(target))
         network.zero_grad()
         value.backward()
-        optimiser.step(step, rate * min((step + 1) / 100, 1, (1 - step / steps) / 0.8))
+        optimiser.step(
+            step, rate * min((step + 1) / min(100, steps / 10), 1, (1 - step / steps) / 0.8)
+        )
         losses.append(value.item())
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:
             arrays = {name: tensor.numpy() for name, tensor in state.items()}

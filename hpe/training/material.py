@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpe import angles
+from hpe import angles, boxes
 
 _RAGGED = ("image", "matte")
 
@@ -57,18 +57,21 @@ def load_images(path: Path) -> list[np.ndarray]:
 
 
 def sampling_shares(faces: list[Face], source_shares: dict[str, float]) -> np.ndarray:
-    """Return how often to draw each face: sources as given, and rare poses more often."""
+    """Return how often to draw each face: sources as given, rare poses and dark ones more."""
     facing = angles.to_matrix(np.array([face.angles_deg for face in faces]))[:, :, 2]
     cell = np.abs(facing[:, 0] * 6).astype(int) * 100 + np.rint(facing[:, 1] * 7).astype(int)
     sources = np.array([face.source for face in faces])
     trust = np.array([face.trust for face in faces])
+    # Dark faces are the first to be lost in a dim room. This goes by pixels, not by any label.
+    level = np.array([boxes.crop(face.image, face.xywh, (4, 4))[1:3, 1:3].mean() for face in faces])
+    darkness = 1 + 3 * np.clip((130 - level) / 70, 0, 1)
     shares = np.zeros(len(faces))
     for source, share in source_shares.items():
         own = sources == source
         if own.any():
             _, index, counts = np.unique(cell[own], return_inverse=True, return_counts=True)
             # The floor keeps a handful of mislabelled faces in an empty cell from dominating.
-            rarity = (counts[index] + own.sum() / 300) ** -0.55 * (0.3 + trust[own])
+            rarity = (counts[index] + own.sum() / 300) ** -0.55 * (0.3 + trust[own]) * darkness[own]
             shares[own] = share * rarity / rarity.sum()
     return shares / shares.sum()
 

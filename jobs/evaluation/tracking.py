@@ -19,8 +19,8 @@ from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
 from hpe.tracking.track import SIGMA, Face, Track
 
-FPS = 15
-PASSAGE_FRAMES = 45
+FPS = 5
+PASSAGE_FRAMES = 15
 ON_FACE = 0.25
 REACH = {"the rim": 0.75, "the middle": 0.0}
 """How far from the face's centre the object passes, in heights of the face."""

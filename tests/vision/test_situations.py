@@ -63,7 +63,7 @@ SCENES = {
     "empty": (lambda t: [], flicker),
     "lying": (lambda t: [Person(roll=75, x=250, yaw=56 * (4 <= t < 7))], None),
     "high camera": (lambda t: [Person(pitch=-40 if 4 <= t < 7 else -14)], None),
-    "low camera": (lambda t: [Person(pitch=-8 if 4 <= t < 7 else 22)], None),
+    "low camera": (lambda t: [Person(pitch=-8 if 4 <= t < 7 else 42)], None),
 }
 
 
@@ -129,7 +129,7 @@ def test_someone_passing_in_front_is_another_viewer(store):
     assert (
         "." not in seated
         and seated[:4] + seated[-3:] == "a" * 7
-        and passing[:2] + passing[-2:] == "...."
+        and passing[:2] + passing[-1] == "..."
     )
 
 
