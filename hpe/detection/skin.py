@@ -51,4 +51,4 @@ def _components(likelihood: np.ndarray, threshold: float) -> Detections:
     shaped = (w >= MIN_SIDE_PX) & (h > 0.8 * w) & (h < 2.4 * w) & (fill >= MIN_FILL)
     # Whatever is longer than a face is its neck.
     xywh = np.column_stack([x, y, w, np.minimum(h, HEIGHT_OVER_WIDTH * w)])
-    return Detections(xywh, fill * area / (area + 100))[shaped]
+    return Detections(xywh, fill * area / (area + 30))[shaped]

@@ -19,6 +19,8 @@ SWEEP_EVERY_S = 10.0
 MIN_CHANGE = 0.09
 """A thumbnail pixel has changed when it differs by this share of the room's brightness."""
 MARGIN_PX = 24
+MIN_CONFIDENCE = 0.35
+"""Between sweeps. Whatever moves is searched again a second later, so a faint find can wait."""
 HALVE_FROM_PX = 66
 """Where every face is this large, a newcomer's is over a third of it, and half the size will do.
 The sweep finds any other."""
@@ -58,7 +60,8 @@ class Search:
             found.append(
                 Detections(faces.xywh * scale + np.array([*corner, 0, 0]), faces.confidence)
             )
-        return Detections.joined(found).distinct()
+        every = Detections.joined(found)
+        return every[every.confidence >= MIN_CONFIDENCE].distinct()
 
     def _changed(self, now: np.ndarray, followed_xywh: np.ndarray) -> list[np.ndarray]:
         changed = (cv2.absdiff(now, self._searched) > MIN_CHANGE).view(np.uint8)

@@ -1,6 +1,7 @@
 """All the faces of one video: follow, re-detect, and start tracks for newcomers."""
 
 import itertools
+import math
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -30,6 +31,12 @@ class _Moment:
 
     def seen_boxes(self) -> list[np.ndarray]:
         return [row.xywh for row in self.observations.values() if row.face]
+
+
+def _could_be(track: Track, face: Face) -> bool:
+    size, own = face.xywh[2:].max(), track.xywh[2:].max()
+    apart = math.hypot(*(boxes.centres(face.xywh) - boxes.centres(track.xywh)))
+    return bool(apart < 0.9 * max(size, own) and 0.62 < size / own < 1.6)
 
 
 class Tracker:
@@ -85,12 +92,8 @@ class Tracker:
 
     def _is_own(self, track: Track, face: Face) -> bool:
         """A face that the track did not follow must be near, as large, and beyond doubt."""
-        if track.consistent:
-            return True
-        size = track.xywh[2:].max()
-        distance = np.linalg.norm(boxes.centres(face.xywh) - boxes.centres(track.xywh))
         doubted = self._reader.face_net and face.confidence < REGAINED_CONFIDENCE
-        return distance < 0.8 * size and 0.67 < face.xywh[2:].max() / size < 1.5 and not doubted
+        return track.consistent or (_could_be(track, face) and not doubted)
 
     def _faces(self, tracks: list[Track], picture: Picture) -> list[Face | None]:
         """Read each face where KLT puts it, and where that fails, detect it anew nearby."""
@@ -117,7 +120,7 @@ class Tracker:
             return found
         found = Detections(track.window.outside(found.xywh), found.confidence)
         distances = np.linalg.norm(boxes.centres(found.xywh) - boxes.centres(track.xywh), axis=1)
-        return found[distances.argsort()[: int(distances.min() < track.xywh[2:].max())]]
+        return found[distances.argsort()[: int(distances.min() < 1.2 * track.xywh[2:].max())]]
 
     def _admit(self, now: _Moment, found: Detections) -> None:
         unknown = np.array([not same_face(box, now.seen_boxes()) for box in found.xywh], bool)
@@ -126,6 +129,8 @@ class Tracker:
                 track = Track(next(self._ids), now.t_s, now.picture, face)
                 now.observations[track.id] = track.see(now.picture, face, now.brightness)
                 self._trace_back(Track(track.id, now.t_s, now.picture, face))
+                # Or someone who turned quickly would be there twice: hidden, and seen.
+                self._tracks = [t for t in self._tracks if t.seen or not _could_be(t, face)]
                 self._tracks.append(track)
 
     def _trace_back(self, track: Track) -> None:
