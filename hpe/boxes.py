@@ -85,7 +85,9 @@ def squares_around(xywh: np.ndarray, margin: float) -> np.ndarray:
     return from_centres(centres(xywh), np.repeat(side, 2, axis=-1))
 
 
-def quick_square(image: np.ndarray, left: int, top: int, side: int, size: int) -> np.ndarray:
+def quick_square(
+    image: np.ndarray, left: int, top: int, side: int, size: int, smooth: bool = True
+) -> np.ndarray:
     """Cut out whole pixels and scale them to `size`: several times cheaper than `crop`."""
     height, width = image.shape[:2]
     x, y = min(max(left, 0), width - 1), min(max(top, 0), height - 1)
@@ -99,7 +101,7 @@ def quick_square(image: np.ndarray, left: int, top: int, side: int, size: int) -
         patch = cv2.copyMakeBorder(
             patch, before[0], after[0], before[1], after[1], cv2.BORDER_REPLICATE
         )
-    while len(patch) >= 2 * size:
+    while smooth and len(patch) >= 2 * size:
         patch = halved(patch)
     return cv2.resize(patch, (size, size))
 

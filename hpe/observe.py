@@ -1,8 +1,9 @@
 """The vision pipeline: one video in, its frames and tracked faces out."""
 
+import itertools
 import math
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from typing import BinaryIO
 
@@ -14,8 +15,9 @@ from hpe.schemas.states import Unmeasured
 from hpe.tracking.track import Observation
 from hpe.tracking.tracker import Tracker
 from hpe.video import container
-from hpe.video.sampling import Sampler, Window
+from hpe.video.sampling import Sample, Sampler, Window
 
+BURST = 10
 MIN_MOTION_PX = 0.1
 MAX_HOLD_S = 1.05
 """A sample stands for the time up to the next, unless that is longer than this."""
@@ -56,7 +58,7 @@ def observe(
             on_faces(rows, sampler.upright.to_full_size)
 
         previous = None
-        for sample in sampler:
+        for sample in _in_bursts(sampler):
             times.append(sample.t_s)
             if sample.picture is None:
                 looks.extend([math.nan] * 4)
@@ -69,6 +71,13 @@ def observe(
         t_s, measures = np.array(times), np.array(looks).reshape(-1, 4)
         reason = visibility.reasons(t_s, measures, np.isin(t_s, seen_at), np.isin(t_s, moved_at))
         return _without_gaps(t_s, reason, measures[:, 0], sampler, settings, windows)
+
+
+def _in_bursts(sampler: Sampler) -> Iterator[Sample]:
+    """Decoding and tracking push each other out of the caches, so let each have a longer turn."""
+    samples = iter(sampler)
+    while burst := list(itertools.islice(samples, BURST)):
+        yield from burst
 
 
 def _without_gaps(

@@ -14,16 +14,20 @@ from hpe.visibility import THUMBNAIL_STEP
 EVERY_S = 1.0
 EARLY_S = 0.1
 """Samples do not fall exactly on the second."""
-SWEEP_EVERY_S = 10.0
+SWEEP_EVERY_S = 15.0
 """The whole picture is searched this often, for a face that was missed and has not moved since."""
 MIN_CHANGE = 0.09
 """A thumbnail pixel has changed when it differs by this share of the room's brightness."""
 MARGIN_PX = 24
-MIN_CONFIDENCE = 0.35
+MIN_CONFIDENCE = 0.45
 """Between sweeps. Whatever moves is searched again a second later, so a faint find can wait."""
 HALVE_FROM_PX = 66
 """Where every face is this large, a newcomer's is over a third of it, and half the size will do.
 The sweep finds any other."""
+
+
+def _clear(mask: np.ndarray, left: float, top: float, right: float, bottom: float) -> None:
+    cv2.rectangle(mask, (int(left), int(top)), (int(right), int(bottom)), 0, -1)
 
 
 class Search:
@@ -33,6 +37,7 @@ class Search:
         self._detector = detector
         self._searched = np.empty((0, 0), np.float32)
         self._searched_s = self._swept_s = -math.inf
+        self._searches = 0
 
     def is_due(self, t_s: float) -> bool:
         return t_s - self._searched_s >= EVERY_S - EARLY_S
@@ -65,9 +70,14 @@ class Search:
 
     def _changed(self, now: np.ndarray, followed_xywh: np.ndarray) -> list[np.ndarray]:
         changed = (cv2.absdiff(now, self._searched) > MIN_CHANGE).view(np.uint8)
+        heads = boxes.squares_around(followed_xywh, 1.4) / THUMBNAIL_STEP
+        self._searches += 1
+        # What moves on a viewer is nearly always their own hands, so it waits for every second turn.
+        for x, y, side, _ in heads if self._searches % 2 else []:
+            _clear(changed, x - side / 2, y, x + 1.5 * side, y + 2.5 * side)
         np.copyto(self._searched, now, where=changed > 0)
-        for x, y, w, h in boxes.squares_around(followed_xywh, 1.4) / THUMBNAIL_STEP:
-            cv2.rectangle(changed, (int(x), int(y)), (int(x + w), int(y + h)), 0, -1)
+        for x, y, side, _ in heads:
+            _clear(changed, x, y, x + side, y + side)
         reach = 2 * MARGIN_PX // THUMBNAIL_STEP + 1
         grown = cv2.dilate(changed, np.ones((reach, reach), np.uint8))
         regions = cv2.connectedComponentsWithStats(grown)[2][1:, :4] * THUMBNAIL_STEP

@@ -1,7 +1,7 @@
 """One face through time."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -15,9 +15,11 @@ SIGMA = FACE_PX / 4
 COLOURS_EVERY_S = 1.0
 MIN_CHANGE = 0.08
 """A view that has changed less is not read again. Raising it saves time, and delays poses."""
+MAX_HOLD_S, MAX_HOLD_FACES = 0.7, 0.045
+"""A pose is kept while the face has moved less than this, which is about 6° of turn."""
 CLEAR_CHANGE = 0.3
 """More than compression does to a picture on the wall."""
-_STILL, _UNKNOWN = np.zeros(2), np.full(2, np.nan)
+_STILL, _UNKNOWN, _NO_POINTS = np.zeros(2), np.full(2, np.nan), np.empty((0, 2), np.float32)
 
 # These only decide when to stop following a place. They are laxer than the thresholds by which
 # aggregation judges the stored values.
@@ -65,6 +67,7 @@ class Track:
         """Whether the last step passed the consistency check."""
         self.unchanged = self.has_moved = False
         self._born_s = self._seen_s = self._hinted_s = self._stirred_s = t_s
+        self._read_s, self._unread_px = t_s, 0.0
         self._coloured_s, self._colours = -math.inf, np.empty(0, np.uint8)
         self._frame(picture)
         self.observation = Observation(t_s, track_id, face.xywh)
@@ -74,6 +77,7 @@ class Track:
         self.view = self.window.view(picture)
         self._likeness = body.Likeness(self.view)
         self._histogram: np.ndarray | None = None
+        self._points, self._steps = _NO_POINTS, 0
 
     def advance(self, t_s: float, picture: Picture, sigma: float = SIGMA) -> None:
         """Move the box by weighted KLT, and check the step (figure 4.6)."""
@@ -90,15 +94,29 @@ class Track:
         self.has_moved |= self.seen and now.face_change > CLEAR_CHANGE
         self.consistent = self.seen and self._step(before, sigma)
         if not self.consistent:
-            self._histogram = None
+            self._histogram, self._points = None, _NO_POINTS
+        elif last.face and self._pose_holds(t_s, last.face):
+            now.face = replace(last.face, xywh=self.xywh)
+
+    def _pose_holds(self, t_s: float, face: Face) -> bool:
+        """A head cannot turn far without moving the points on its face."""
+        self._unread_px += math.hypot(*self.observation.motion.tolist())
+        recent = abs(t_s - self._read_s) < MAX_HOLD_S
+        return (
+            recent
+            and face.confidence > 0.9
+            and self._unread_px < MAX_HOLD_FACES * self.window.face_px
+        )
 
     def _step(self, before: View, sigma: float) -> bool:
         box = self.window.inside(self.xywh)
         planes = before.face(box)
         contrast = cv2.meanStdDev(planes[0])[1].item() + body.NOISE
-        flow = klt.follow(
-            before.grey, self.view.grey, klt.feature_points(before.grey, box), contrast
-        )
+        points = self._points if len(self._points) else klt.feature_points(before.grey, box)
+        flow = klt.follow(before.grey, self.view.grey, points, contrast)
+        # New points are chosen once some are lost, and now and then since they creep.
+        self._steps += 1
+        self._points = flow.after[: len(points) * (flow.share_kept > 0.9 and self._steps % 4 > 0)]
         if len(flow.after) < consistency.MIN_POINTS:
             return False
         dx, dy = klt.motion_vector(flow, sigma).tolist()
@@ -119,6 +137,8 @@ class Track:
 
     def see(self, picture: Picture, face: Face, room_brightness: float) -> Observation:
         now = self.observation
+        if now.face is None:
+            self._read_s, self._unread_px = now.t_s, 0.0
         self.xywh = now.xywh = face.xywh
         now.face, self.confidence, self.seen = face, face.confidence, True
         self._seen_s = self._hinted_s = self._stirred_s = now.t_s

@@ -106,8 +106,10 @@ class Tracker:
             ):
                 faces[track.id] = face if face and self._is_own(track, face) else None
 
-        changed = [track for track in tracks if not track.unchanged]
+        changed = [track for track in tracks if not (track.unchanged or faces[track.id])]
         followed = (t for t in changed if t.consistent or (t.seen and self._reader.face_net))
+        if not changed:
+            return list(faces.values())
         read({t: Detections(t.xywh[None], np.array([t.confidence])) for t in followed})
         lost = {t: self._redetected(t) for t in changed if not (faces[t.id] or t.consistent)}
         if any(map(len, lost.values())):

@@ -36,6 +36,10 @@ class Window:
         """Pixels of the picture for each of the window."""
         return self.side / SIZE
 
+    @property
+    def face_px(self) -> float:
+        return FACE_PX * self.scale
+
     @cached_property
     def _corner(self) -> np.ndarray:
         return np.array([self.left, self.top, 0.0, 0.0])
@@ -70,7 +74,7 @@ class View:
     @cached_property
     def chroma(self) -> np.ndarray:
         halves = self.window.left // 2, self.window.top // 2, self.window.side // 2, SIZE // 2
-        chroma = boxes.quick_square(self.whole_chroma, *halves)
+        chroma = boxes.quick_square(self.whole_chroma, *halves, smooth=False)
         return cv2.addWeighted(chroma, self.gain, chroma, 0, 128 * (1 - self.gain))
 
     @cached_property

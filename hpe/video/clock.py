@@ -48,5 +48,6 @@ class Clock:
     def _learn_interval(self, dts: int | None) -> None:
         if dts is not None and self._latest_dts is not None and dts > self._latest_dts:
             self._steps.append(dts - self._latest_dts)
-            self._step = max(1, round(median(self._steps)))
+            if self._steps[-1] != self._step:
+                self._step = max(1, round(median(self._steps)))
         self._latest_dts = dts

@@ -100,13 +100,16 @@ class Sampler:
             raise VideoError("No frame of the video can be decoded.")
 
     def _packets(self) -> Iterator[Packet]:
+        ticks_s = {s.index: float(s.time_base or 0) for s in self._container.streams}
+        own = self._stream.index
         for _ in range(MAX_READ_FAILURES):
             try:
                 for packet in self._container.demux():
-                    if packet.pts is not None and packet.time_base:
-                        end_s = float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                    if packet.pts is not None:
+                        tick_s = ticks_s.get(packet.stream_index, 0)
+                        end_s = (packet.pts + (packet.duration or 0)) * tick_s
                         self._any_stream_to_s = max(self._any_stream_to_s, end_s)
-                    if packet.size and packet.stream_index == self._stream.index:
+                    if packet.size and packet.stream_index == own:
                         yield packet
                 return
             except (av.FFmpegError, IndexError):  # damage can pass for a packet of a new stream
