@@ -60,22 +60,25 @@ def reasons(
     blank = (structure < MIN_STRUCTURE) & ~face_seen
     dark = ((highlights < DARK_LEVEL) & ~face_seen) | (blank & (brightness < 2 * DARK_LEVEL))
     found = np.full(len(t_s), None, object)
-    found[_frozen(t_s, (change <= MAX_FROZEN_CHANGE) & ~face_moved)] = Unmeasured.FROZEN
+    # A living face would move, but an empty room is nearly still anyway and needs more proof.
+    found[_frozen(t_s, np.select([face_moved, face_seen], [1, change], 6 * change))] = (
+        Unmeasured.FROZEN
+    )
     found[blank] = Unmeasured.COVERED
     found[dark] = Unmeasured.DARK
     found[np.isnan(brightness)] = Unmeasured.DAMAGED
     return found
 
 
-def _frozen(t_s: np.ndarray, unchanged: np.ndarray) -> np.ndarray:
+def _frozen(t_s: np.ndarray, change: np.ndarray) -> np.ndarray:
     # An encoder redraws a frozen picture at each key frame, and refines it for a moment after.
-    steady = unchanged.copy()
-    still = np.flatnonzero(unchanged)
+    unchanged, steady = change <= MAX_FROZEN_CHANGE, change <= 2.5 * MAX_FROZEN_CHANGE
+    still = np.flatnonzero(steady)
     for before, after in itertools.pairwise(still):
         steady[before:after] |= after - before <= 3
     edges = np.flatnonzero(np.diff(steady, prepend=False, append=False)).reshape(-1, 2)
     frozen = np.zeros(len(t_s), bool)
     for start, end in edges:
         long_enough = t_s[end - 1] - t_s[max(start - 1, 0)] >= MIN_FROZEN_S
-        frozen[start:end] = long_enough and unchanged[start:end].mean() >= 0.6
+        frozen[start:end] = long_enough and unchanged[start:end].mean() >= 0.5
     return frozen

@@ -33,7 +33,7 @@ class Attention(Section):
     """How poses become states. Changing one of these needs only `hpe aggregate`."""
 
     rule: RuleName = "calibrated"
-    yaw_tolerance_deg: float = Field(default=22, gt=0, le=90)
+    yaw_tolerance_deg: float = Field(default=21, gt=0, le=90)
     """How far past the screen's side a head may point. Raising it counts sideways looks."""
     pitch_tolerance_deg: float = Field(default=10, gt=0, le=90)
     """How far below the screen a head may point. Raising it counts looks at a phone."""

@@ -38,7 +38,7 @@ LOOK_ASIDE_DEG, MIN_ASIDE_S = 35, 1.0
 TRUST_S = (10.0, 35.0)
 """A head that is lowered or turned for seconds is reading or talking. Only one that keeps coming
 back there shows how the camera or the seat stands, so trust grows from none to full over these."""
-SIDEWAYS_DEG, AHEAD_DEG = 8, 22
+SIDEWAYS_DEG, AHEAD_DEG = 10, 22
 
 LEVELS_DEG = np.arange(-45.0, 46)
 """Elevations, from where the geometry puts the screen."""
@@ -133,7 +133,7 @@ def _screen_azimuth(seat: Seat, offsets_deg: np.ndarray) -> float:
         near = offsets_deg[np.abs(offsets_deg[:, 0] - azimuth) < AHEAD_DEG, 0]
         if len(near) < MIN_SHARE * len(seat.rows) or seat.seconds < MIN_LEARNING_S:
             break
-        azimuth = float(np.clip(near.mean(), -reach, reach))
+        azimuth = float(np.clip(np.median(near), -reach, reach))
     return azimuth
 
 

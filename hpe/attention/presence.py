@@ -5,8 +5,10 @@ from scipy.ndimage import median_filter
 
 from hpe.attention.observed import Cells, Faces, runs
 
-MIN_MATCH = 0.55
-"""A place this like the person still holds them. Raising it takes a turned back for leaving."""
+SURE_MATCH = 0.88
+"""A place this like the person still holds them. Lowering it takes a busy backdrop for them."""
+MIN_MATCH, MIN_SWAY, SWAY_S = 0.55, 0.035, 2.0
+"""So does a place less like them, if its likeness goes on changing as a living body's does."""
 MIN_STIR = 0.35
 """So does a place that keeps changing this much. Lowering it takes noise for a person."""
 MAX_BRIDGE_S = 2.5
@@ -16,7 +18,7 @@ BRIDGE_FACES = 2.0
 
 def present(viewer: Faces, cells: Cells) -> np.ndarray:
     """Return a flag for each cell."""
-    hinted = (viewer.body_match >= MIN_MATCH) | _stirring(viewer, cells)
+    hinted = (viewer.body_match >= SURE_MATCH) | _swaying(viewer, cells) | _stirring(viewer, cells)
     there = viewer.seen | hinted
     # Once a place has been empty for a while, a later hint is someone or something else.
     for start, end in runs(~viewer.seen):
@@ -29,6 +31,15 @@ def present(viewer: Faces, cells: Cells) -> np.ndarray:
     flags[rows.cell] = True
     _bridge(flags, rows, cells)
     return flags & cells.measured
+
+
+def _swaying(viewer: Faces, cells: Cells) -> np.ndarray:
+    """Looks ahead only, so that the motion of leaving does not outlast it."""
+    length = round(SWAY_S / cells.step_s) + 1
+    padded = np.append(viewer.body_match, np.full(length - 1, np.nan))
+    ahead = np.lib.stride_tricks.sliding_window_view(padded, length)
+    sway = np.fmax.reduce(ahead, axis=1) - np.fmin.reduce(ahead, axis=1)
+    return (viewer.body_match >= MIN_MATCH) & (sway >= MIN_SWAY)
 
 
 def _stirring(viewer: Faces, cells: Cells) -> np.ndarray:

@@ -72,7 +72,7 @@ class Search:
         changed = (cv2.absdiff(now, self._searched) > MIN_CHANGE).view(np.uint8)
         heads = boxes.squares_around(followed_xywh, 1.4) / THUMBNAIL_STEP
         self._searches += 1
-        # What moves on a viewer is nearly always their own hands, so it waits for every second turn.
+        # What moves on a viewer is nearly always their hands, so it waits for every second turn.
         for x, y, side, _ in heads if self._searches % 2 else []:
             _clear(changed, x - side / 2, y, x + 1.5 * side, y + 2.5 * side)
         np.copyto(self._searched, now, where=changed > 0)

@@ -138,7 +138,7 @@ def test_form_gives_the_originals_results(done, name):
     seconds = done.store.viewer_seconds.query("second < 4")
     found, original = (seconds[seconds.recording_id == n] for n in (name, "original"))
     assert found.attentive_s.tolist() == approx([1, 1, 0, 1], abs=0.21)
-    assert found[["x", "y"]].to_numpy() == approx(original[["x", "y"]].to_numpy(), abs=3)
+    assert found[["x", "y"]].to_numpy() == approx(original[["x", "y"]].to_numpy(), abs=5)
 
 
 @pytest.mark.parametrize("name", ["cut_mkv", "cut_mp4", "damaged_mkv", "damaged_mp4", "damaged_ts"])

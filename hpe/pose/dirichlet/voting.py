@@ -64,7 +64,9 @@ def pose_shares(leaves: Leaves, weights: np.ndarray) -> np.ndarray:
 
 
 def _angles_deg(leaves: Leaves, weights: np.ndarray) -> np.ndarray:
-    """The mode of the leaves' Gaussians, of which a narrow one stands higher than a wide one."""
+    """The mode of the Gaussians that vote for the winning pose; a narrow one stands higher."""
+    yaw, tilt = divmod(int(pose_shares(leaves, weights).argmax()), 5)
+    weights = weights * leaves.yaw_shares[:, yaw] * leaves.tilt_shares[:, tilt] + 1e-12
     heights = weights / (leaves.angle_spread_deg.astype(np.float32) ** 2 + 100)
     return mean_shift(leaves.angles_deg.astype(np.float32), heights, ANGLE_BANDWIDTH_DEG)
 
