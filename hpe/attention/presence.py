@@ -7,7 +7,7 @@ from hpe.attention.observed import Cells, Faces, runs
 
 SURE_MATCH = 0.88
 """A place this like the person still holds them. Lowering it takes a busy backdrop for them."""
-MIN_MATCH, MIN_SWAY, SWAY_S = 0.55, 0.035, 2.0
+MIN_MATCH, MIN_SWAY, SWAY_S = 0.55, 0.022, 2.5
 """So does a place less like them, if its likeness goes on changing as a living body's does."""
 MIN_STIR = 0.35
 """So does a place that keeps changing this much. Lowering it takes noise for a person."""

@@ -25,12 +25,15 @@ def faces(bgr, **settings):
 
 
 @pytest.mark.parametrize("estimator", ["net", "coarse-to-fine", "dirichlet-forest"])
-def test_angles_have_the_documented_signs(estimator):
-    def angles(**pose):
-        return faces(picture(face_px=55, **pose), estimator=estimator)[0].angles_deg
+def test_angles_have_the_documented_signs(estimator, shared):
+    def angles(tilt, pan):
+        """A positive pan turns the sitter's nose to the image's left, and a tilt lifts it."""
+        found = shared.glob(f"data/pointing04/Person1[1-5]/person1?1??{tilt:+}{pan:+}.jpg")
+        each = [faces(cv2.imread(str(path)), estimator=estimator)[0] for path in found]
+        return np.median([face.angles_deg for face in each], axis=0)
 
-    assert angles(yaw=56)[0] > 15 and angles(yaw=-56)[0] < -15 and abs(angles()[0]) < 15
-    assert angles(pitch=30)[1] > angles(pitch=-25)[1] + 5
+    assert [angles(0, pan)[0] for pan in (-60, 0, 60)] == approx([-49, 0, 49], abs=15)
+    assert angles(60, 0)[1] > 15 and angles(-60, 0)[1] < -15
 
 
 def test_the_demos_positive_yaw_turns_the_nose_to_the_left():
