@@ -7,8 +7,10 @@ from hpe.attention.observed import Cells, Faces, runs
 
 SURE_MATCH = 0.88
 """A place this like the person still holds them. Lowering it takes a busy backdrop for them."""
-MIN_MATCH, MIN_SWAY, SWAY_S = 0.55, 0.022, 2.5
+MIN_MATCH, MIN_SWAY, SWAY_S = 0.55, 0.035, 2.0
 """So does a place less like them, if its likeness goes on changing as a living body's does."""
+MAX_STILL_HIDDEN_S = 6.0
+"""Or if they are seen again this soon, which is too soon to have gone and come back."""
 MIN_STIR = 0.35
 """So does a place that keeps changing this much. Lowering it takes noise for a person."""
 MAX_BRIDGE_S = 2.5
@@ -22,6 +24,8 @@ def present(viewer: Faces, cells: Cells) -> np.ndarray:
     there = viewer.seen | hinted
     # Once a place has been empty for a while, a later hint is someone or something else.
     for start, end in runs(~viewer.seen):
+        if end < len(viewer) and viewer.t_s[end] - viewer.t_s[start] <= MAX_STILL_HIDDEN_S:
+            there[start:end] |= (viewer.body_match[start:end] >= MIN_MATCH).all()
         for first, last in runs(~there[start:end]):
             if (last - first) * cells.step_s > MAX_BRIDGE_S:
                 there[start + first : end] = False
