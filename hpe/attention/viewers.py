@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from hpe.attention import fixtures
 from hpe.attention.observed import Faces
@@ -95,18 +96,16 @@ def _merge(people: list[_Person], reach: int) -> list[_Person]:
         for second in range(first + 1, min(first + 1 + reach, len(people)))
         if not people[first].seen_beside(people[second])
     )
-    leader = list(range(len(people)))
-    for cost, *pair in pairs:
+    groups = DisjointSet(range(len(people)))
+    for cost, first, second in pairs:
         if cost > MAX_COST:
             break
-        for side in range(2):
-            while leader[pair[side]] != pair[side]:
-                pair[side] = leader[pair[side]] = leader[leader[pair[side]]]
-        first, second = sorted(pair)
-        if first != second and not people[first].seen_beside(people[second]):
-            people[first].absorb(people[second])
-            leader[second] = first
-    return [person for index, person in enumerate(people) if leader[index] == index]
+        one, other = groups[first], groups[second]
+        if one != other and not people[one].seen_beside(people[other]):
+            groups.merge(one, other)
+            kept, absorbed = (one, other) if groups[one] == one else (other, one)
+            people[kept].absorb(people[absorbed])
+    return [people[root] for root in dict.fromkeys(groups[index] for index in range(len(people)))]
 
 
 def _one_row_a_cell(tracks: list[Faces]) -> Faces:
