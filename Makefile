@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench bench-scale
+.PHONY: demo test lint bench bench-scale soak
 
 demo: $(VENV)/.installed
 	$(BIN)/hpe demo
@@ -22,6 +22,9 @@ bench: $(VENV)/.installed $(VENV)/mediapipe/.installed
 bench-scale: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.scale
 
+soak: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.soak
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -30,7 +33,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.developer: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev,s3]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,s3,sftp]"
 	touch $@
 
 # MediaPipe needs older NumPy and OpenCV than we do.

@@ -114,6 +114,7 @@ def _hour_of_rows(rng: np.random.Generator) -> dict[str, pa.Table]:
         "reason": [None] * SAMPLES,
     }
     frames |= {"measured": np.ones(SAMPLES, bool), "brightness": rng.normal(90, 2, SAMPLES)}
+    frames |= {"change": rng.integers(2, 60, SAMPLES), "noise": rng.integers(30, 49, SAMPLES) / 48}
     return {"faces": conformed(faces, tables.FACES), "frames": conformed(frames, tables.FRAMES)}
 
 

@@ -22,8 +22,11 @@ class Watched:
     printed: str
 
 
-def watch(arguments: Sequence[object], cores: int) -> Watched:
-    allowed = sorted(os.sched_getaffinity(0))[-cores:]
+def watch(
+    arguments: Sequence[object], cores: int, skipped_cores: int = 0, codes: Sequence[int] = (0,)
+) -> Watched:
+    """Use the machine's last cores but for those skipped, and stop at any other exit code."""
+    allowed = np.roll(sorted(os.sched_getaffinity(0)), skipped_cores)[-cores:].tolist()
     started, totals, largest = time.perf_counter(), [], 0.0
     process = psutil.Popen(
         [str(argument) for argument in arguments],
@@ -42,13 +45,15 @@ def watch(arguments: Sequence[object], cores: int) -> Watched:
         with contextlib.suppress(subprocess.TimeoutExpired):
             printed, complaints = process.communicate(timeout=0.25)
             break
-    if process.returncode:
+    if process.returncode not in codes:
         sys.exit(f"{arguments} failed:\n{complaints}")
     return Watched(time.perf_counter() - started, np.array(totals), largest, printed)
 
 
-def hpe(*arguments: object, cores: int = 1) -> Watched:
-    return watch([sys.executable, "-P", "-m", "hpe", *arguments], cores)
+def hpe(
+    *arguments: object, cores: int = 1, skipped_cores: int = 0, codes: Sequence[int] = (0,)
+) -> Watched:
+    return watch([sys.executable, "-P", "-m", "hpe", *arguments], cores, skipped_cores, codes)
 
 
 def show(title: str, rows: list[dict[str, object]]) -> None:

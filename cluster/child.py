@@ -1,5 +1,6 @@
 """The child process: it runs the calls that arrive on its input, one at a time."""
 
+import contextlib
 import os
 import pickle
 import signal
@@ -8,6 +9,8 @@ import threading
 import time
 import traceback
 from typing import BinaryIO
+
+import psutil
 
 HEARTBEAT_S = 0.5
 
@@ -30,8 +33,10 @@ def _send(kind: str, value: object) -> None:
 
 
 def _follow_parent_out(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
+    """Not by `getppid`: in a Windows venv, a launcher stands between the two."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        while psutil.Process(parent).status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     os._exit(1)
 
 
@@ -49,6 +54,7 @@ def serve(parent: int) -> None:
     # Whatever a library prints must not end up among the replies.
     _pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    _send("started", os.getpid())
     while True:
         try:
             name, arguments = pickle.load(sys.stdin.buffer)

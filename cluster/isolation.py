@@ -70,6 +70,8 @@ class Child:
             env=os.environ | _ENVIRONMENT | {"TMPDIR": self._scratch.name},
             start_new_session=True,  # so that Ctrl-C reaches the driver alone
         )
+        self._pid = self._process.pid
+        """Of the interpreter. In a Windows venv, the process that we start only launches it."""
         self._replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -86,6 +88,9 @@ class Child:
 
     def stop(self) -> None:
         assert self._process.stdin is not None
+        if self.alive and self._pid != self._process.pid:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                psutil.Process(self._pid).kill()
         self._process.kill()
         self._process.wait()
         with contextlib.suppress(OSError):
@@ -104,6 +109,8 @@ class Child:
                 heard = time.monotonic()
             except queue.Empty:
                 kind, value = "silent", None
+            if kind == "started":
+                self._pid = value
             if kind == "done":
                 return value
             if kind == "raised":
@@ -124,7 +131,7 @@ class Child:
         if time.monotonic() - started > limits.deadline_s:
             return Fault("hung", f"It passed its deadline of {limits.deadline_s:.0f} s.")
         with contextlib.suppress(psutil.NoSuchProcess):
-            if psutil.Process(self._process.pid).memory_info().rss > limits.memory_mb * 1e6:
+            if psutil.Process(self._pid).memory_info().rss > limits.memory_mb * 1e6:
                 return Fault("memory", f"It passed its memory limit of {limits.memory_mb:.0f} MB.")
         return None
 

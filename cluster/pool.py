@@ -12,6 +12,7 @@ from typing import Any, Self
 import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster, wait
+from distributed.system import MEMORY_LIMIT
 
 from hpe.cluster import isolation
 from hpe.cluster.isolation import Call, Fault
@@ -26,7 +27,8 @@ POLL_S = 1.0
 
 
 def default_workers() -> int:
-    return max(1, min(CPU_COUNT, psutil.virtual_memory().available // (WORKER_MB << 20)))
+    memory = min(psutil.virtual_memory().available, MEMORY_LIMIT)  # the second is a container's
+    return max(1, min(CPU_COUNT, memory // (WORKER_MB << 20)))
 
 
 def _run_if_same_build(driver_build: str, run_id: str, call: Call) -> Any:

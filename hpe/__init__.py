@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hpe.jobs.checking import check
     from hpe.jobs.forgetting import forget
-    from hpe.jobs.nightly import Summary, aggregate, extract, run
+    from hpe.jobs.nightly import aggregate, extract, run
     from hpe.jobs.overlaying import overlay
     from hpe.jobs.overview import status
     from hpe.jobs.report.analysis import analyse
     from hpe.jobs.report.writing import report
     from hpe.jobs.store.reading import Store
+    from hpe.jobs.summary import Summary
     from hpe.jobs.validation import validate
     from hpe.schemas.errors import HpeError
     from hpe.schemas.settings import Settings
@@ -41,7 +42,7 @@ _MODULES = {
     "HpeError": "schemas.errors",
     "Settings": "schemas.settings",
     "Store": "jobs.store.reading",
-    "Summary": "jobs.nightly",
+    "Summary": "jobs.summary",
     "aggregate": "jobs.nightly",
     "analyse": "jobs.report.analysis",
     "check": "jobs.checking",

@@ -4,34 +4,48 @@ import itertools
 import math
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, fields
 from typing import BinaryIO
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from hpe import models, visibility
+from hpe.freezes import SeenFaces
+from hpe.orientation import Orientation
+from hpe.schemas.camera import Camera
 from hpe.schemas.settings import Extraction
 from hpe.schemas.states import Unmeasured
 from hpe.tracking.track import Observation
 from hpe.tracking.tracker import Tracker
 from hpe.video import container
 from hpe.video.sampling import Sample, Sampler, Window
+from hpe.visibility import Look
 
 BURST = 10
-MIN_MOTION_PX = 0.1
 MAX_HOLD_S = 1.05
 """A sample stands for the time up to the next, unless that is longer than this."""
 
 
+class TurnedCameraError(Exception):
+    """The rows so far are void. Observe the video again, with this as its `rotation_deg`."""
+
+    def __init__(self, rotation_deg: int) -> None:
+        self.rotation_deg = rotation_deg
+
+
 @dataclass(frozen=True)
 class Frames:
-    """Rows that cover a recording from its first frame to its declared end, without gaps."""
+    """Rows that cover a recording from its start to its declared end, without gaps."""
 
     t_s: np.ndarray
     duration_s: np.ndarray
     reason: np.ndarray
     brightness: np.ndarray
+    change: np.ndarray
+    noise: np.ndarray
     full_size: tuple[int, int]
+    raw_frame_rate: float | None
     cut_short_s: float
 
     def seconds(self, *reasons: Unmeasured | None) -> float:
@@ -44,33 +58,45 @@ def observe(
     on_faces: Callable[[list[Observation], float], None],
     windows: Sequence[Window] | None = None,
     on_progress: Callable[[float], None] = lambda t_s: None,
+    camera: Camera = Camera(),
 ) -> Frames:
     """`on_faces` gets rows as they are made, and the factor from their pixels to full size."""
-    tracker = Tracker(models.load(settings))
-    times, looks, seen_at, moved_at = array("d"), array("f"), array("d"), array("d")
+    reader = models.load(settings)
+    tracker, smears = Tracker(reader), visibility.Smears()
+    unstated = camera.rotation_deg is None
+    orientation = Orientation(reader, reader.face_net) if unstated and reader.face_net else None
+    times, looks, seen = array("d"), array("f"), array("d")
     with container.opened(file) as (source, stream):
-        sampler = Sampler(source, stream, settings, windows, on_progress)
+        sampler = Sampler(source, stream, settings, windows, on_progress, camera)
 
-        def emit(rows: list[Observation]) -> None:
+        def emit(rows: list[Observation], finished: bool = False) -> None:
+            if orientation and (turn_deg := orientation.turn_deg(finished)):
+                raise TurnedCameraError(turn_deg)
             assert sampler.upright is not None
-            seen_at.extend({row.t_s for row in rows if row.face})
-            moved_at.extend({row.t_s for row in rows if math.hypot(*row.motion) > MIN_MOTION_PX})
+            for row in (row for row in rows if row.face):
+                seen.extend([row.t_s, row.track_id, math.hypot(*row.motion), row.face_change])
             on_faces(rows, sampler.upright.to_full_size)
 
         previous = None
         for sample in _in_bursts(sampler):
             times.append(sample.t_s)
             if sample.picture is None:
-                looks.extend([math.nan] * 4)
+                looks.extend(astuple(Look()))
                 continue
             small = visibility.thumbnail(sample.picture.grey)
             looks.extend(astuple(visibility.look_at(small, previous)))
+            if sampler.decoder.hides_damage:
+                smears.look(sample.t_s, small, sample.after_key_frame)
             emit(tracker.step(sample.t_s, sample.picture, small))
+            if orientation:
+                orientation.look(sample.t_s, sample.picture, small, tracker.faces_in_view())
             previous = small
-        emit(tracker.finish())
-        t_s, measures = np.array(times), np.array(looks).reshape(-1, 4)
-        reason = visibility.reasons(t_s, measures, np.isin(t_s, seen_at), np.isin(t_s, moved_at))
-        return _without_gaps(t_s, reason, measures[:, 0], sampler, settings, windows)
+        emit(tracker.finish(), finished=True)
+        t_s, measures = np.array(times), np.array(looks).reshape(-1, len(fields(Look)))
+        columns = np.reshape(seen, (-1, 4))
+        faces = SeenFaces(np.searchsorted(t_s, columns[:, 0]), *columns[:, 1:].T)
+        reason = visibility.reasons(t_s, measures, faces, smears.found)
+        return _without_gaps(t_s, reason, measures, sampler, settings, windows)
 
 
 def _in_bursts(sampler: Sampler) -> Iterator[Sample]:
@@ -80,10 +106,25 @@ def _in_bursts(sampler: Sampler) -> Iterator[Sample]:
         yield from burst
 
 
+def _gaps(t_s: np.ndarray, end_s: float, sample_s: float) -> list[tuple[float, float]]:
+    """Return the time for which no sample stands. A camera that slows down leaves none."""
+    if not len(t_s):
+        return [(0.0, end_s)]
+    steps_s = np.diff(t_s, append=end_s)
+    usual_s = np.median(
+        sliding_window_view(np.pad(steps_s, 2, constant_values=sample_s), 5), axis=1
+    )
+    # At either end of a slow stretch, most of the neighbours are quick.
+    usual_s = sliding_window_view(np.pad(usual_s, 1), 3).max(axis=1)
+    lost = steps_s > np.maximum(MAX_HOLD_S + sample_s, 2.5 * usual_s)
+    inner = zip((t_s + np.maximum(usual_s, sample_s))[lost], (t_s + steps_s)[lost], strict=True)
+    return [(0.0, t_s[0])] * bool(t_s[0] > 0) + list(inner)
+
+
 def _without_gaps(
     t_s: np.ndarray,
     reason: np.ndarray,
-    brightness: np.ndarray,
+    looks: np.ndarray,
     sampler: Sampler,
     settings: Extraction,
     windows: Sequence[Window] | None,
@@ -92,24 +133,21 @@ def _without_gaps(
     read_s = max([sampler.end_s, *t_s[-1:] + sampler.interval_s])
     # Containers round their lengths, and count a last frame in different ways.
     end_s = round(sampler.declared_s if sampler.declared_s > read_s + 0.5 else read_s, 3)
-    step_s = max(1 / settings.samples_per_s, sampler.interval_s)
-    following = np.append(t_s[1:], end_s)[: len(t_s)]
-    held = following - t_s <= max(MAX_HOLD_S, 2.5 * sampler.interval_s) + step_s * (step_s < 1)
-    gaps = [(start + step_s, end) for start, end in zip(t_s[~held], following[~held], strict=True)]
-    if not len(t_s) or t_s[0] > 0:
-        gaps.append((0.0, t_s[0] if len(t_s) else end_s))
+    gaps = _gaps(t_s, end_s, 1 / settings.samples_per_s)
     extra = [piece for gap in gaps for piece in _pieces(*gap, windows, read_s)]
     t_s = np.append(t_s, [start for start, _ in extra])
     reason = np.append(reason, np.array([why for _, why in extra], object))
-    brightness = np.append(brightness, np.full(len(extra), np.nan))
     order = np.argsort(t_s, kind="stable")
-    duration_s = np.diff(t_s[order], append=max(end_s, t_s.max()))
+    brightness, _, _, change, noise = np.vstack([looks, *[astuple(Look())] * len(extra)])[order].T
     return Frames(
         t_s[order],
-        duration_s,
+        np.diff(t_s[order], append=max(end_s, t_s.max())),
         reason[order],
-        brightness[order],
+        brightness,
+        change,
+        noise,
         sampler.upright.full_size,
+        sampler.raw_frame_rate,
         max(0.0, end_s - read_s),
     )
 

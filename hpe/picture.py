@@ -41,6 +41,12 @@ class Picture:
             grey, cv2.resize(self.chroma, ((grey.shape[1] + 1) // 2, (len(grey) + 1) // 2))
         )
 
+    def turned(self, clockwise_deg: int) -> "Picture":
+        """By 90, 180 or 270 degrees."""
+        code = (cv2.ROTATE_90_CLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_COUNTERCLOCKWISE)
+        turn = code[clockwise_deg // 90 - 1]
+        return Picture(cv2.rotate(self.grey, turn), cv2.rotate(self.chroma, turn))
+
     def part(self, xywh: np.ndarray) -> tuple["Picture", np.ndarray]:
         """Return what the picture has of a box, without copying, and that part's corner."""
         left, top = corner = np.maximum(xywh[:2], 0).astype(int) // 2 * 2

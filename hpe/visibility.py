@@ -1,12 +1,14 @@
 """Whether the room can be seen in a frame, and if not, why."""
 
 import itertools
+import math
+from collections import deque
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from hpe import boxes
+from hpe import boxes, freezes
 from hpe.schemas.states import Unmeasured
 
 THUMBNAIL_STEP = 8
@@ -15,19 +17,21 @@ DARK_LEVEL = 22
 """With 95% of the picture below this, a face would be missed. Raising it loses dim rooms."""
 MIN_STRUCTURE = 0.012
 """Local contrast, over brightness, that a tenth of a room has and a covered lens lacks."""
-MAX_FROZEN_CHANGE, MAX_FROZEN_STEP = 0.006, 4
-"""The share of pixels that an encoder may change in a frozen frame, and by how many levels."""
-MIN_FROZEN_S = 2.0
+NOISE_TILES = (8, 6)
+MAX_SMEAR_SAMPLES = 100
+SMEAR_CONTRAST, MIN_SMEARED_SHARE = 0.2, 0.08
+"""How unlike, and how much of the picture. Lowering them takes a wave of the arm for damage."""
 
 
 @dataclass(frozen=True)
 class Look:
-    """What is kept of a picture to judge it by."""
+    """What is kept of a picture to judge it by. The last two are columns of `frames`."""
 
-    brightness: float
-    highlights: float
-    structure: float
-    change: float
+    brightness: float = math.nan
+    highlights: float = math.nan
+    structure: float = math.nan
+    change: float = math.nan
+    noise: float = math.nan
 
 
 def thumbnail(grey: np.ndarray) -> np.ndarray:
@@ -41,44 +45,66 @@ def look_at(small: np.ndarray, previous: np.ndarray | None) -> Look:
     coarse = cv2.resize(small, (48, 36), interpolation=cv2.INTER_LINEAR)
     coarse = cv2.blur(coarse.astype(np.float32), (2, 2))  # so that noise is not structure
     contrast = np.sort(cv2.absdiff(coarse, cv2.blur(coarse, (5, 5))), axis=None)
-    change = 1.0
-    if previous is not None and (steps := cv2.absdiff(small, previous)).max() <= MAX_FROZEN_STEP:
-        change = cv2.countNonZero(steps) / small.size
+    change = noise = math.nan
+    if previous is not None:
+        change = float(cv2.norm(small, previous, cv2.NORM_INF))
+        # Light moves a tile's pixels all one way, and noise moves them both ways.
+        rose, fell = (
+            cv2.resize(cv2.compare(small, previous, way), NOISE_TILES, interpolation=cv2.INTER_AREA)
+            for way in (cv2.CMP_GT, cv2.CMP_LT)
+        )
+        noise = float(np.count_nonzero(np.minimum(rose, fell)) / rose.size)
     return Look(
         brightness,
         float(np.sort(coarse, axis=None)[int(0.95 * coarse.size)]),
         float(contrast[int(0.9 * coarse.size)]) / (brightness + 20),
         change,
+        noise,
     )
+
+
+def changed_share(first: np.ndarray, second: np.ndarray, by: float) -> float:
+    """Return the share of two thumbnails that differs by this much of their own brightness."""
+    one, other = (s.astype(np.float32) / (cv2.mean(s)[0] + 10) for s in (first, second))
+    return np.count_nonzero(cv2.absdiff(one, other) > by) / one.size
+
+
+class Smears:
+    """Finds damage that a decoder drew without a word: a key frame changes much of the picture at
+    a stroke, and puts it back as it was before."""
+
+    def __init__(self) -> None:
+        self.found: list[tuple[float, float]] = []
+        self._recent: deque[tuple[float, np.ndarray]] = deque(maxlen=MAX_SMEAR_SAMPLES)
+        """The samples since the last key frame, and the one before it."""
+
+    def look(self, t_s: float, small: np.ndarray, after_key_frame: bool) -> None:
+        recent = self._recent
+        if after_key_frame and recent:
+            healed = changed_share(small, recent[-1][1], SMEAR_CONTRAST)
+            for (later_s, _), (_, earlier) in itertools.pairwise(reversed(recent)):
+                if healed < MIN_SMEARED_SHARE:
+                    break
+                if changed_share(small, earlier, SMEAR_CONTRAST) < healed / 2:
+                    self.found.append((later_s, t_s))
+                    break
+            self._recent = deque([recent[-1]], MAX_SMEAR_SAMPLES)
+        self._recent.append((t_s, small))
 
 
 def reasons(
-    t_s: np.ndarray, looks: np.ndarray, face_seen: np.ndarray, face_moved: np.ndarray
+    t_s: np.ndarray, looks: np.ndarray, faces: freezes.SeenFaces, smears: list[tuple[float, float]]
 ) -> np.ndarray:
     """Return each sample's `Unmeasured` reason or None. `looks` has `Look`'s fields as columns."""
-    brightness, highlights, structure, change = looks.T
+    brightness, highlights, structure, change, noise = looks.T
+    face_seen = np.isin(np.arange(len(t_s)), faces.sample)
     blank = (structure < MIN_STRUCTURE) & ~face_seen
     dark = ((highlights < DARK_LEVEL) & ~face_seen) | (blank & (brightness < 2 * DARK_LEVEL))
     found = np.full(len(t_s), None, object)
-    # A living face would move, but an empty room is nearly still anyway and needs more proof.
-    found[_frozen(t_s, np.select([face_moved, face_seen], [1, change], 6 * change))] = (
-        Unmeasured.FROZEN
-    )
+    found[freezes.frozen(t_s, change, noise, faces)] = Unmeasured.FROZEN
+    for start, end in np.searchsorted(t_s, smears).reshape(-1, 2):
+        found[start:end] = Unmeasured.DAMAGED
     found[blank] = Unmeasured.COVERED
     found[dark] = Unmeasured.DARK
     found[np.isnan(brightness)] = Unmeasured.DAMAGED
     return found
-
-
-def _frozen(t_s: np.ndarray, change: np.ndarray) -> np.ndarray:
-    # An encoder redraws a frozen picture at each key frame, and refines it for a moment after.
-    unchanged, steady = change <= MAX_FROZEN_CHANGE, change <= 2.5 * MAX_FROZEN_CHANGE
-    still = np.flatnonzero(steady)
-    for before, after in itertools.pairwise(still):
-        steady[before:after] |= after - before <= 3
-    edges = np.flatnonzero(np.diff(steady, prepend=False, append=False)).reshape(-1, 2)
-    frozen = np.zeros(len(t_s), bool)
-    for start, end in edges:
-        long_enough = t_s[end - 1] - t_s[max(start - 1, 0)] >= MIN_FROZEN_S
-        frozen[start:end] = long_enough and unchanged[start:end].mean() >= 0.5
-    return frozen

@@ -1,12 +1,13 @@
 """Validate a night's inputs, and size the job, without running it or writing anything."""
 
+import re
 import uuid
 from dataclasses import dataclass, replace
 
 from hpe import models
 from hpe.cluster.isolation import Call, Fault, Limits
 from hpe.cluster.pool import Pool
-from hpe.jobs import locations, planning, progress
+from hpe.jobs import locations, notices, planning, progress
 from hpe.jobs.aggregation import new_log
 from hpe.jobs.extraction.probing import TRIAL_S
 from hpe.jobs.extraction.task import Task
@@ -57,12 +58,13 @@ def check(
     **changes: object,
 ) -> Check:
     """Raise what `run` would. With `out`, what that store already has is not counted as work."""
-    chosen = planning.settings_of(settings, changes)
     files = Files(out or f"memory://{uuid.uuid4().hex}")
     store_format.is_store(files)
+    chosen = planning.settings_of(settings, changes, files)
     given = inputs.read(recordings, ads, tuning, chosen.inputs)
     store = Held.load(files)
     plan = planning.make(given, store, planning.recipe_of(chosen), chosen)
+    notices.of_plan(given, plan)
     entries = plan.intake.entries
     probes = {}
     with (
@@ -72,7 +74,7 @@ def check(
         for index, result in pool.map("probe", (_call("probe", t, chosen) for t in plan.tasks)):
             entry = entries[plan.tasks[index].recording_id]
             if isinstance(result, Fault):
-                cause = locations.safe_message(result.message).removeprefix("VideoError: ")
+                cause = re.sub("^(Video|Read)Error: ", "", locations.safe_message(result.message))
                 entry.outcome = replace(entry.outcome, status=Status.FAILED, error=cause)
             else:
                 probes[index] = plan.tasks[index], result[0], result[1]
@@ -89,7 +91,8 @@ def check(
         recordings=len(outcomes),
         hours=sum(outcome.duration_s for outcome in outcomes.values() if outcome.has_rows) / 3600,
         to_extract=len(plan.tasks),
-        unreadable={name: o.error or "" for name, o in outcomes.items() if not o.has_rows},
+        unreadable={name: o.error or "" for name, o in outcomes.items() if not o.has_rows}
+        | (given.listing.unreadable if given.listing else {}),
         log_rows=given.ads.counts if given.ads else {},
         airings=len(airings),
         airings_matched=matched,
@@ -100,7 +103,8 @@ def check(
 
 def _call(function: str, task: Task, settings: Settings) -> Call:
     limits = Limits(stall_s=settings.job.stall_s, memory_mb=settings.job.memory_mb)
-    return Call(f"hpe.jobs.extraction.probing:{function}", (task.location, task.settings), limits)
+    arguments = task.location, task.settings, task.camera
+    return Call(f"hpe.jobs.extraction.probing:{function}", arguments, limits)
 
 
 def _costs_s(

@@ -1,7 +1,9 @@
 """Paths and URLs, and how to show them without their secrets."""
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,21 @@ import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from hpe.schemas.errors import InputError
+from hpe.schemas.errors import HpeError, InputError, OutageError
 
 Location = str | os.PathLike[str]
 
-_USER = re.compile(r"(?<=://)[^/\s]*@")
+# Before the @, Azure's URLs have a container and an archive's have part of a name.
+_USER = re.compile(r"(?<=://)(?<!abfs://)(?<!abfss://)(?<!zip://)(?<!tar://)[^/\s]*@")
 _QUERY = re.compile(r"(\bhttps?://[^\s?]*)\?[^\s'\"]*")
 _SECRET_VARIABLE = re.compile("SECRET|PASSWORD|TOKEN|ACCESS_KEY|ACCOUNT_KEY|FSSPEC_.*_KEY")
+_URL = re.compile(
+    r"(?P<before>.*?)(?P<scheme>\w[\w+.-]*)://(?P<own>.*?)(?P<after>::(?![^/]*\]).*)?"
+)
+"""A chained URL's first link with a path, and the links on either side. IPv6 has `::` too."""
+_EXTRAS = {"s3": "s3", "s3a": "s3", "sftp": "sftp", "ssh": "sftp"}
+ANSWERS = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
+"""What a storage that is working says of a path."""
 
 
 def redacted(text: str) -> str:
@@ -31,33 +41,92 @@ def safe_message(text: str) -> str:
     return redacted(text)
 
 
-def resolve(location: Location) -> tuple[AbstractFileSystem, str]:
-    text = os.fspath(location)
-    if "://" not in text:  # fsspec would read `::` in a file's name as a chain of URLs
-        return LocalFileSystem(), Path(os.path.abspath(Path(text).expanduser())).as_posix()  # noqa: PTH100
+def is_url(location: Location) -> bool:
+    return "://" in os.fspath(location)
+
+
+@contextlib.contextmanager
+def reaching(location: Location) -> Iterator[None]:
+    """Around calls to a file system. Each remote one has its own classes for a lost server."""
     try:
-        filesystem, path = fsspec.url_to_fs(text, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        hint = " Install hpe's `s3` extra." if text.startswith("s3") else ""
-        raise InputError(f"{redacted(text)} cannot be opened: {error}.{hint}") from error
+        yield
+    except (HpeError, *ANSWERS):
+        raise
+    except Exception as error:
+        if not is_url(location):
+            raise
+        cause = f"{os.fspath(location)} cannot be reached ({type(error).__name__}: {error})."
+        raise OutageError(safe_message(cause)) from error
+
+
+@contextlib.contextmanager
+def reading_input(location: Location) -> Iterator[None]:
+    """Around reading what a user named: refuse it with the cause, unless its server is down."""
+    name = redacted(os.fspath(location))
+    try:
+        with reaching(location):
+            yield
+    except FileNotFoundError:
+        raise InputError(f"{name} does not exist.") from None
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {safe_message(str(error))}") from None
+
+
+def _local(path: str) -> str:
+    return Path(os.path.abspath(Path(path).expanduser())).as_posix()  # noqa: PTH100
+
+
+def resolve(location: Location, fresh: bool = False) -> tuple[AbstractFileSystem, str]:
+    """`fresh` opens a new connection, in place of one that may have died."""
+    text = os.fspath(location)
+    url = _URL.fullmatch(text)
+    if not url:  # fsspec would read `::` in a file's name as a chain of URLs
+        return LocalFileSystem(), _local(text)
+    with reaching(text):
+        try:
+            # Object stores would cache listings; the others reconnect only as new instances.
+            pooled = fsspec.get_filesystem_class(url["scheme"]).async_impl
+            options = {"use_listings_cache": False} if pooled else {"skip_instance_cache": fresh}
+            filesystem, path = fsspec.url_to_fs(text, **({} if url["before"] else options))
+        except (ImportError, ValueError) as error:
+            extra = _EXTRAS.get(url["scheme"]) if isinstance(error, ImportError) else None
+            hint = f" Install hpe's `{extra}` extra." if extra else ""
+            raise InputError(safe_message(f"{text} cannot be opened: {error}.{hint}")) from error
+    filesystem.invalidate_cache()
     return filesystem, path
 
 
-def sibling(location: Location, filesystem: AbstractFileSystem, path: str) -> str:
-    """Return the full location of a path on the file system that `location` resolved to."""
-    if isinstance(filesystem, LocalFileSystem) or "://" in path:
+def sibling(location: Location, own_path: str, path: str) -> str:
+    """Return the full location of `path`, on the file system where `location` is `own_path`.
+
+    A URL may hold a host, an account or an archive that its path does not, so only its end changes.
+    """
+    url = _URL.fullmatch(os.fspath(location))
+    if not url or (url["scheme"] in ("file", "local") and not url["before"]):
         return path
-    text = os.fspath(location)
-    host = re.match(r"[^/]+://[^/]+", text)
-    # Some file systems (SFTP, FTP) keep the host out of their paths; object stores do not.
-    return host[0] + path if host and path.startswith("/") else filesystem.unstrip_protocol(path)
+    host, slash, tail = url["own"].partition("/")
+    tail, query = (
+        tail.partition("?")[::2] if not own_path.endswith(tail.rstrip("/")) else (tail, "")
+    )
+    root = own_path.rstrip("/").removesuffix(f"{slash}{tail}".rstrip("/"))
+    if "://" in path:
+        link = path
+    elif f"{path}/".startswith(f"{root}/") and (root or path.startswith("/") or not path):
+        link = f"{url['scheme']}://{host}{path.removeprefix(root)}{'?' * bool(query)}{query}"
+    else:
+        link = f"{url['scheme']}://{path}"
+    after = url["after"] or ""
+    if after and "://" not in after:  # workers have another working directory
+        after = f"::{_local(after[2:])}"
+    return f"{url['before']}{link}{after}"
 
 
 def absolute(location: Location) -> str:
-    return sibling(location, *resolve(location))
+    path = resolve(location)[1]
+    return sibling(location, path, path)
 
 
 def fingerprint(info: dict[str, Any]) -> str:
     """Return what changes when a listed file does."""
-    names = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "modify")
+    names = ("ETag", "etag", "CRC", "mtime", "LastModified", "last_modified", "updated", "modify")
     return f"{info['size']}:{next((info[name] for name in names if info.get(name)), '')}"

@@ -3,12 +3,8 @@
 Each takes `settings` as a `Settings` or a TOML file, and any single setting by name.
 """
 
-import logging
-from collections import Counter
-from dataclasses import dataclass
-
 from hpe.cluster.pool import Pool
-from hpe.jobs import planning
+from hpe.jobs import notices, planning
 from hpe.jobs.aggregation import new_log, roll_up, update
 from hpe.jobs.extraction import dispatch
 from hpe.jobs.inputs import given as inputs
@@ -16,32 +12,14 @@ from hpe.jobs.inputs.given import Given
 from hpe.jobs.locations import Location
 from hpe.jobs.planning import Plan, SettingsLike
 from hpe.jobs.store import format as store_format
-from hpe.jobs.store import runs
+from hpe.jobs.store import remembered, runs
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.writing import Held, held
+from hpe.jobs.summary import Summary
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Settings
-from hpe.schemas.states import Status
-
-log = logging.getLogger("hpe")
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What a run did. `failed` and `partial` give the cause for each of its inputs that is so."""
-
-    store: Store
-    recordings: int
-    extracted: int
-    sessions_aggregated: int
-    failed: dict[str, str]
-    partial: dict[str, str]
-
-    @property
-    def complete(self) -> bool:
-        return not (self.failed or self.partial)
 
 
 def run(
@@ -54,7 +32,7 @@ def run(
     **changes: object,
 ) -> Summary:
     """Extract what is new or changed, aggregate, and write the report."""
-    return _job("run", recordings, out, ads, tuning, planning.settings_of(settings, changes))
+    return _job("run", recordings, out, ads, tuning, settings, changes)
 
 
 def extract(
@@ -67,7 +45,7 @@ def extract(
     **changes: object,
 ) -> Summary:
     """Write `recordings`, `frames` and `faces`. Any logs are kept for `aggregate`."""
-    return _job("extract", recordings, out, ads, tuning, planning.settings_of(settings, changes))
+    return _job("extract", recordings, out, ads, tuning, settings, changes)
 
 
 def aggregate(
@@ -80,7 +58,7 @@ def aggregate(
 ) -> Summary:
     """Bring the derived tables up to date, without opening a video."""
     store_format.require(Files(store))
-    return _job("aggregate", None, store, ads, tuning, planning.settings_of(settings, changes))
+    return _job("aggregate", None, store, ads, tuning, settings, changes)
 
 
 def _job(
@@ -89,10 +67,14 @@ def _job(
     out: Location,
     ads: Location | None,
     tuning: Location | None,
-    settings: Settings,
+    given_settings: SettingsLike,
+    changes: dict[str, object],
 ) -> Summary:
     files = Files(out)
     exists = store_format.is_store(files)
+    # Unlike a settings file's, the option `ads_only` holds for this run alone.
+    lasting = planning.settings_of(given_settings, changes | {"ads_only": None}, files)
+    settings = lasting.changed(ads_only=changes.get("ads_only"))
     given = inputs.read(recordings, ads, tuning, settings.inputs)
     recipe = None if recordings is None else planning.recipe_of(settings)
     if not exists:  # so that a refused run leaves no store behind
@@ -102,9 +84,14 @@ def _job(
             pool.connect()
         with held(files) as store:
             plan = planning.make(given, store, recipe, settings)
-            _announce(given, plan)
+            notices.of_plan(given, plan)
             with runs.recording(files, command) as record:
                 record.given, record.to_extract = len(plan.intake.listed), len(plan.tasks)
+                _remember(lasting, store)
+                if plan.forgotten != store.forgotten:
+                    store.remember_as_forgotten(plan.forgotten)
+                    store.fall_behind()
+                    store.save_logs(store.logs)
                 if (
                     plan.tasks
                     or given.ads
@@ -115,7 +102,7 @@ def _job(
                     store.entries = plan.intake.entries
                     dispatch.extract_all(plan.tasks, store, pool, settings.job, record)
                 refusal = _keep_logs(given, plan, store)
-                _warn_of_mixed_recipes(store)
+                notices.of_extraction(plan, store.entries)
                 if command != "extract":
                     record.sessions_aggregated = bring_up_to_date(store, settings, pool)
                 # A report that is there must not be left to show figures that no longer hold.
@@ -125,26 +112,15 @@ def _job(
                     writing.write(Store(out), files)
                 if refusal:
                     raise refusal
-    outcomes = {name: store.entries[name].outcome for name in sorted(plan.intake.listed)}
-    failed, partial = (
-        {
-            name: outcome.error or ""
-            for name, outcome in outcomes.items()
-            if outcome.status == status
-        }
-        for status in (Status.FAILED, Status.PARTIAL)
-    )
-    return Summary(
-        Store(out), len(outcomes), len(plan.tasks), record.sessions_aggregated, failed, partial
-    )
+            return Summary.of(record, given, plan, store)
 
 
-def _announce(given: Given, plan: Plan) -> None:
-    if given.ads:
-        counts = ", ".join(f"{count:,} {what}" for what, count in given.ads.counts.items())
-        log.info("%s: %s", given.ads.name, counts)
-    if plan.intake.forgotten:
-        log.info("Passed over, because their household was forgotten: %d", plan.intake.forgotten)
+def _remember(settings: Settings, store: Held) -> None:
+    earlier = remembered.load(store.files)
+    notices.of_settings(earlier, settings, is_first_run=not store.entries)
+    if remembered.differences(earlier, settings):
+        store.fall_behind()
+        remembered.save(store.files, settings)
 
 
 def _keep_logs(given: Given, plan: Plan, store: Held) -> InputError | None:
@@ -160,30 +136,9 @@ def _keep_logs(given: Given, plan: Plan, store: Held) -> InputError | None:
     return None
 
 
-def _warn_of_mixed_recipes(store: Held) -> None:
-    outcomes = (entry.outcome for entry in store.entries.values())
-    recipes = Counter((o.settings, o.models) for o in outcomes if o.has_rows)
-    if len(recipes) > 1:
-        log.warning(
-            "This store mixes %d sets of extraction settings or models (%s recordings), and the "
-            "figures pool them. `hpe status` lists them; run on the older recordings to redo them.",
-            len(recipes),
-            " and ".join(f"{count:,}" for count in recipes.values()),
-        )
-
-
 def bring_up_to_date(store: Held, settings: Settings, pool: Pool) -> int:
     """Return how many sessions were redone."""
-    stated = settings.model_dump(mode="json", include={"attention", "ads"})
-    earlier = store.files.read_json(paths.SETTINGS, stated)
-    for section, values in stated.items():
-        for name, value in values.items():
-            if (old := earlier[section].get(name, value)) != value:
-                log.warning(
-                    "The setting %s was %s and is now %s, for every session.", name, old, value
-                )
     store.fall_behind()
-    store.files.write_json(paths.SETTINGS, stated)
     redone = update.update(store, planning.sessions_of(store.entries), settings, pool)
     store.still_held()
     roll_up.write(Store(store.files.location))

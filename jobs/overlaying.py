@@ -14,10 +14,13 @@ import pandas as pd
 from hpe import drawing
 from hpe.jobs import locations, planning
 from hpe.jobs.extraction.task import content_digest
+from hpe.jobs.inputs.listed import stat
 from hpe.jobs.locations import Location
+from hpe.jobs.report.erasing import overlay_mark
 from hpe.jobs.store import catalogue
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
+from hpe.schemas.camera import Camera
 from hpe.schemas.errors import InputError, StoreError
 from hpe.schemas.rows import Entry
 from hpe.schemas.settings import Extraction
@@ -122,7 +125,9 @@ def overlay(
         )
     results = _Results(opened, entries, recording_id)
     filesystem, path = locations.resolve(source)
-    if not filesystem.isfile(path):
+    with locations.reaching(source):
+        is_there = stat(filesystem, path) is not None
+    if not is_there:
         raise InputError(
             f"{locations.redacted(source)} is not there. Say where it is now with --video."
         )
@@ -133,7 +138,12 @@ def overlay(
     ):
         if content_digest(file) != entry.outcome.content:
             raise InputError(f"{locations.redacted(source)} is not the video that was measured.")
-        if not _encode(_drawn(file, entry, results, (start_s, end_s), blur), start_s, draft):
+        if not _encode(
+            _drawn(file, entry, results, (start_s, end_s), blur),
+            start_s,
+            draft,
+            overlay_mark(recording_id),
+        ):
             raise InputError(f"{recording_id!r} has no picture from {start_s:g} to {end_s:g} s.")
 
 
@@ -145,10 +155,10 @@ def _drawn(
     file: BinaryIO, entry: Entry, results: _Results, window: tuple[float, float], blur: bool
 ) -> Iterator[tuple[float, np.ndarray]]:
     max_gap_s = json.loads(entry.outcome.settings or "{}")["max_gap_s"]
+    settings = Extraction(samples_per_s=FPS, max_gap_s=max_gap_s)
+    camera = Camera(entry.outcome.rotation_deg, entry.outcome.raw_frame_rate)
     with container.opened(file) as (source, stream):
-        sampler = Sampler(
-            source, stream, Extraction(samples_per_s=FPS, max_gap_s=max_gap_s), [window]
-        )
+        sampler = Sampler(source, stream, settings, [window], camera=camera)
         for sample in sampler:
             if sample.picture and sampler.upright:
                 bgr = sample.picture.bgr
@@ -156,8 +166,11 @@ def _drawn(
                 yield sample.t_s, bgr
 
 
-def _encode(pictures: Iterator[tuple[float, np.ndarray]], start_s: float, path: Path) -> bool:
+def _encode(
+    pictures: Iterator[tuple[float, np.ndarray]], start_s: float, path: Path, mark: str
+) -> bool:
     with av.open(str(path), "w", format="mp4") as output:
+        output.metadata["comment"] = mark  # by which `forget` knows one that lies in the store
         stream = output.add_stream("libx264", rate=FPS, options={"preset": "veryfast", "crf": "20"})
         stream.codec_context.time_base = Fraction(1, 1000)
         count = 0

@@ -1,6 +1,6 @@
 """Everything that can refuse a run, done before anything is written or decoded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from hpe.jobs import locations
@@ -12,7 +12,10 @@ from hpe.jobs.extraction.task import Recipe, Task
 from hpe.jobs.inputs import given as inputs
 from hpe.jobs.inputs.given import Given
 from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.store import remembered
 from hpe.jobs.store.catalogue import Catalogue
+from hpe.jobs.store.files import Files
+from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.logs import Logs
 from hpe.jobs.store.writing import Held
 from hpe.schemas.errors import InputError
@@ -25,13 +28,17 @@ SettingsLike = Settings | locations.Location | None
 class Plan:
     intake: Intake
     logs: Logs
+    forgotten: Forgotten
     tasks: list[Task]
 
 
-def settings_of(settings: SettingsLike, changes: dict[str, object]) -> Settings:
+def settings_of(
+    settings: SettingsLike, changes: dict[str, object], files: Files | None = None
+) -> Settings:
+    """What was not given is as the store in `files` remembers it."""
     if not isinstance(settings, Settings):
         settings = Settings() if settings is None else inputs.read_settings(settings)
-    settings = settings.changed(**changes)
+    settings = (settings.over(remembered.load(files)) if files else settings).changed(**changes)
     if settings.job.workers and settings.job.scheduler:
         raise InputError("Give workers or a scheduler, not both: a scheduler has its own workers.")
     folder = settings.extraction.model_dir  # workers have another working directory
@@ -58,7 +65,7 @@ def sessions_of(entries: Catalogue) -> list[Session]:
 def make(given: Given, store: Held, recipe: Recipe | None, settings: Settings) -> Plan:
     today = datetime.now(UTC).date().isoformat()
     problems = Problems()
-    intake = plan.take_in(given.recordings or [], store, today, problems)
+    intake = plan.take_in(given.listing.recordings if given.listing else [], store, today, problems)
     sessions = layout.sessions(intake.entries.values(), problems)
     problems.raise_any()
     names = {
@@ -66,18 +73,22 @@ def make(given: Given, store: Held, recipe: Recipe | None, settings: Settings) -
         for name, entry in intake.entries.items()
         if name in intake.listed
     }
-    scope = sessions if given.recordings is None else [s for s in sessions if s.session_id in names]
-    logs = store.forgotten.without(
-        new_log.with_given(store.logs, given, scope, today), intake.entries
+    scope = sessions if given.listing is None else [s for s in sessions if s.session_id in names]
+    if given.ads:
+        given = replace(given, ads=new_log.with_stored_ids(given.ads, intake.ids_by_name()))
+    # A forgotten home's later recordings are marked too, since a log may name them alone.
+    forgotten = store.forgotten.plus_recordings(
+        e for e in intake.forgotten if e.described.recording_id not in store.entries
     )
+    logs = forgotten.without(new_log.with_given(store.logs, given, scope, today), intake.entries)
     needed = {}
     if settings.job.ads_only and recipe:
         if logs.ads.empty:
             raise InputError("--ads-only needs an ad log, to know where the ads are. Give --ads.")
         needed = ad_windows.needed(scope, logs, settings.ads)
-    tasks = plan.tasks(intake, store.files.location, recipe, settings, needed) if recipe else []
+    tasks = plan.tasks(intake, store, recipe, settings, needed) if recipe else []
     if given.ads:
         # A file that has changed may have grown.
         unknown = {task.recording_id for task in tasks}
         new_log.require_a_match(given.ads.name, store.logs, logs, sessions, unknown)
-    return Plan(intake, logs, tasks)
+    return Plan(intake, logs, forgotten, tasks)

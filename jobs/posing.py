@@ -28,11 +28,12 @@ def pose(image: Location, settings: Extraction | None = None) -> list[Pose]:
     """Return the faces of one image, the most confident first."""
     settings = settings or Extraction()
     name = locations.redacted(str(image))
-    filesystem, path = locations.resolve(image)
-    try:
+    with locations.reading_input(image):
+        filesystem, path = locations.resolve(image)
         content = filesystem.cat_file(path)
+    try:
         bgr = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR) if content else None
-    except (OSError, cv2.error) as error:
+    except cv2.error as error:
         raise InputError(f"{name} cannot be read: {locations.safe_message(str(error))}") from None
     if bgr is None:
         raise InputError(f"{name} is not an image in a known format.")

@@ -34,7 +34,7 @@ class Validation:
 def validate(store: Location, truth: Location, *, settings: SettingsLike = None) -> Validation:
     opened = Store(store)
     opened.require_aggregated()
-    coded = coded_seconds.read(truth, settings_of(settings, {}).inputs)
+    coded = coded_seconds.read(truth, settings_of(settings, {}, opened.files).inputs)
     recordings = opened.table("recordings").set_index("recording_id")
     unknown = sorted(set(coded.recording_id) - set(recordings.index))
     if unknown:

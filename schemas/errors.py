@@ -17,6 +17,10 @@ class StoreError(HpeError):
     """A store cannot be opened, or must not be written as asked."""
 
 
+class OutageError(HpeError):
+    """A server that holds the store or an input does not answer. What was done is kept."""
+
+
 class VideoError(HpeError):
     """A file holds no video that can be decoded."""
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 FORMAT = "store.json"
 REPORT = "report.html"
@@ -13,9 +13,12 @@ EXPORTS = "exports"
 # pandas skips names that begin with an underscore.
 CATALOGUE = "_state/catalogue.parquet"
 RECEIPTS = "_state/receipts"
+STAGED = "_state/staged"  # rows that a worker has finished, and the driver has not yet taken in
+BATCH = "_state/batch.json"  # names the extraction whose receipts count
 AD_LOG = "_state/ad_log.parquet"
 TUNING_LOG = "_state/tuning_log.parquet"
 AGGREGATED = "_state/aggregated.parquet"
+FAILED_SESSIONS = "_state/failed_sessions.json"
 LEVELS = "_state/levels.parquet"
 SETTINGS = "_state/settings.json"
 FORGOTTEN = "_state/forgotten.json"
@@ -37,6 +40,10 @@ def file_key(recording_id: str) -> str:
 
 def of_recording(table: str, intake_date: str, recording_id: str) -> str:
     return f"{table}/date={intake_date}/{file_key(recording_id)}.parquet"
+
+
+def staged(table: str, batch: str, recording_id: str) -> str:
+    return f"{STAGED}/{batch}-{file_key(recording_id)}.{table}"
 
 
 def of_date(table: str, date: str) -> str:

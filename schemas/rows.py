@@ -1,6 +1,6 @@
 """Manifest rows, catalogue entries, and the logs as a store keeps them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import pyarrow as pa
@@ -24,7 +24,14 @@ class Description:
     clock_offset_s: float = 0.0
     channel: str | None = None
     weight: float = 1.0
+    stated_rotation_deg: int | None = None
+    stated_frame_rate: float | None = None
     segments: dict[str, str] = field(default_factory=dict)
+
+
+def dated_id(name: str, described: Description) -> str | None:
+    """Return the id of one night of a file that a camera writes under the same name every night."""
+    return f"{name}@{described.start_time:%Y%m%dT%H%M%SZ}" if described.start_time else None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -37,10 +44,20 @@ class Outcome:
     measured_s: float = 0.0
     width: int | None = None
     height: int | None = None
+    rotation_deg: int | None = None
+    raw_frame_rate: float | None = None
+    camera: str | None = None
+    """Those fields of the `Camera` that the result depends on, as JSON."""
     settings: str | None = None
     models: str | None = None
     hpe_version: str | None = None
     extraction_s: float = 0.0
+    extracted_at_s: float | None = None
+    """In seconds since 1970. The footage cannot be from later than this."""
+    stored_bytes: int | None = None
+    """Of its `frames` and `faces` together, to notice the loss of either."""
+    unreachable: bool | None = None
+    """Whether it failed only because the server that holds it was down."""
     fingerprint: str | None = None
     """The file's size and its time or ETag, as listed before it was read."""
     content: str | None = None
@@ -61,6 +78,41 @@ class Entry:
     intake_date: str
     described: Description
     outcome: Outcome = field(default_factory=Outcome)
+    listed_as: str = ""
+    """The id that the inputs last gave it. A move or a reused file name makes it another."""
+    failed_redo: Outcome | None = None
+    """A later extraction that failed, and so left `outcome` and its rows in place."""
+
+    def __post_init__(self) -> None:
+        self.listed_as = self.listed_as or self.described.recording_id
+
+    @property
+    def last_attempt(self) -> Outcome:
+        return self.failed_redo or self.outcome
+
+    def take(self, new: Outcome) -> bool:
+        """Record an extraction, and return whether its rows replace any that are stored."""
+        old = self.outcome
+        # A file that is caught half uploaded for a second time is no replacement.
+        worse = new.status == Status.PARTIAL and new.content != old.content
+        if old.has_rows and (not new.has_rows or (worse and new.measured_s < old.measured_s)):
+            error = f"{new.error} Its earlier results stand."
+            self.failed_redo = replace(new, status=Status.FAILED, error=error)
+            return False
+        self.outcome, self.failed_redo = new, None
+        return new.has_rows
+
+
+@dataclass(frozen=True)
+class FailedSession:
+    """A session that the last aggregation could not do."""
+
+    session_id: str
+    household_id: str
+    date: str
+    error: str
+    earlier_results: bool
+    """Whether the rows of an earlier aggregation stand in the tables."""
 
 
 CATALOGUE = pa.schema(
@@ -72,6 +124,15 @@ CATALOGUE = pa.schema(
         ("content", TEXT),
         ("windows", pa.list_(pa.list_(NUMBER))),
         ("retries_left", COUNT),
+        ("stated_rotation_deg", COUNT),
+        ("stated_frame_rate", NUMBER),
+        ("raw_frame_rate", NUMBER),
+        ("camera", TEXT),
+        ("extracted_at_s", NUMBER),
+        ("stored_bytes", pa.int64()),
+        ("unreachable", FLAG),
+        ("listed_as", TEXT),
+        ("failed_redo", TEXT),  # as JSON
     ]
 )
 
@@ -88,6 +149,7 @@ AD_LOG = pa.schema(
         ("span_to_s", NUMBER),
         ("audience_kind", TEXT),
         ("audience", TEXT),
+        ("household_id", TEXT),  # if the row gave one, so that it can be forgotten with the home
         ("ad_id", TEXT),
         ("start_s", NUMBER),
         ("duration_s", NUMBER),
@@ -111,7 +173,7 @@ TUNING_LOG = pa.schema(
     ]
 )
 
-AGGREGATION_VERSION = 1
+AGGREGATION_VERSION = 2
 """Raise this with any change to the attention rules or the derived tables, to have them redone."""
 AGGREGATED = pa.schema([("session_id", TEXT), ("date", TEXT), ("fingerprint", TEXT)])
 LEVELS = pa.schema([("fingerprint", TEXT), ("evidence", pa.list_(pa.float32()))])

@@ -3,14 +3,23 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
+from hpe.schemas.camera import MAX_FRAME_RATE
 from hpe.schemas.choices import DateOrder, DetectorName, EstimatorName, RuleName
 from hpe.schemas.errors import InputError
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _empty_text_is_the_default(cls, value: object, info: ValidationInfo) -> object:
+        """TOML has no null, and a store keeps a setting until it is given another value."""
+        return cls.model_fields[info.field_name or ""].default if value == "" else value
 
 
 class Extraction(Section):
@@ -22,7 +31,7 @@ class Extraction(Section):
     """Time and storage grow with it."""
     max_side_px: int = Field(default=1920, ge=160, le=8192)
     """Larger frames are reduced to this. Raising it finds smaller faces, more slowly."""
-    max_gap_s: float = Field(default=300, gt=1)
+    max_gap_s: float = Field(default=3600, gt=1)
     """In MPEG-TS, a longer jump of the timestamps is a reset clock and not lost footage."""
     model_dir: Path | None = None
     """A folder whose model files take the place of the shipped ones."""
@@ -69,6 +78,8 @@ class Inputs(Section):
     timezone: str | None = None
     date_order: DateOrder | None = None
     timecode_fps: float | None = Field(default=None, gt=0, le=120)
+    frame_rate: float | None = Field(default=None, gt=0, le=MAX_FRAME_RATE)
+    """Of raw H.264 and HEVC streams that state none."""
     start_time_pattern: str | None = None
     """A `strptime` pattern that finds a recording's start in its path."""
     manifest_columns: dict[str, str] = {}
@@ -112,13 +123,18 @@ class Settings(Section):
 
     def changed(self, **values: Any) -> Self:
         """Return a copy with settings replaced by name, in any section. None is no change."""
-        sections = self.model_dump()
+        sections = self.model_dump(exclude_unset=True)
         for name, value in values.items():
             if name not in SECTION_OF:
                 raise InputError(f"There is no setting called {name!r}.")
             if value is not None:
-                sections[SECTION_OF[name]][name] = value
+                sections.setdefault(SECTION_OF[name], {})[name] = value
         return self.from_dict(sections)
+
+    def over(self, earlier: "Settings") -> Self:
+        """Return these settings, with `earlier`'s value for each that was not given."""
+        old, new = (settings.model_dump(exclude_unset=True) for settings in (earlier, self))
+        return self.from_dict({name: old.get(name, {}) | new.get(name, {}) for name in old | new})
 
 
 SECTION_OF = {name: part for part, values in Settings().model_dump().items() for name in values}

@@ -50,7 +50,7 @@ RECORDINGS = pa.schema(
         HOUSEHOLD_ID,
         column("household_stated", FLAG, "Whether the manifest named the household"),
         column("status", TEXT, "`ok`, `partial` or `failed`"),
-        column("error", TEXT, "Why it is partial or failed"),
+        column("error", TEXT, "Why it is partial or failed, or why extracting it again failed"),
         column("duration_s", NUMBER, "Length, with what was lost"),
         column("measured_s", NUMBER, "Time in which the room could be seen"),
         column("source", TEXT, "Where the video was read from, without credentials"),
@@ -62,6 +62,7 @@ RECORDINGS = pa.schema(
         WEIGHT,
         column("width", COUNT, "Of the upright, square-pixel frame"),
         column("height", COUNT, "Of the upright, square-pixel frame"),
+        column("rotation_deg", COUNT, "How far the picture was turned clockwise, after any tag"),
         column("settings", TEXT, "The extraction settings, as JSON"),
         column("models", TEXT, "Each model's file and SHA-256, as JSON"),
         column("hpe_version", TEXT, "The release that extracted it"),
@@ -77,6 +78,10 @@ FRAMES = pa.schema(
         column("measured", FLAG, "Whether the room could be seen"),
         column("reason", TEXT, "`dark`, `covered`, `frozen`, `damaged`, `missing` or `skipped`"),
         column("brightness", MEASURE, "Mean grey level, 0 to 255; null where there is no frame"),
+        column(
+            "change", MEASURE, "Most grey levels that an 8 px block changed since the row before"
+        ),
+        column("noise", MEASURE, "Share of the picture in which blocks both rose and fell"),
     ]
 )
 

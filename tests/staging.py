@@ -32,7 +32,7 @@ def glancing(t):
     return [Person(yaw=56 * (2 <= t < 3))]
 
 
-def frames(seconds, cast, effect=None, size=SIZE, fps=FPS):
+def frames(seconds, cast, effect=None, size=SIZE, fps=FPS, noisy=True):
     """`cast` gives the people at a time, and `effect` may change the picture."""
     room = scene.room(np.random.default_rng(3), size)
 
@@ -45,6 +45,8 @@ def frames(seconds, cast, effect=None, size=SIZE, fps=FPS):
                 scene.paste(frame, figure, one.x + dx, one.y + dy, one.roll)
             yield frame if effect is None else effect(t, frame).astype(np.float32)
 
+    if not noisy:
+        return [frame.clip(0, 255).astype(np.uint8) for frame in drawn()]
     return list(scene.with_noise(np.random.default_rng(0), drawn()))
 
 
@@ -57,6 +59,7 @@ def film(
     prepare=None,
     fps=FPS,
     options=None,
+    ticks_per_s=1000,
     **container,
 ):
     with av.open(str(path), "w", **container) as output:
@@ -67,13 +70,14 @@ def film(
         if not quality:
             stream.bit_rate = 1_500_000
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            stream.codec_context.time_base = Fraction(1, ticks_per_s)
         if prepare:
             prepare(output, stream)
         for index, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "bgr24")
             if times is not None:
-                frame.pts, frame.time_base = round(1000 * times[index]), Fraction(1, 1000)
+                frame.pts = round(ticks_per_s * times[index])
+                frame.time_base = Fraction(1, ticks_per_s)
             output.mux(stream.encode(frame))
         output.mux(stream.encode())
     return path

@@ -18,7 +18,7 @@ services:
     volumes: []
   worker:
     <<: *hpe
-    command: dask worker tcp://scheduler:8786 --nthreads 1 --no-dashboard
+    command: dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 3GiB --no-dashboard
     depends_on: [scheduler]
     restart: on-failure
     deploy:

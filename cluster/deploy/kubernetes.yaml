@@ -11,7 +11,14 @@ spec:
       containers:
         - name: worker
           image: hpe:0.1.0
-          args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --no-dashboard]
+          args:
+            - dask
+            - worker
+            - --name=$(DASK_WORKER_NAME)
+            - --nthreads=1
+            # By default Dask allows a thread its share of the node's cores, too little on a large node.
+            - --memory-limit=3GiB
+            - --no-dashboard
           envFrom:
             - secretRef: {name: hpe-storage}
           resources:

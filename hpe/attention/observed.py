@@ -35,6 +35,8 @@ class Faces:
     cell: np.ndarray
     t_s: np.ndarray
     track: np.ndarray
+    stored_track: np.ndarray
+    """A `track` that runs across a cut between two files is several of these."""
     xywh: np.ndarray
     angles_deg: np.ndarray
     seen: np.ndarray
@@ -76,8 +78,3 @@ class Faces:
         ]
         tracks = [part[part.seen.argmax() :] for part in parts if part.seen.any()]
         return sorted(tracks, key=lambda track: (track.cell[0], track.xywh[0, 0]))
-
-
-def runs(flags: np.ndarray) -> np.ndarray:
-    """Return the first index of each unbroken run of True, and the index after its last."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

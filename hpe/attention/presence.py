@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.ndimage import median_filter
 
-from hpe.attention.observed import Cells, Faces, runs
+from hpe.attention.observed import Cells, Faces
+from hpe.runs import runs
 
 SURE_MATCH = 0.88
 """A place this like the person still holds them. Lowering it takes a busy backdrop for them."""

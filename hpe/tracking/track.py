@@ -81,7 +81,8 @@ class Track:
 
     def advance(self, t_s: float, picture: Picture, sigma: float = SIGMA) -> None:
         """Move the box by weighted KLT, and check the step (figure 4.6)."""
-        before, view, last = self.view, self.window.view(picture), self.observation
+        view, last = self.window.view(picture), self.observation
+        before = self.view.lit_like(view)
         now = self.observation = Observation(t_s, self.id, self.xywh)
         now.face_change, now.body_change = body.changes(before, view)
         self.unchanged = max(now.face_change, now.body_change) < MIN_CHANGE and last.is_judged

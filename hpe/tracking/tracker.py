@@ -66,6 +66,10 @@ class Tracker:
             finished += self._recent.popleft().observations.values()
         return finished
 
+    def faces_in_view(self) -> list[Face]:
+        """Return the faces of the last step."""
+        return [row.face for row in self._recent[-1].observations.values() if row.face]
+
     def finish(self) -> list[Observation]:
         finished = [row for moment in self._recent for row in moment.observations.values()]
         self._recent.clear()

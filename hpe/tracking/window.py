@@ -1,6 +1,6 @@
 """A head and its shoulders at a fixed scale, so that tracking costs the same for any face."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -15,6 +15,8 @@ FACE_CENTRE = np.array([48.0, 36.0])
 MEAN_GREY = 110
 MAX_GAIN = 8
 """Beyond this, only noise would be amplified."""
+MIN_BANDING = 0.03
+"""Rows whose light has changed less unevenly than this are left as they are."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,17 @@ class View:
         """Edges and texture at half size, without the shading that a lamp or the screen changes."""
         pixels = self.half.astype(np.float32)
         return pixels - cv2.blur(pixels, (7, 7))
+
+    def lit_like(self, other: "View") -> "View":
+        """Give each row the other view's light. A lamp's flicker rolls through a picture in bands,
+        which would pass for motion; a head, being narrower than the view, hardly moves a median."""
+        ratios = (other.half[1::2, 1::4] + np.float32(1)) / (self.half[1::2, 1::4] + np.float32(1))
+        middle = np.sort(ratios, axis=1)[:, ratios.shape[1] // 2, None]
+        gains = cv2.blur(middle, (1, 3))
+        if np.ptp(gains) < MIN_BANDING:
+            return self
+        relit = cv2.multiply(self.grey, cv2.resize(gains, (SIZE, SIZE)), dtype=cv2.CV_8U)
+        return replace(self, grey=relit)
 
     def face(self, xywh: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the grey and the chroma of a box, both at half size."""

@@ -1,53 +1,105 @@
-"""Mend a stream's timestamps, so that they only ever run forwards."""
+"""Give each packet the time of its frame, mending timestamps that are reset or broken."""
 
+import itertools
 from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from statistics import median
 
 from av.packet import Packet
 
-REORDER_S = 1.0
-"""B-frames put packets out of order by less than this."""
-LONE_JUMP_S = 6 * 3600
-"""In any container, a longer jump is a broken timestamp."""
+MAX_REORDER = 16
+"""H.264 and HEVC show a frame at most this many packets away from where it is stored."""
+JITTER_S = 1.0
+"""A smaller step back in time is a recorder's rounding, and is left as it is."""
+BROKEN_JUMP_S = 6 * 3600
+"""In any container, a longer jump forwards is a reset clock."""
+
+
+@dataclass(frozen=True)
+class TimedPacket:
+    packet: Packet
+    t_s: float
+    """From the start of the recording. Negative in the lead-in that a cut MP4 keeps."""
+    previous_s: float | None
+    """The time of the frame that is shown before this one."""
+    spacing_s: float
+    """The longer of the times to the frames on either side."""
+
+
+def _with_following(items: Iterable[tuple[Packet, int]]) -> Iterator[deque[tuple[Packet, int]]]:
+    """Yield a window that begins at each item in turn, and reaches past any reordering."""
+    source = iter(items)
+    window = deque(itertools.islice(source, MAX_REORDER + 2))
+    while window:
+        yield window
+        window.popleft()
+        window.extend(itertools.islice(source, 1))
 
 
 class Clock:
     """Restamps packets before they are decoded, so that frames come out with mended times."""
 
-    def __init__(self, tick_s: float, max_gap_s: float | None, nominal_interval_s: float) -> None:
-        self._tick_s = tick_s
-        self._max_gap_s = max_gap_s or LONE_JUMP_S
-        self._shift = 0
-        self._latest: int | None = None
-        self._latest_dts: int | None = None
-        self._steps: deque[int] = deque(maxlen=15)
-        self._step = max(1, round(nominal_interval_s / tick_s))
+    def __init__(
+        self, tick_s: float, interval_s: float, max_gap_s: float | None, lead_s: float = 0
+    ) -> None:
+        """`lead_s` is how long the recording had run before the video's first packet."""
+        self._tick_s, self._lead_s = tick_s, lead_s
+        self._max_gap_s = max_gap_s or BROKEN_JUMP_S
+        self._nominal_step = max(1, round(interval_s / tick_s))
+        self._recent: deque[int] = deque(maxlen=2 * MAX_REORDER + 2)
+        self.origin_s = 0.0
+        """The start of the recording, on the scale of the mended timestamps."""
 
     @property
     def interval_s(self) -> float:
-        """The usual time from one frame to the next."""
-        return self._step * self._tick_s
+        """The usual time from one frame to the next, lately."""
+        return self._step() * self._tick_s
 
-    def restamp(self, packet: Packet) -> float:
-        """Return the packet's mended time in seconds, on the stream's own scale."""
-        self._learn_interval(packet.dts)
-        stamp = packet.pts if packet.pts is not None else packet.dts
-        following = 0 if self._latest is None else self._latest + self._step
-        mended = following if stamp is None else stamp + self._shift
-        if self._latest is not None:
-            behind_s = max(REORDER_S, 8 * self.interval_s)
-            if not -behind_s <= (mended - self._latest) * self._tick_s <= self._max_gap_s:
-                self._shift += following - mended
-                mended = following
-        self._latest = mended if self._latest is None else max(self._latest, mended)
-        packet.pts = mended
-        if packet.dts is not None:
-            packet.dts += self._shift
-        return mended * self._tick_s
+    def _step(self) -> int:
+        steps = [late - early for early, late in itertools.pairwise(sorted(set(self._recent)))]
+        return round(median(steps)) if steps else self._nominal_step
 
-    def _learn_interval(self, dts: int | None) -> None:
-        if dts is not None and self._latest_dts is not None and dts > self._latest_dts:
-            self._steps.append(dts - self._latest_dts)
-            if self._steps[-1] != self._step:
-                self._step = max(1, round(median(self._steps)))
-        self._latest_dts = dts
+    def __call__(self, packets: Iterable[tuple[Packet, int]]) -> Iterator[TimedPacket]:
+        """Take each packet with its timestamp."""
+        past: deque[int] = deque(maxlen=MAX_REORDER + 1)
+        started = False
+        for window in _with_following(self._mended(packets)):
+            packet, stamp = window[0]
+            if not started:
+                shown = [other for held, other in window if not held.is_discard]
+                self.origin_s = min(shown, default=window[-1][1]) * self._tick_s - self._lead_s
+                started = not packet.is_discard
+            near = [*past, *(other for _, other in window)]
+            before = max((other for other in near if other < stamp), default=stamp)
+            after = min((other for other in near if other > stamp), default=stamp)
+            past.append(stamp)
+            packet.pts, packet.dts = stamp, None
+            yield TimedPacket(
+                packet,
+                stamp * self._tick_s - self.origin_s,
+                None if before == stamp else before * self._tick_s - self.origin_s,
+                max(stamp - before, after - stamp) * self._tick_s,
+            )
+
+    def _mended(self, packets: Iterable[tuple[Packet, int]]) -> Iterator[tuple[Packet, int]]:
+        """Keep gaps, close up resets, and put a lone broken timestamp back in line."""
+        shift, jitter = 0, JITTER_S / self._tick_s
+        for window in _with_following(packets):
+            packet, stamp = window[0][0], window[0][1] + shift
+            latest = max(self._recent, default=stamp)
+            # B-frames go back in time by any amount across a gap, but only by a few frames.
+            earliest = (latest if packet.is_keyframe else min(self._recent, default=stamp)) - jitter
+            if stamp < earliest:
+                lone = len(window) == 1 or window[1][1] + shift >= earliest
+                reset = not lone
+            else:
+                back_in_line = earliest <= window[-1][1] + shift < stamp - jitter
+                lone = len(window) > MAX_REORDER and stamp > latest + jitter and back_in_line
+                reset = not lone and (stamp - latest) * self._tick_s > self._max_gap_s
+            if lone or reset:
+                mended = latest + self._step()
+                shift += (mended - stamp) * reset
+                stamp = mended
+            self._recent.append(stamp)
+            yield packet, stamp

@@ -12,11 +12,13 @@ from av.video.stream import VideoStream
 from hpe.schemas.errors import VideoError
 
 MAX_SIDE_PX = 8192
+MIN_LEAD_S = 0.5
+"""Sound that begins less than this before the picture is only a muxer's interleaving."""
 
 # Playlists and concat scripts would open other files or URLs, so no such format is listed, and
 # the one protocol that is allowed does not exist.
 _OPTIONS = {
-    "format_whitelist": "mov,matroska,avi,asf,mpegts,mpeg,flv,ogg,mxf,dv",
+    "format_whitelist": "mov,matroska,avi,asf,mpegts,mpeg,flv,ogg,mxf,dv,dhav,h264,hevc",
     "protocol_whitelist": "none",
 }
 
@@ -60,18 +62,39 @@ def refuse_oversize(width: int, height: int) -> None:
         raise VideoError(f"The frame is {width}x{height}; the limit is {MAX_SIDE_PX} px a side.")
 
 
+def is_raw(container: InputContainer) -> bool:
+    """Whether the file is a bare stream, whose frames have no timestamps."""
+    return container.format.name in ("h264", "hevc")
+
+
+def stamps_in_stored_order(container: InputContainer) -> bool:
+    """Whether the only dependable timestamps are those of packets, in the order of storing."""
+    return is_raw(container) or container.format.name in ("avi", "asf", "dhav", "mpeg")
+
+
 def has_loose_clock(container: InputContainer) -> bool:
     """Whether timestamps may jump without time having passed, as they may in a broadcast."""
     return container.format.name in ("mpegts", "mpeg")
 
 
+def lead_s(container: InputContainer, stream: VideoStream) -> float:
+    """Return how long the sound ran before the picture, as when a recorder awaits a key frame."""
+    starts = [
+        float(other.start_time * other.time_base)
+        for other in (stream, *container.streams.audio)
+        if other.start_time is not None and other.time_base
+    ]
+    lead = starts[0] - min(starts) if stream.start_time is not None else 0
+    return lead if lead >= MIN_LEAD_S else 0
+
+
 def declared_s(container: InputContainer, stream: VideoStream) -> float | None:
-    """Return the length that the header gives for the video stream alone, if it gives one."""
+    """Return where the header says that the video stream ends, if it says."""
     assert stream.time_base is not None
     if has_loose_clock(container) or container.format.name == "asf":
         return None  # the first is a guess from the last timestamp; the second counts the sound
     if container.format.name == "avi" and stream.frames:
         return float(stream.frames * stream.time_base)  # `duration` shrinks with a cut file
     if stream.duration:
-        return float(stream.duration * stream.time_base)
+        return float(stream.duration * stream.time_base) + lead_s(container, stream)
     return None

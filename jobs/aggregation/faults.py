@@ -1,21 +1,70 @@
-"""A session that cannot be aggregated stops the run: totals without it would be wrong."""
+"""A session that cannot be aggregated fails alone, and keeps any results that it had."""
 
 import logging
-from typing import TypeVar
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from hpe.cluster.isolation import Fault
 from hpe.jobs import locations
+from hpe.jobs.aggregation import uncounted
 from hpe.jobs.aggregation.layout import Session
-from hpe.schemas.errors import ClusterLostError
+from hpe.jobs.aggregation.matching import Matcher
+from hpe.jobs.aggregation.session import as_table
+from hpe.jobs.aggregation.timeline import Columns
+from hpe.jobs.store.files import Files
+from hpe.schemas import paths, tables
+from hpe.schemas.errors import OutageError
+from hpe.schemas.rows import FailedSession
 
-T = TypeVar("T")
+
+def stop_on_outage(fault: Fault) -> None:
+    logging.getLogger("hpe").debug("%s", locations.safe_message(fault.trace))
+    if "OutageError" in fault.classes:
+        raise OutageError(fault.message.removeprefix("OutageError: "))
 
 
-def unless_fault(result: T | Fault, session: Session) -> T:
-    if isinstance(result, Fault):
-        logging.getLogger("hpe").debug("%s", locations.safe_message(result.trace))
-        cause = locations.safe_message(result.message)
-        raise ClusterLostError(
-            f"The session {session.session_id!r} could not be aggregated. {cause}"
-        )
-    return result
+def cause_of(result: object) -> str | None:
+    """Return why a call has no result, if it has none."""
+    if not isinstance(result, Fault):
+        return None
+    stop_on_outage(result)
+    return locations.safe_message(result.message).removeprefix("StoreError: ")
+
+
+def stand_in(
+    files: Files, session: Session, matcher: Matcher, cause: str
+) -> tuple[dict[str, pa.Table], FailedSession]:
+    """Return the session's earlier rows, or else rows that show what was left out."""
+    rows = _earlier_rows(files, session)
+    failure = FailedSession(
+        session.session_id, session.household_id, session.date, cause, bool(rows)
+    )
+    if not rows:
+        began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
+        summary: Columns = dict.fromkeys(tables.SESSIONS.names, 0)
+        summary |= {"start_time": began, "face_px": None}
+        summary |= {"duration_s": [session.duration_s], "lost_s": session.duration_s}
+        for name in ("session_id", "household_id", "household_stated", "weight"):
+            summary[name] = getattr(session, name)
+        rows["sessions"] = as_table(summary, tables.SESSIONS)
+        rows["airings"] = uncounted.of_failed_session(matcher, session)
+    return rows, failure
+
+
+def _earlier_rows(files: Files, session: Session) -> dict[str, pa.Table]:
+    """They stand unless a manifest has since given them to another home or session."""
+
+    def own(name: str) -> pa.Table:
+        wanted = pc.field("session_id") == session.session_id
+        parts = [part.filter(wanted) for part in files.batches(paths.of_date(name, session.date))]
+        return pa.concat_tables(parts or [tables.BY_DATE[name].empty_table()])
+
+    summary = own("sessions").to_pylist()
+    if not (summary and summary[0]["measured_s"]):
+        return {}
+    rows = {name: own(name) for name in tables.BY_DATE}
+    recordings = set(rows["tracks"]["recording_id"].to_pylist())
+    unmoved = recordings <= {part.recording_id for part in session.parts}
+    return rows if unmoved and summary[0]["household_id"] == session.household_id else {}

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from hpe.attention import continuity
 from hpe.attention.observed import Cells, Faces
 from hpe.attention.viewers import SURE_CONFIDENCE
 from hpe.jobs.aggregation.layout import Part, Session
-from hpe.jobs.store.files import Files
+from hpe.jobs.store.files import Files, with_schema
 from hpe.schemas import paths, tables
 from hpe.schemas.errors import StoreError
 from hpe.schemas.states import Unmeasured
@@ -28,7 +30,7 @@ class Used:
     from_s: float
     to_s: float
     scale: np.ndarray
-    """From its pixels to those of the session's first recording."""
+    """From its pixels to those of the session's first recording that has a face."""
 
 
 @dataclass(frozen=True)
@@ -36,53 +38,67 @@ class Footage:
     cells: Cells
     faces: Faces
     used: list[Used]
-    """A face's `track`, over `TRACKS_A_PART`, is its place in this list."""
+    """A face's `stored_track`, over `TRACKS_A_PART`, is its place in this list."""
 
 
 def read(files: Files, session: Session) -> Footage:
     parts = [part for part in session.parts if part.extraction]
-    size = parts[0].size if parts else (1, 1)
-    starts, reasons = [np.empty(0)], [np.empty(0, "U8")]
+    face_rows = [_rows(files, "faces", part) for part in parts]
+    # A file in which nobody shows is not turned upright, so it cannot speak for the session.
+    size = (
+        max(zip(face_rows, parts, strict=True), key=lambda p: len(p[0]) > 0)[1].size
+        if parts
+        else (1, 1)
+    )
+    starts, reasons, measures = [np.empty(0)], [np.empty(0, "U8")], [np.empty((0, 2))]
     faces = [_faces(tables.FACES.empty_table(), np.empty(0, int), 0, 0, np.ones(2), False)]
     used: list[Used] = []
     end_s, count = 0.0, 0
-    for part in parts:
-        t_s, to_s, reason = _frames(files, part, is_last=part is parts[-1])
+    for part, rows in zip(parts, face_rows, strict=True):
+        frames = _frames(files, part, is_last=part is parts[-1])
+        t_s = frames["t_s"].to_numpy()
+        to_s = t_s + frames["duration_s"].to_numpy()
         kept = np.flatnonzero(part.offset_s + to_s > end_s + 0.001)  # the earlier file wins
         if not len(kept):
             continue
         if part.offset_s > end_s + SNAP_S:
             starts.append(np.array([end_s]))
             reasons.append(np.array([Unmeasured.MISSING.value]))
+            measures.append(np.full((1, 2), np.nan))
             end_s, count = part.offset_s, count + 1
         starts.append(np.append(end_s, part.offset_s + t_s[kept[1:]]))
-        reasons.append(reason[kept])
-        rows = files.read_table(
-            paths.of_recording("faces", part.intake_date, part.recording_id),
-            tables.FACES,
-            tables.FACES.names[1:],
-        )
+        reasons.append(np.array(frames["reason"].fill_null("").to_pylist(), "U8")[kept])
+        measures.append(np.column_stack([frames["change"], frames["noise"]])[kept])
         cell = np.searchsorted(t_s, rows["t_s"].to_numpy(), side="right") - 1 - kept[0]
-        scale = np.divide(size, part.size)
+        same_way_up = (size[0] < size[1]) == (part.size[0] < part.size[1])
+        scale = np.divide(size if same_way_up else size[::-1], part.size)
         faces.append(
             _faces(rows, cell + count, len(used), part.offset_s, scale, part.confirmed)[cell >= 0]
         )
         used.append(Used(part, end_s, part.offset_s + to_s[-1], scale))
         end_s, count = used[-1].to_s, count + len(kept)
     edges_s = np.append(np.concatenate(starts), end_s).round(6)
-    return Footage(Cells(edges_s, np.concatenate(reasons), size), Faces.joined(faces), used)
+    cells, every = Cells(edges_s, np.concatenate(reasons), size), Faces.joined(faces)
+    change, noise = np.concatenate(measures).T
+    return Footage(*continuity.as_one_recording(cells, every, change, noise), used)
 
 
-def _frames(files: Files, part: Part, is_last: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    path = paths.of_recording("frames", part.intake_date, part.recording_id)
-    frames = files.read_table(path, tables.FRAMES, ["t_s", "duration_s", "reason"])
-    if not len(frames):
-        raise StoreError(f"{files.name} has lost {path}. Restore it, or extract into a new store.")
-    reason = np.array(frames["reason"].fill_null("").to_pylist(), "U8")
-    t_s = frames["t_s"].to_numpy()
+def _rows(files: Files, table: str, part: Part) -> pa.Table:
+    path = paths.of_recording(table, part.intake_date, part.recording_id)
+    try:
+        content = pq.read_table(pa.BufferReader(files.read_bytes(path)), use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise StoreError(
+            f"{path} cannot be read ({error}). Restore it, or delete it and run on the recording."
+        ) from error
+    return with_schema(content, tables.BY_RECORDING[table])
+
+
+def _frames(files: Files, part: Part, is_last: bool) -> pa.Table:
+    frames = _rows(files, "frames", part)
     # What a truncated file lacks, the next may have.
-    rows = len(t_s) - (not is_last and reason[-1] == Unmeasured.MISSING)
-    return t_s[:rows], (t_s + frames["duration_s"].to_numpy())[:rows], reason[:rows]
+    cut_short = frames["reason"][-1].as_py() == Unmeasured.MISSING
+    return frames[: len(frames) - (cut_short and not is_last)]
 
 
 def _faces(
@@ -99,10 +115,12 @@ def _faces(
     colours = np.zeros((len(rows), math.prod(tables.HISTOGRAM_SHAPE)), np.uint8)
     values = pc.list_flatten(rows["colours"]).to_numpy()
     colours[rows["colours"].is_valid().to_numpy()] = values.reshape(-1, colours.shape[1])
+    track = rows["track_id"].to_numpy().astype(np.int64) + number * TRACKS_A_PART
     return Faces(
         cell=cell,
-        t_s=rows["t_s"].to_numpy() + offset_s,
-        track=rows["track_id"].to_numpy().astype(np.int64) + number * TRACKS_A_PART,
+        t_s=(rows["t_s"].to_numpy() + offset_s).round(6),
+        track=track,
+        stored_track=track,
         xywh=block("x", "y", "w", "h") * np.tile(scale, 2),
         angles_deg=block("yaw_deg", "pitch_deg", "roll_deg"),
         seen=rows["seen"].to_numpy(),

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from hpe.attention.calibrated import LEVELS_DEG
-from hpe.cluster.isolation import Call
+from hpe.cluster.isolation import Call, Fault
 from hpe.cluster.pool import Pool
-from hpe.jobs.aggregation.faults import unless_fault
+from hpe.jobs.aggregation.faults import stop_on_outage
 from hpe.jobs.aggregation.layout import Session
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, rows
@@ -39,6 +39,7 @@ class Levels:
                 self.others[session.session_id] = before + marks[index + 1 : index + 1 + NEIGHBOURS]
 
     def gather(self, changed: list[Session], files: Files, pool: Pool) -> None:
+        """A session that cannot be read is taken out of these sessions' `others`."""
         stored = files.read_table(paths.LEVELS, rows.LEVELS)
         values = stored["evidence"].combine_chunks().flatten().to_numpy()
         pairs = zip(
@@ -52,7 +53,13 @@ class Levels:
             Call(function, (files.location, self._sessions[m], self._settings)) for m in missing
         )
         for index, result in pool.map("levels", calls):
-            self._evidence[missing[index]] = unless_fault(result, self._sessions[missing[index]])
+            if isinstance(result, Fault):
+                stop_on_outage(result)  # its own aggregation reports any other cause
+            else:
+                self._evidence[missing[index]] = result
+        for session in changed:
+            others = self.others[session.session_id]
+            others[:] = [mark for mark in others if mark in self._evidence]
         if missing or len(self._evidence) != len(stored):
             columns = [list(self._evidence), list(self._evidence.values())]
             files.write_table(paths.LEVELS, pa.table(columns, schema=rows.LEVELS))

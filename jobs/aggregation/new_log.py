@@ -1,5 +1,6 @@
 """Take in a new ad log: say whom its rows are for, and refuse one that matches nothing."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -11,7 +12,27 @@ from hpe.jobs.inputs.cells import MAX_ROWS
 from hpe.jobs.inputs.given import Given
 from hpe.jobs.store.logs import Logs
 from hpe.schemas.errors import InputError
-from hpe.schemas.rows import AUDIENCES, EVERYONE
+from hpe.schemas.rows import AUDIENCES, EVERYONE, Entry, dated_id
+
+
+def with_stored_ids(log: AdLog, meant: dict[str, list[Entry]]) -> AdLog:
+    """A log names recordings as the manifest does, which after a move or a reused file name is not
+    as the store does."""
+    rows = log.rows.copy()
+    for kind in ("recording_id", "session_id"):
+        own, ids = rows.audience_kind == kind, {}
+        for name in sorted(set(rows.audience[own]) & meant.keys()):
+            described = [entry.described for entry in meant[name]]
+            found = [d.recording_id for d in described if getattr(d, kind) == d.recording_id]
+            if len(found) > 1:
+                raise InputError(
+                    f"{log.name} names {name!r}, which could be any of {len(found)} nights. Give "
+                    f"the log with that night's manifest, or name one, such as "
+                    f"{dated_id(name, described[0]) or found[-1]!r}."
+                )
+            ids[name] = found[0] if found else name
+        rows.loc[own, "audience"] = [ids.get(name, name) for name in rows.audience[own]]
+    return replace(log, rows=rows)
 
 
 def with_given(logs: Logs, given: Given, scope: list[Session], today: str) -> Logs:

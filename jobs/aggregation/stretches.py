@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hpe.attention.observed import runs
+from hpe.runs import runs
 
 
 @dataclass(frozen=True)

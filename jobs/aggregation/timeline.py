@@ -65,15 +65,16 @@ def summary(cells: Cells, people: list[Viewer]) -> Columns:
 
 
 def tracks(footage: Footage, judgement: Judgement, people: list[Viewer]) -> list[Columns]:
-    found = np.unique(footage.faces.track).tolist()
+    stored, firsts = np.unique(footage.faces.stored_track, return_index=True)
+    found, joined = stored.tolist(), footage.faces.track[firsts].tolist()
     owners = {track: people[n].viewer_id for track, n in judgement.cast.viewer_of_track.items()}
     reasons = judgement.cast.reason_of_track
     return [
         {
             "recording_id": [footage.used[t // TRACKS_A_PART].part.recording_id for t in found],
             "track_id": [track % TRACKS_A_PART for track in found],
-            "viewer_id": [owners.get(track) for track in found],
-            "reason": [None if t in owners else reasons.get(t, "doubtful") for t in found],
+            "viewer_id": [owners.get(track) for track in joined],
+            "reason": [None if t in owners else reasons.get(t, "doubtful") for t in joined],
         }
     ]
 

@@ -12,22 +12,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hpe.cluster.isolation import Call
 from hpe.cluster.pool import Pool
 from hpe.jobs import progress
-from hpe.jobs.aggregation import schedule
-from hpe.jobs.aggregation.faults import unless_fault
+from hpe.jobs.aggregation import faults, schedule, uncounted
 from hpe.jobs.aggregation.layout import Session
 from hpe.jobs.aggregation.levels import Levels
-from hpe.jobs.aggregation.matching import LABELS, Matcher
-from hpe.jobs.aggregation.session import as_table
+from hpe.jobs.aggregation.matching import Matcher
+from hpe.jobs.store import failed_sessions
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.writing import Held
 from hpe.schemas import paths, rows, tables
+from hpe.schemas.rows import FailedSession
 from hpe.schemas.settings import Settings
 
 State = dict[tuple[str, str | None], str | None]
@@ -42,17 +41,31 @@ def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool)
     matcher, levels = Matcher(store.logs), Levels(sessions, settings.attention)
     stated = rows.AGGREGATION_VERSION, settings.attention.model_dump(), settings.ads.model_dump()
     recipe = paths.digest(stated)
-    wanted: State = {
-        (s.date, s.session_id): _fingerprint(s, matcher, recipe, levels.others[s.session_id])
-        for s in sessions
-    }
+
+    def fingerprints(chosen: list[Session]) -> State:
+        return {
+            (s.date, s.session_id): _fingerprint(s, matcher, recipe, levels.others[s.session_id])
+            for s in chosen
+        }
+
+    wanted = fingerprints(sessions)
     unmatched = _unmatched(matcher)
     wanted |= {(date, None): _hashed(matcher.contents[index]) for date, index in unmatched.items()}
     state = _load(files)
     stale = {key for key in wanted.keys() | state.keys() if wanted.get(key, "") != state.get(key)}
+    causes = {
+        (session.date, session.session_id): f"{cause} Restore it, or run on the recording again."
+        for session in sessions
+        for part in session.parts
+        if (cause := store.lost_rows.get(part.recording_id))
+    }
+    stale |= causes.keys()
     changed = sorted((s for s in sessions if (s.date, s.session_id) in stale), key=lambda s: s.date)
     levels.gather(changed, files, pool)
+    wanted |= fingerprints(changed)
+    failed: list[FailedSession] = []
     if not stale:
+        failed_sessions.save(files, failed)
         return 0
     state |= dict.fromkeys(stale)
     _save(store, state)
@@ -81,8 +94,13 @@ def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool)
 
         def derived() -> Iterator[Rows]:
             for index, result in pool.map("aggregate", map(call, changed), ordered=True):
+                session, key = changed[index], (changed[index].date, changed[index].session_id)
                 advance(work[index])
-                yield unless_fault(result, changed[index])
+                if cause := causes.get(key) or faults.cause_of(result):
+                    result, failure = faults.stand_in(files, session, matcher, cause)
+                    failed.append(failure)
+                    wanted[key] = None  # so that the next run tries again
+                yield result
 
         results = derived()
         for date in sorted({date for date, _ in stale}):
@@ -91,7 +109,9 @@ def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool)
                 results, sum(key[1] is not None for key in redone)
             )
             if (date, None) in redone:
-                new = itertools.chain(new, [{"airings": _unmatched_rows(matcher, unmatched[date])}])
+                new = itertools.chain(
+                    new, [{"airings": uncounted.unmatched(matcher, unmatched[date])}]
+                )
             _rewrite(store, date, kept(date), new, empty=not (redone or kept(date)))
             for key in keys_by_date[date]:
                 del state[key]
@@ -100,7 +120,8 @@ def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool)
                 _save(store, state)
                 saved_s = time.monotonic()
     _save(store, state)
-    return len(changed)
+    failed_sessions.save(files, failed)
+    return len(changed) - len(failed)
 
 
 def _hashed(*arrays: np.ndarray) -> str:
@@ -118,21 +139,6 @@ def _unmatched(matcher: Matcher) -> dict[str, np.ndarray]:
     left = matcher.rows.iloc[index]
     dates = left.local_date.fillna(left.intake_date)
     return {str(date): index[own] for date, own in dates.groupby(dates).indices.items()}
-
-
-def _unmatched_rows(matcher: Matcher, index: np.ndarray) -> pa.Table:
-    logged = matcher.rows.iloc[index]
-    spots = [f"{spot:016x}" for spot in matcher.spots[index]]
-    when = pd.to_datetime(logged.start_s.where(logged.wall_clock), unit="s", utc=True)
-    amounts = [name for name in tables.AIRINGS.names if name.endswith("_s")]
-    return as_table(
-        dict.fromkeys(tables.AIRINGS.names)
-        | dict.fromkeys(amounts, 0.0)
-        | {name: logged[name] for name in (*LABELS, "duration_s")}
-        | {"airing_id": spots, "spot_id": spots, "reason": "no recording"}
-        | {"start_time": when.dt.round("ms"), "start_s": logged.start_s.mask(logged.wall_clock)},
-        tables.AIRINGS,
-    )
 
 
 def _rewrite(

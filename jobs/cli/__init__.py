@@ -7,7 +7,7 @@ import sys
 import typer
 
 from hpe.jobs.cli import evaluate, job, results, vision
-from hpe.schemas.errors import ClusterLostError, HpeError
+from hpe.schemas.errors import ClusterLostError, HpeError, OutageError
 
 app = typer.Typer(
     help="Measure whether people watch TV ads. Start with `hpe demo`.",
@@ -58,4 +58,4 @@ def main() -> None:
         from hpe.jobs.locations import safe_message
 
         print(f"Error: {safe_message(str(error))}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, ClusterLostError | OSError) else 2)
+        sys.exit(1 if isinstance(error, ClusterLostError | OutageError | OSError) else 2)

@@ -30,6 +30,7 @@ def _extracting(name: str, summary: str) -> Callable[..., None]:
         timezone: options.Timezone = None,
         date_order: options.DateOrder = None,
         timecode_fps: options.TimecodeFps = None,
+        frame_rate: options.FrameRate = None,
         ads_only: options.AdsOnly = None,
         retry_failed: options.RetryFailed = None,
     ) -> None:
@@ -45,6 +46,9 @@ def _do(name: str, arguments: dict[str, Any]) -> None:
 
     done = getattr(nightly, name)(**arguments)
     printing.summary(done, with_ads=name != "extract")
+    if done.unreachable:
+        printing.line(f"Recordings whose server was down: {done.unreachable:,}. Run this again.")
+        raise typer.Exit(options.STOPPED)
     if not done.complete:
         raise typer.Exit(options.SOME_INPUTS_FAILED)
 
@@ -94,6 +98,7 @@ def check(
     timezone: options.Timezone = None,
     date_order: options.DateOrder = None,
     timecode_fps: options.TimecodeFps = None,
+    frame_rate: options.FrameRate = None,
     ads_only: options.AdsOnly = None,
 ) -> None:
     """Validate the inputs and size the job, without running it."""

@@ -41,9 +41,14 @@ Timezone = Annotated[
 ]
 DateOrder = Annotated[choices.DateOrder | None, Option(help="For dates such as 03/04/2026.")]
 TimecodeFps = Annotated[float | None, Option(help="The frame rate of SMPTE timecodes in the log.")]
+FrameRate = Annotated[
+    float | None, Option(help="Of raw H.264 and HEVC streams that do not state theirs.")
+]
 AdsOnly = Annotated[
     bool | None,
-    Option("--ads-only", help="Decode only the ad breaks and the programme beside them."),
+    Option(
+        "--ads-only/--no-ads-only", help="Decode only the ad breaks and the programme beside them."
+    ),
 ]
 RetryFailed = Annotated[
     bool | None, Option("--retry-failed", help="Try failed videos again, even if unchanged.")
@@ -55,4 +60,4 @@ Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")
 Roi = Annotated[bool, Option("--roi", help="For coarse-to-fine: learn a region of interest first.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
-SOME_INPUTS_FAILED = 3
+STOPPED, SOME_INPUTS_FAILED = 1, 3

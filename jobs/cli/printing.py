@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from hpe.jobs.nightly import Summary
+    from hpe.jobs.summary import Summary
 
 MAX_LINES = 20
 
@@ -63,6 +63,7 @@ def summary(done: "Summary", with_ads: bool) -> None:
         )
     causes("Failed", done.failed)
     causes("Partial", done.partial)
+    causes("Not aggregated", done.failed_sessions)
     if not with_ads:
         return
     line(f"Sessions aggregated: {done.sessions_aggregated:,}.")

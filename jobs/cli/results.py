@@ -46,6 +46,8 @@ def status(store: options.Store, as_json: options.Json = False) -> None:
         printing.line(
             f"{problem['status'].capitalize()}: {problem['recording_id']}: {problem['error']}"
         )
+    for session in found["failed_sessions"]:
+        printing.line(f"Not aggregated: {session['session_id']}: {session['error']}")
     for recipe in found["recipes"] if len(found["recipes"]) > 1 else []:
         stated = recipe["settings"] | {
             name: digest[:8] for name, digest in recipe["models"].items()

@@ -9,8 +9,8 @@ import pandas as pd
 
 from hpe.jobs import nightly, progress
 from hpe.jobs.demo import scene
-from hpe.jobs.nightly import Summary
 from hpe.jobs.store.files import Files
+from hpe.jobs.summary import Summary
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError
 

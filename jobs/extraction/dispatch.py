@@ -9,10 +9,10 @@ from hpe.cluster.isolation import Call, Fault, Limits
 from hpe.cluster.pool import Pool
 from hpe.jobs import locations, progress
 from hpe.jobs.extraction.task import Task
-from hpe.jobs.store import catalogue
+from hpe.jobs.store import receipts
 from hpe.jobs.store.runs import Run
 from hpe.jobs.store.writing import Held
-from hpe.schemas.errors import ModelError
+from hpe.schemas.errors import ModelError, OutageError
 from hpe.schemas.rows import Outcome
 from hpe.schemas.settings import Job
 from hpe.schemas.states import Status
@@ -44,6 +44,8 @@ def _failure(task: Task, fault: Fault) -> Outcome:
     log.debug("%s", locations.safe_message(fault.trace))
     if fault.kind == "raised" and "ModelError" in fault.classes:
         raise ModelError(message)
+    if fault.kind == "raised" and "OutageError" in fault.classes:
+        raise OutageError(message.removeprefix("OutageError: "))
     if fault.kind == "raised" and "OSError" in fault.classes and "FFmpegError" not in fault.classes:
         raise OSError(errno.EIO, f"A worker could not write its results. {message}")
     outcome = task.outcome(Status.FAILED, f"{_CAUSES[fault.kind]} {message}")
@@ -55,21 +57,26 @@ def extract_all(tasks: list[Task], store: Held, pool: Pool, job: Job, run: Run) 
     for why, count in Counter(task.why for task in tasks).items():
         log.info("To extract, because %s: %d", why, count)
     for task in tasks:
-        # Until its receipt is in, a recording's two files may be from different extractions.
         entry = store.entries[task.recording_id]
-        entry.outcome = replace(entry.outcome, status=Status.PENDING, settings=task.recipe.settings)
+        if not entry.outcome.has_rows:  # any other keeps its results until it has new ones
+            entry.outcome = task.outcome(Status.PENDING)
     store.save_entries()
     if not tasks:
         return
+    batch = receipts.open_batch(store.files)
+    calls = (_call(replace(task, batch=batch), job) for task in tasks)
     work = [task.size + 1e5 for task in tasks]
     with progress.showing("Extracting", len(tasks), sum(work)) as advance:
-        for index, result in pool.map("extract", (_call(task, job) for task in tasks)):
-            task, entry = tasks[index], store.entries[tasks[index].recording_id]
+        for index, result in pool.map("extract", calls):
+            name = tasks[index].recording_id
+            store.still_held()
             if isinstance(result, Fault):
-                result = _failure(task, result)
-                catalogue.remove_rows(store.files, [entry])
-                catalogue.leave_receipt(store.files, task.recording_id, result)
-            entry.outcome = result
+                result = _failure(tasks[index], result)
+                receipts.leave(store.files, batch, name, result)
+            entry = store.entries[name]
+            receipts.take_in(store.files, batch, entry, result)
+            if not entry.failed_redo:
+                store.lost_rows.pop(name, None)
             run.count(entry)
             advance(work[index])
     store.save_entries()

@@ -1,19 +1,23 @@
 """Compare what a run was given with what the store has, without opening a known video."""
 
+import json
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from hpe.jobs import locations
-from hpe.jobs.extraction.task import Recipe, Task, Windows, content_digest
+from hpe.jobs.extraction.identity import Identifier, Identity
+from hpe.jobs.extraction.task import Recipe, Task, Windows
+from hpe.jobs.inputs.listed import Listed
 from hpe.jobs.inputs.problems import Problems
-from hpe.jobs.inputs.recordings import Listed
 from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.writing import Held
-from hpe.schemas.rows import Entry
+from hpe.schemas.camera import Camera
+from hpe.schemas.rows import Description, Entry, Outcome, dated_id
 from hpe.schemas.settings import Settings
 from hpe.schemas.states import Status
 
 RUNS_AFTER_A_FAULT = 2
 """A crash or a hang may be the machine's doing, so this many later runs try the video again."""
+_FAILED_BEFORE = "it failed before"
 
 
 @dataclass
@@ -22,82 +26,85 @@ class Intake:
 
     entries: Catalogue
     listed: dict[str, Listed] = field(default_factory=dict)
-    forgotten: int = 0
+    forgotten: list[Entry] = field(default_factory=list)
+    """What was listed of homes that have been forgotten."""
+    copies: dict[str, str] = field(default_factory=dict)
+    """Files that repeat a recording, each with its id."""
+    unavailable: set[str] = field(default_factory=set)
+    """Recordings whose path now holds another's footage."""
 
-
-def _content(item: Listed) -> str | None:
-    filesystem, path = locations.resolve(item.location)
-    try:
-        with filesystem.open(path, "rb", block_size=1 << 16) as file:
-            return content_digest(file)
-    except OSError:
-        return None
+    def ids_by_name(self) -> dict[str, list[Entry]]:
+        """Return the recordings that a log may mean by each name that is not simply an id."""
+        meant = defaultdict(list)
+        for entry in self.entries.values():
+            meant[entry.listed_as].append(entry)
+        for name, entries in list(meant.items()):
+            for entry in entries if len(entries) > 1 else []:
+                meant[dated_id(name, entry.described) or entry.described.recording_id] = [entry]
+            if listed := [e for e in entries if e.described.recording_id in self.listed]:
+                meant[name] = listed
+        return {n: es for n, es in meant.items() if [e.described.recording_id for e in es] != [n]}
 
 
 def take_in(listed: list[Listed], store: Held, today: str, problems: Problems) -> Intake:
     intake = Intake(dict(store.entries))
-    by_source = {entry.source: entry for entry in store.entries.values()}
-    for item in listed:
-        name = item.described.recording_id
-        twin = by_source.get(item.source)
-        if twin and name not in store.entries:
-            name = _known_name(item, twin, problems)
-        known = store.entries.get(name)
-        described = item.described
-        if known and not item.from_manifest:  # a folder says nothing of homes, so it erases nothing
-            dated = described if described.start_time else known.described
-            described = replace(
-                known.described, start_time=dated.start_time, local_date=dated.local_date
-            )
-        elif name != described.recording_id:
-            described = replace(described, recording_id=name)
-        if store.forgotten.covers(described, item.source) or _is_forgotten_copy(item, known, store):
-            intake.forgotten += 1
-            continue
-        entry = Entry(source=item.source, intake_date=today, described=described)
-        if known:
-            entry = replace(known, source=item.source, described=described)
-            if known.source != item.source:
-                _follow_move(item, known, entry, problems)
-        intake.entries[name], intake.listed[name] = entry, item
+    identifier = Identifier(listed, store.entries, problems)
+    for item, identity in zip(listed, identifier.identities(), strict=True):
+        name, entry = identity.recording_id, _entry(item, identity, today)
+        # Footage that comes back renamed, and with no home stated, is known by its content.
+        unplaced = store.forgotten.marks and not (identity.known or item.described.household_stated)
+        if store.forgotten.covers(entry.described, item.source) or (
+            unplaced and store.forgotten.has("content", identifier.content(item) or "")
+        ):
+            intake.forgotten.append(entry)
+        elif identity.is_copy:
+            intake.copies[item.source] = name
+        else:
+            intake.entries[name], intake.listed[name] = entry, item
+            if identity.file_is_anothers:
+                intake.unavailable.add(name)
     return intake
 
 
-def _is_forgotten_copy(item: Listed, known: Entry | None, store: Held) -> bool:
-    """Footage that comes back renamed, and with no home stated, is known by its content."""
-    if known or item.described.household_stated or not store.forgotten.marks:
-        return False
-    return store.forgotten.has("content", _content(item) or "")
+def _described(item: Listed, identity: Identity) -> Description:
+    """What the inputs do not speak of, they do not erase."""
+    new, old = item.described, identity.known and identity.known.described
+    dated = new if new.start_time or item.states_start or not old else old
+    if old and not item.from_manifest:
+        new = old
+    elif identity.recording_id != new.recording_id:
+        if new.session_id == new.recording_id:
+            new = replace(new, session_id=identity.recording_id)
+        if not new.household_stated:
+            new = replace(new, household_id=new.session_id)
+    return replace(
+        new,
+        recording_id=identity.recording_id,
+        start_time=dated.start_time,
+        local_date=dated.local_date,
+    )
 
 
-def _known_name(item: Listed, twin: Entry, problems: Problems) -> str:
-    """The same file, reached by another way in, must not be counted twice."""
-    known_name = twin.described.recording_id
-    if not item.described.id_stated:
-        return known_name
-    if not twin.described.id_stated:
-        problems.add(
-            f"{item.source} is already in the store as {known_name!r}, and would be counted twice "
-            f"as {item.described.recording_id!r}. Give it that recording_id, or use a new store.",
-            kind="Renamed recordings",
-        )
-    return item.described.recording_id
-
-
-def _follow_move(item: Listed, known: Entry, entry: Entry, problems: Problems) -> None:
-    if not known.outcome.has_rows:  # there is nothing to write over
-        entry.outcome = replace(known.outcome, status=Status.PENDING)
-    elif item.fingerprint is None:
-        entry.source = known.source
-    elif _content(item) == known.outcome.content:
-        entry.outcome = replace(known.outcome, fingerprint=item.fingerprint)
-    else:
-        problems.add(
-            f"The recording {item.described.recording_id!r} is in the store from {known.source}, "
-            f"and {item.source} is another video. Give it a recording_id of its own in a manifest, "
-            "or run on the folder that holds both, so that their ids differ.",
-            kind="Recording ids that are taken",
-        )
+def _entry(item: Listed, identity: Identity, today: str) -> Entry:
+    known, described = identity.known, _described(item, identity)
+    entry = replace(
+        known or Entry(source=item.source, intake_date=today, described=described),
+        described=described,
+    )
+    if not known or item.from_manifest or not known.described.id_stated:
+        entry.listed_as = item.described.recording_id
+    if known and known.source != item.source and (item.fingerprint or not known.outcome.has_rows):
+        entry.source = item.source
+        if known.outcome.has_rows:
+            entry.outcome = replace(known.outcome, fingerprint=item.fingerprint)
+    if identity.file_is_anothers and entry.outcome.status == Status.PENDING:
+        error = "Its file holds the footage of another night."
+        entry.outcome = Outcome(status=Status.FAILED, error=error)
+    if item.fingerprint in (None, entry.outcome.fingerprint) and entry.failed_redo:
+        # The file that failed is gone, or has been put back as it was.
+        failed = entry.failed_redo
+        entry.failed_redo = failed if failed.fingerprint == item.fingerprint else None
+    return entry
 
 
 def _covered(needed: Windows, decoded: Windows, duration_s: float) -> bool:
@@ -110,23 +117,34 @@ def _covered(needed: Windows, decoded: Windows, duration_s: float) -> bool:
     )
 
 
-def _why(
-    item: Listed, entry: Entry, recipe: Recipe, needed: Windows, retry_failed: bool
-) -> str | None:
-    outcome = entry.outcome
+def _camera_changed(camera: Camera, outcome: Outcome) -> bool:
+    used = json.loads(outcome.camera or "{}")
+    if outcome.has_rows and camera.rotation_deg == outcome.rotation_deg:
+        used.pop("rotation_deg", None)
+    return any(getattr(camera, name) != value for name, value in used.items())
+
+
+def _difference(task: Task, outcome: Outcome) -> str | None:
+    if task.fingerprint != outcome.fingerprint:
+        return "the file changed"
+    if _camera_changed(task.camera, outcome):
+        return "its rotation or frame rate changed"
+    return task.recipe.difference(outcome)
+
+
+def _why(task: Task, entry: Entry, rows_lost: bool, retry_failed: bool) -> str | None:
+    outcome, failed = entry.outcome, entry.last_attempt
     if outcome.status == Status.PENDING:
         return "it was interrupted" if outcome.settings else "it is new"
-    if item.fingerprint is None:  # footage is often deleted once it has been measured
+    if task.fingerprint is None:  # footage is often deleted once it has been measured
         return None
-    if item.fingerprint != outcome.fingerprint:
-        return "the file changed"
-    if difference := recipe.difference(outcome):
-        return difference
-    if outcome.status == Status.FAILED:
-        return "it failed before" if outcome.retries_left or retry_failed else None
-    if not _covered(needed, outcome.windows, outcome.duration_s):
-        return "stretches that were skipped are needed"
-    return None
+    why = _difference(task, outcome) or ("its stored rows were lost" if rows_lost else None)
+    if not why and outcome.has_rows and _covered(task.windows, outcome.windows, outcome.duration_s):
+        entry.failed_redo = None
+        return None
+    if failed.status == Status.FAILED and not _difference(task, failed):
+        return _FAILED_BEFORE if failed.retries_left or retry_failed else None
+    return why or "stretches that were skipped are needed"
 
 
 def merged(windows: list[list[float]]) -> list[list[float]]:
@@ -140,31 +158,38 @@ def merged(windows: list[list[float]]) -> list[list[float]]:
 
 
 def tasks(
-    intake: Intake, store: str, recipe: Recipe, settings: Settings, needed: dict[str, Windows]
+    intake: Intake, store: Held, recipe: Recipe, settings: Settings, needed: dict[str, Windows]
 ) -> list[Task]:
     """Return the work, the largest files first, so that the night does not end on a long one."""
     work = []
     for name, item in intake.listed.items():
-        entry, windows = intake.entries[name], needed.get(name)
-        why = _why(item, entry, recipe, windows, settings.job.retry_failed)
-        if why:
-            if windows is not None and entry.outcome.windows:
-                windows = merged(windows + entry.outcome.windows)
-            again = why == "it failed before"
-            retries_left = max(0, entry.outcome.retries_left - 1) if again else RUNS_AFTER_A_FAULT
-            work.append(
-                Task(
-                    store=store,
-                    location=item.location,
-                    recording_id=name,
-                    intake_date=entry.intake_date,
-                    size=item.size,
-                    fingerprint=item.fingerprint,
-                    settings=settings.extraction,
-                    recipe=recipe,
-                    windows=windows,
-                    why=why,
-                    retries_left=retries_left,
-                )
-            )
+        entry, described = intake.entries[name], intake.entries[name].described
+        task = Task(
+            store=store.files.location,
+            location=item.location,
+            recording_id=name,
+            size=item.size,
+            fingerprint=item.fingerprint,
+            settings=settings.extraction,
+            recipe=recipe,
+            camera=Camera(
+                described.stated_rotation_deg,
+                described.stated_frame_rate,
+                settings.inputs.frame_rate,
+            ),
+            windows=needed.get(name),
+            retries_left=RUNS_AFTER_A_FAULT,
+        )
+        why = _why(task, entry, name in store.lost_rows, settings.job.retry_failed)
+        if why and name not in intake.unavailable:
+            if why == _FAILED_BEFORE:
+                task = replace(task, retries_left=max(0, entry.last_attempt.retries_left - 1))
+            work.append(replace(task, why=why, windows=_widened(task.windows, entry.outcome)))
     return sorted(work, key=lambda task: -task.size)
+
+
+def _widened(needed: Windows, outcome: Outcome) -> Windows:
+    """New rows replace the old, so they must cover all that the old did."""
+    if needed is None or not outcome.has_rows:
+        return needed
+    return None if outcome.windows is None else merged(needed + outcome.windows)

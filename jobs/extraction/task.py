@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import BinaryIO, Self
 
+from hpe.schemas.camera import Camera
 from hpe.schemas.rows import Outcome
 from hpe.schemas.settings import Extraction
 from hpe.schemas.version import release
 
-PIPELINE_VERSION = 1
+PIPELINE_VERSION = 2
 """Raise this with any change to decoding or tracking that makes stored rows incomparable."""
 END_BYTES = 65_536
 
@@ -48,14 +49,15 @@ class Task:
     store: str = field(repr=False)
     location: str = field(repr=False)
     recording_id: str
-    intake_date: str
     size: int
     fingerprint: str | None
     settings: Extraction
     recipe: Recipe
+    camera: Camera
     windows: Windows
-    why: str
     retries_left: int
+    why: str = ""
+    batch: str = ""
 
     def outcome(self, status: str, error: str | None = None) -> Outcome:
         return Outcome(
@@ -66,11 +68,13 @@ class Task:
             hpe_version=release(),
             fingerprint=self.fingerprint,
             windows=self.windows,
+            camera=json.dumps(asdict(self.camera)),
         )
 
 
 def content_digest(file: BinaryIO) -> str:
-    size = file.seek(0, 2)
+    file.seek(0, 2)
+    size = file.tell()
     digest = hashlib.sha256(str(size).encode())
     for position in (size // 2, max(0, size - END_BYTES), 0):
         file.seek(position)

@@ -1,7 +1,8 @@
 """Extract one video into the store. This runs in a worker's child process."""
 
+import json
 import time
-from typing import BinaryIO
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +10,13 @@ import pyarrow as pa
 from hpe import models
 from hpe.cluster.child import heartbeat
 from hpe.jobs import locations
+from hpe.jobs.extraction.source import ReadError, is_unreachable, opened_source
 from hpe.jobs.extraction.task import Recipe, Task, content_digest
-from hpe.jobs.store import catalogue
+from hpe.jobs.store import receipts
 from hpe.jobs.store.files import Files, RowSink
-from hpe.observe import Frames, observe
+from hpe.observe import Frames, TurnedCameraError, observe
 from hpe.schemas import paths, tables
+from hpe.schemas.camera import Camera
 from hpe.schemas.errors import ModelError, VideoError
 from hpe.schemas.rows import Outcome
 from hpe.schemas.states import Status, Unmeasured
@@ -22,39 +25,7 @@ from hpe.tracking.track import Observation
 PAUSES_S = (0.5, 2.0, 6.0)
 """Between the attempts at a file that fails to be read."""
 MAX_LOST_S = 1.0
-BLOCK_BYTES = 8 << 20
 ROWS_IN_HAND = 2000
-
-
-class _ReadError(Exception):
-    """The video's storage failed, as against the store's."""
-
-
-class _Source:
-    """A file whose every failure to read is a `_ReadError`, whatever its file system raises."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.tell = file.tell
-        self.failure: Exception | None = None
-
-    def read(self, size: int = -1) -> bytes:
-        try:
-            return self._file.read(size)
-        except Exception as error:
-            # To FFmpeg this is the file's end. An exception would be lost in its callback.
-            self.failure = error
-            return b""
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        try:
-            return self._file.seek(offset, whence)
-        except (OSError, ValueError):  # a damaged index can point before the start
-            return -1
-
-    def raise_failure(self) -> None:
-        if self.failure:
-            raise _ReadError(f"{type(self.failure).__name__}: {self.failure}") from self.failure
 
 
 def _column(values: object, kind: pa.DataType) -> pa.Array:
@@ -118,22 +89,22 @@ def extract(task: Task) -> Outcome:
     files = Files(task.store)
     outcome = _with_retries(task, files)
     outcome.extraction_s = round(time.perf_counter() - started, 3)
-    if not outcome.has_rows:
-        for table in tables.BY_RECORDING:
-            files.remove(paths.of_recording(table, task.intake_date, task.recording_id))
-    catalogue.leave_receipt(files, task.recording_id, outcome)
+    receipts.leave(files, task.batch, task.recording_id, outcome)
     return outcome
 
 
 def _with_retries(task: Task, files: Files) -> Outcome:
     for pause_s in (*PAUSES_S, 0):
         try:
-            return _extract(task, files)
+            try:
+                return _extract(task, task.camera, files)
+            except TurnedCameraError as turned:
+                return _extract(task, replace(task.camera, rotation_deg=turned.rotation_deg), files)
         except VideoError as error:
             return task.outcome(Status.FAILED, str(error))
-        except _ReadError as error:
+        except ReadError as error:
             failure = error
-            if isinstance(error.__cause__, FileNotFoundError | PermissionError):
+            if not error.is_transient:
                 break
             heartbeat()
             time.sleep(pause_s)
@@ -141,52 +112,57 @@ def _with_retries(task: Task, files: Files) -> Outcome:
         Status.FAILED, locations.safe_message(f"The file cannot be read: {failure}")
     )
     outcome.retries_left = max(1, task.retries_left)  # the storage may be well by the next run
+    outcome.unreachable = is_unreachable(task.location)
     return outcome
 
 
-def _extract(task: Task, files: Files) -> Outcome:
-    filesystem, path = locations.resolve(task.location)
-    try:
-        file = filesystem.open(path, "rb", block_size=BLOCK_BYTES)
-    except Exception as error:
-        raise _ReadError(f"{type(error).__name__}: {error}") from error
-    faces_path = paths.of_recording("faces", task.intake_date, task.recording_id)
+def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
+    staged = {
+        name: paths.staged(name, task.batch, task.recording_id) for name in tables.BY_RECORDING
+    }
     windows = None if task.windows is None else [(start, end) for start, end in task.windows]
-    with file, files.writing(faces_path, tables.FACES, 10 * ROWS_IN_HAND) as sink:
-        source: BinaryIO = _Source(file)  # type: ignore[assignment]
+    with files.writing(staged["faces"], tables.FACES, 10 * ROWS_IN_HAND) as sink:
         rows = _FaceRows(task.recording_id, sink)
-        try:
+        with opened_source(task.location) as source:
             content = content_digest(source)
-            frames = observe(source, task.settings, rows.add, windows, lambda _: heartbeat())
-        finally:
-            source.raise_failure()  # type: ignore[attr-defined]
+            frames = observe(
+                source, task.settings, rows.add, windows, lambda _: heartbeat(), camera
+            )
         rows.flush()
-    _write_frames(task, files, frames)
+    files.write_table(staged["frames"], _frame_rows(task.recording_id, frames))
     outcome = task.outcome(*_status(frames))
     outcome.duration_s = round(float(frames.duration_s.sum()), 3)
     outcome.measured_s = round(frames.seconds(None), 3)
     outcome.width, outcome.height = frames.full_size
-    outcome.content = content
+    outcome.rotation_deg, outcome.raw_frame_rate = camera.rotation_deg or 0, frames.raw_frame_rate
+    if frames.raw_frame_rate is None:
+        outcome.camera = json.dumps({"rotation_deg": task.camera.rotation_deg})
+    outcome.content, outcome.extracted_at_s = content, time.time()
+    outcome.stored_bytes = sum(files.size(path) for path in staged.values())
     return outcome
 
 
-def _write_frames(task: Task, files: Files, frames: Frames) -> None:
+def _frame_rows(recording_id: str, frames: Frames) -> pa.Table:
     columns = {
-        "recording_id": [task.recording_id] * len(frames.t_s),
+        "recording_id": [recording_id] * len(frames.t_s),
         "t_s": frames.t_s,
         "duration_s": frames.duration_s.round(6),
         "measured": [reason is None for reason in frames.reason],
         "reason": [reason and str(reason) for reason in frames.reason],
         "brightness": frames.brightness,
+        "change": frames.change,
+        "noise": frames.noise,
     }
-    path = paths.of_recording("frames", task.intake_date, task.recording_id)
-    files.write_table(path, _table(columns, tables.FRAMES))
+    return _table(columns, tables.FRAMES)
 
 
 def _status(frames: Frames) -> tuple[Status, str | None]:
+    missing_s = frames.seconds(Unmeasured.MISSING) - frames.cut_short_s
+    late_s = min(missing_s, frames.duration_s[0] * (frames.reason[0] == Unmeasured.MISSING))
     lost_s = {
+        "before the first picture": late_s,
         "damaged": frames.seconds(Unmeasured.DAMAGED),
-        "missing from the middle": frames.seconds(Unmeasured.MISSING) - frames.cut_short_s,
+        "missing from the middle": missing_s - late_s,
         "cut from the end": frames.cut_short_s,
     }
     if sum(lost_s.values()) <= MAX_LOST_S:

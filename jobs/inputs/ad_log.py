@@ -78,7 +78,7 @@ def read(location: Location, settings: Inputs, problems: Problems) -> AdLog | No
             "skipped": pd.array(skipped, "str"),
             **{
                 c: pd.array([t or None for t in rows[c]], "str")
-                for c in ("name", "brand", "campaign")
+                for c in ("household_id", "name", "brand", "campaign")
             },
             **{c: _amounts(rows, c, mark, ads) for c in ("cost", "impressions")},
         }

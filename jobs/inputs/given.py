@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Given:
-    recordings: list[recordings.Listed] | None
+    listing: recordings.Listing | None
     ads: ad_log.AdLog | None
     tuning: pd.DataFrame | None
 
@@ -60,9 +60,11 @@ def _check(settings: Inputs) -> None:
 
 def read_settings(location: Location) -> Settings:
     name = locations.redacted(str(location))
-    filesystem, path = locations.resolve(location)
+    with locations.reading_input(location):
+        filesystem, path = locations.resolve(location)
+        content = filesystem.cat_file(path)
     try:
-        text = UnicodeDammit(filesystem.cat_file(path), user_encodings=["utf-8", "windows-1252"])
+        text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
         return Settings.from_dict(tomllib.loads(text.unicode_markup or ""), name)
-    except (OSError, tomllib.TOMLDecodeError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise InputError(f"The settings in {name} cannot be read: {error}") from None

@@ -75,6 +75,8 @@ MANIFEST = Layout(
         "channel": _CHANNEL,
         "clock_offset_s": "clockoffset",
         "weight": "householdweight panelweight",
+        "rotation_deg": "camerarotation rotate",
+        "frame_rate": "fps",
     },
 )
 

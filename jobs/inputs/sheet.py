@@ -62,15 +62,11 @@ def _tidy(text: str) -> str:
 
 
 def _contents(location: locations.Location, name: str) -> bytes:
-    filesystem, path = locations.resolve(location)
-    try:
+    with locations.reading_input(location):
+        filesystem, path = locations.resolve(location)
         if (filesystem.size(path) or 0) > cells.MAX_BYTES:
             raise InputError(f"{name} is larger than {cells.MAX_BYTES // 10**6:,} MB. Split it.")
         return bytes(filesystem.cat_file(path))
-    except FileNotFoundError:
-        raise InputError(f"{name} does not exist.") from None
-    except OSError as error:
-        raise InputError(f"{name} cannot be read: {locations.safe_message(str(error))}") from None
 
 
 def _find_header(

@@ -21,7 +21,9 @@ def funnel(airings: pd.DataFrame, exposures: pd.DataFrame) -> pd.Series:
     )
 
 
-def homes(sessions: pd.DataFrame, recordings: pd.DataFrame) -> pd.DataFrame:
+def homes(
+    sessions: pd.DataFrame, recordings: pd.DataFrame, failed_sessions: pd.DataFrame
+) -> pd.DataFrame:
     own = sessions.groupby("household_id")
     sums = own[["duration_s", "skipped_s", "dark_s", "lost_s", "viewers"]].sum()
     decoded_s = sums.duration_s - sums.skipped_s
@@ -41,7 +43,8 @@ def homes(sessions: pd.DataFrame, recordings: pd.DataFrame) -> pd.DataFrame:
             "gaps": table.lost_share > MAX_LOST_SHARE,
             "tiny faces": table.face_px < MIN_FACE_PX,
             "failed recordings": table.failed_recordings > 0,
-            "nobody seen": (sums.viewers == 0) & (decoded_s > 0),
+            "not aggregated": sums.index.isin(failed_sessions.household_id),
+            "nobody seen": (sums.viewers == 0) & (decoded_s > sums.lost_s),
         }
     )
     problems = [", ".join(flags.columns[row]) or None for row in flags.to_numpy(bool)]

@@ -1,16 +1,18 @@
 """Every figure of the report, as tables."""
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import pandas as pd
 
 from hpe.jobs.aggregation import roll_up
 from hpe.jobs.locations import Location
 from hpe.jobs.metrics import coverage, questions, uncertainty
+from hpe.jobs.store import failed_sessions
 from hpe.jobs.store.reading import Store
 from hpe.schemas import tables
 from hpe.schemas.errors import InputError
+from hpe.schemas.rows import FailedSession
 
 Day = str | datetime.date | None
 
@@ -27,6 +29,7 @@ _COUNTED = [
     "reason",
 ]
 _COUNTED += [name for name in tables.AIRINGS.names if name.endswith(("present_s", "attentive_s"))]
+_FAILED_SESSION = {field.name: field.type for field in fields(FailedSession)}
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Analysis:
     funnel: pd.DataFrame
     not_counted: pd.DataFrame
     homes: pd.DataFrame
+    failed_sessions: pd.DataFrame
 
 
 def _iso(day: Day, option: str) -> str | None:
@@ -82,6 +86,8 @@ def analyse(store: Location | Store, *, since: Day = None, until: Day = None) ->
     groupings = _groupings(airings, ads, recordings)
     slotted = questions.with_slot(airings)
     stages, reasons = zip(*(_losses(store, date) for date in dates or [""]), strict=True)
+    failed = pd.DataFrame(failed_sessions.load(store.files), columns=list(_FAILED_SESSION))
+    failed = failed[failed.date.isin(dates)].astype(_FAILED_SESSION).reset_index(drop=True)
     return Analysis(
         dates=dates,
         ads=ads,
@@ -98,7 +104,8 @@ def analyse(store: Location | Store, *, since: Day = None, until: Day = None) ->
         sensitivity=questions.sensitivity(airings).reset_index(),
         funnel=_total(stages, "stage"),
         not_counted=_total(reasons, "reason"),
-        homes=coverage.homes(sessions, recordings),
+        homes=coverage.homes(sessions, recordings, failed),
+        failed_sessions=failed,
     )
 
 

@@ -76,6 +76,7 @@ def render(store: Store, analysis: Analysis, note: str | None) -> str:
         variants=_rows(variants),
         funnel=_rows(analysis.funnel),
         not_counted=_rows(analysis.not_counted),
+        failed_sessions=_rows(analysis.failed_sessions),
         homes=len(analysis.homes),
         hours=analysis.homes.hours.sum(),
         troubled=_rows(analysis.homes.dropna(subset="problems")),

@@ -62,7 +62,9 @@ def finding(analysis: Analysis) -> Finding:
     if not ads.airings.any():
         return Finding(
             "No airing could be measured",
-            "The ads aired while no camera ran, or while the room could not be seen.",
+            "The ads aired while no camera ran, or while the room could not be seen."
+            if analysis.failed_sessions.empty
+            else "Some sessions could not be aggregated. The coverage below gives the causes.",
             "none",
         )
     if rated.empty:

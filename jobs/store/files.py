@@ -3,10 +3,10 @@
 import contextlib
 import json
 import os
-import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import pandas as pd
@@ -17,6 +17,7 @@ from fsspec.implementations.local import LocalFileSystem
 from hpe.jobs import locations
 
 UNFINISHED = "_state/unfinished"
+DRAFT_PREFIX = ".hpe-"
 ROWS_A_GROUP = 100_000
 
 
@@ -48,59 +49,120 @@ class RowSink:
         self._waiting, self._count = [], 0
 
 
+def with_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Give a table that an earlier release wrote the columns that came later, as nulls."""
+    columns = [
+        table[field.name] if field.name in table.column_names else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
 class Files:
+    """A server that does not answer raises `OutageError`, whatever its file system would."""
+
     def __init__(self, location: locations.Location, drafts: str = UNFINISHED) -> None:
         self._drafts = drafts
-        self.filesystem, root = locations.resolve(location)
+        self.filesystem, root = locations.resolve(location, fresh=True)
         self._root = root.rstrip("/")
-        self.location = locations.sibling(location, self.filesystem, self._root)
+        self.location = locations.sibling(location, root, self._root)
         self.name = locations.redacted(str(location))
         self._local = isinstance(self.filesystem, LocalFileSystem)
+        self._has_folders = not self.filesystem.async_impl
+        """An object store has none, and shows an upload only once it is whole."""
+
+    def reaching(self) -> contextlib.AbstractContextManager[None]:
+        if self._has_folders:
+            self.filesystem.invalidate_cache()
+        return locations.reaching(self.location)
 
     def path(self, relative: str) -> str:
         return f"{self._root}/{relative}" if relative else self._root
 
     def exists(self, relative: str) -> bool:
-        return bool(self.filesystem.exists(self.path(relative)))
+        """fsspec's own `exists` answers no when the server does not answer."""
+        with self.reaching(), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            self.filesystem.info(self.path(relative))
+            return True
+        return False
+
+    def size(self, relative: str) -> int:
+        with self.reaching():
+            return int(self.filesystem.size(self.path(relative)))
+
+    def _listing(self, folder: str) -> dict[str, dict[str, Any]]:
+        found = []
+        with self.reaching(), contextlib.suppress(FileNotFoundError):
+            found = self.filesystem.ls(self.path(folder), detail=True)
+        inside = {info["name"].rstrip("/"): info for info in found}
+        inside.pop(self.path(folder), None)
+        return {path.rpartition("/")[2]: info for path, info in inside.items()}
 
     def names(self, folder: str) -> list[str]:
-        try:
-            found = self.filesystem.ls(self.path(folder), detail=False)
-        except FileNotFoundError:
-            return []
-        inside = (path.rstrip("/") for path in found if path.rstrip("/") != self.path(folder))
-        return sorted(path.rpartition("/")[2] for path in inside)
+        return sorted(self._listing(folder))
+
+    def sizes(self, folder: str, besides: Container[str] = ()) -> dict[str, int]:
+        """Return the size of each file below a folder, by its path in the store."""
+        found: dict[str, int] = {}
+        for name, info in self._listing(folder).items():
+            relative = f"{folder}/{name}".lstrip("/")
+            if relative in besides:
+                continue
+            is_folder = info["type"] == "directory"
+            found |= self.sizes(relative) if is_folder else {relative: info["size"]}
+        return found
 
     def remove(self, relative: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
+        with self.reaching(), contextlib.suppress(FileNotFoundError):
             self.filesystem.rm_file(self.path(relative))
 
     def remove_if_empty(self, folder: str) -> None:
-        if self._local:  # an object store has no folders
-            with contextlib.suppress(OSError):
-                Path(self.path(folder)).rmdir()
+        if self._has_folders:
+            with self.reaching(), contextlib.suppress(OSError):
+                self.filesystem.rmdir(self.path(folder))
 
     def clear(self, folder: str) -> None:
         for name in self.names(folder):
             self.remove(f"{folder}/{name}")
 
+    def _with_its_folder(self, relative: str) -> str:
+        path = self.path(relative)
+        if self._has_folders:
+            folder = path.rpartition("/")[0] or "/"
+            try:
+                self.filesystem.makedirs(folder, exist_ok=True)
+            except OSError:  # over SFTP, another writer may make it between the look and the call
+                self.filesystem.makedirs(folder, exist_ok=True)
+        return path
+
+    def move(self, source: str, target: str) -> None:
+        with self.reaching():
+            paths = self.path(source), self._with_its_folder(target)
+            if self._local:
+                os.replace(*paths)  # noqa: PTH105
+            elif self._has_folders:
+                self.filesystem.mv(*paths)
+            else:  # `mv` would read a bracket in a name as a pattern
+                self.filesystem.cp_file(*paths)
+                self.filesystem.rm_file(paths[0])
+
     @contextlib.contextmanager
     def replacing(self, relative: str) -> Iterator[Path]:
         """Yield a local path to write; it takes the file's place only if nothing was raised."""
-        folder = Path(self.path(self._drafts) if self._local else tempfile.gettempdir())
-        folder.mkdir(parents=True, exist_ok=True)
-        draft = folder / f".hpe-{uuid.uuid4().hex}"
+        name = f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
+        beside = f"{self._drafts}/{name}".lstrip("/")
+        draft = Path(self._with_its_folder(beside) if self._local else Path(gettempdir(), name))
         try:
             yield draft
             if self._local:
                 with draft.open("rb+") as file:
                     os.fsync(file.fileno())
-                Path(self.path(relative)).parent.mkdir(parents=True, exist_ok=True)
-                draft.replace(self.path(relative))
             else:
-                if "s3" not in self.filesystem.protocol:  # where it would try to make the bucket
-                    self.filesystem.makedirs(self.path(relative).rpartition("/")[0], exist_ok=True)
-                self.filesystem.put_file(str(draft), self.path(relative))
+                with self.reaching():
+                    target = self._with_its_folder(beside if self._has_folders else relative)
+                    self.filesystem.put_file(str(draft), target)
+            if self._has_folders:
+                self.move(beside, relative)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -111,9 +173,13 @@ class Files:
     def write_json(self, relative: str, value: object) -> None:
         self.write_bytes(relative, json.dumps(value, indent=1).encode())
 
+    def read_bytes(self, relative: str, start: int | None = None) -> bytes:
+        with self.reaching():
+            return bytes(self.filesystem.cat_file(self.path(relative), start=start))
+
     def read_json(self, relative: str, default: Any = None) -> Any:
         try:
-            return json.loads(self.filesystem.cat_file(self.path(relative)))
+            return json.loads(self.read_bytes(relative))
         except FileNotFoundError:
             return default
 
@@ -135,22 +201,20 @@ class Files:
 
     def batches(self, relative: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Stream a file that may not exist."""
-        try:
-            file = self.filesystem.open(self.path(relative), "rb")
-        except FileNotFoundError:
-            return
-        with file:
-            parquet = pq.ParquetFile(file)
-            for group in range(parquet.num_row_groups):
-                yield parquet.read_row_group(group, columns, use_threads=False)
+        with self.reaching():
+            try:
+                file = self.filesystem.open(self.path(relative), "rb")
+            except FileNotFoundError:
+                return
+            with file:
+                parquet = pq.ParquetFile(file)
+                for group in range(parquet.num_row_groups):
+                    yield parquet.read_row_group(group, columns, use_threads=False)
 
     def read_table(
         self, relative: str, schema: pa.Schema, columns: list[str] | None = None
     ) -> pa.Table:
         """Read a file; one that does not exist has no rows."""
-        parts = list(self.batches(relative, columns))
-        return (
-            pa.concat_tables(parts)
-            if parts
-            else schema.empty_table().select(columns or schema.names)
-        )
+        wanted = pa.schema([schema.field(name) for name in columns or schema.names])
+        parts = [with_schema(part, wanted) for part in self.batches(relative, columns)]
+        return pa.concat_tables(parts or [wanted.empty_table()])

@@ -8,8 +8,9 @@ from hpe.schemas.errors import StoreError
 def is_store(files: Files) -> bool:
     """Return False where one could be made; refuse anything else that is no store of ours."""
     try:
-        if files.filesystem.isfile(files.path("")):
-            raise StoreError(f"{files.name} is a file; a store is a folder.")
+        with files.reaching():
+            if files.filesystem.isfile(files.path("")):
+                raise StoreError(f"{files.name} is a file; a store is a folder.")
         marker = files.read_json(paths.FORMAT)
         names = files.names("") if marker is None else []
     except (OSError, ValueError) as error:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from hpe.jobs.locations import Location
 from hpe.jobs.store import format as store_format
+from hpe.jobs.store import remembered
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables
 from hpe.schemas.errors import InputError, StoreError
@@ -39,8 +40,8 @@ class Store:
 
     @property
     def settings(self) -> Settings:
-        """The settings of the last aggregation."""
-        return Settings.from_dict(self.files.read_json(paths.SETTINGS, {}))
+        """The settings that the store remembers."""
+        return remembered.load(self.files)
 
     def require_aggregated(self) -> None:
         if self.files.exists(paths.BEHIND):
@@ -56,9 +57,10 @@ class Store:
         if name not in tables.ALL:
             raise InputError(f"A store has no table {name!r}. It has: {', '.join(tables.ALL)}.")
         where = self.files.path(name)
-        return pd.read_parquet(
-            where, columns=columns, filters=filters, filesystem=self.files.filesystem
-        )
+        with self.files.reaching():
+            return pd.read_parquet(
+                where, columns=columns, filters=filters, filesystem=self.files.filesystem
+            )
 
     def dates(self, since: str | None = None, until: str | None = None) -> list[str]:
         """Return the dates that have derived rows, both limits included."""

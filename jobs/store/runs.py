@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths
+from hpe.schemas.errors import OutageError
 from hpe.schemas.rows import Entry
 from hpe.schemas.states import Status
 
@@ -32,7 +33,7 @@ class Run:
     """By the digest of the recording's id."""
 
     def count(self, entry: Entry) -> None:
-        outcome = entry.outcome
+        outcome = entry.last_attempt
         self.ok += outcome.status == Status.OK
         self.partial += outcome.status == Status.PARTIAL
         self.failed += outcome.status == Status.FAILED
@@ -56,7 +57,8 @@ def recording(files: Files, command: str) -> Iterator[Run]:
         raise
     finally:
         run.wall_s = round(time.monotonic() - started_s, 1)
-        with contextlib.suppress(OSError):  # a full disk must not hide the error that it caused
+        # A full disk or an outage must not hide the error that it caused.
+        with contextlib.suppress(OSError, OutageError):
             files.write_json(path, asdict(run))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from hpe.jobs.store import catalogue, lock, runs
+from hpe.jobs.store import catalogue, lock, migration, receipts, runs
 from hpe.jobs.store import format as store_format
 from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.files import UNFINISHED, Files
@@ -22,20 +22,19 @@ class Held:
     entries: Catalogue
     logs: Logs
     forgotten: Forgotten
+    lost_rows: dict[str, str]
+    """Why each recording that should have rows lacks them."""
     still_held: Callable[[], None] = lambda: None
 
     @classmethod
     def load(cls, files: Files) -> Self:
-        return cls(files, catalogue.load(files), Logs.load(files), Forgotten.load(files))
+        entries = catalogue.load(files)
+        lost_rows = catalogue.lost_rows(files, entries.values())
+        return cls(files, entries, Logs.load(files), Forgotten.load(files), lost_rows)
 
     def fall_behind(self) -> None:
         """Call before changing anything that the derived tables are made from."""
         self.files.write_bytes(paths.BEHIND, b"")
-
-    def remove_report(self) -> None:
-        self.files.remove(paths.REPORT)
-        self.files.remove(paths.WORKBOOK)
-        self.files.clear(paths.EXPORTS)
 
     def save_entries(self) -> None:
         self.still_held()
@@ -46,17 +45,32 @@ class Held:
         self.logs = self.forgotten.without(logs, self.entries)
         self.logs.save(self.files)
 
+    def remember_as_forgotten(self, forgotten: Forgotten) -> None:
+        self.still_held()
+        self.forgotten = forgotten
+        forgotten.save(self.files)
+
     def drop_forgotten(self) -> None:
+        """Remove the forgotten homes' recordings and log rows. Aggregation removes the rest."""
         gone = [e for e in self.entries.values() if self.forgotten.covers(e.described, e.source)]
-        if gone:
-            self.fall_behind()
-            self.remove_report()
-            runs.erase(self.files, [entry.described.recording_id for entry in gone])
-            catalogue.remove_rows(self.files, gone)
-            for entry in gone:
-                del self.entries[entry.described.recording_id]
-            self.save_logs(self.logs)
-            self.save_entries()
+        self.fall_behind()
+        runs.erase(self.files, [entry.described.recording_id for entry in gone])
+        catalogue.remove_rows(self.files, gone)
+        for entry in gone:
+            del self.entries[entry.described.recording_id]
+        self.save_logs(self.logs)
+        self.save_entries()
+
+
+def _take_in_receipts(files: Files) -> None:
+    batch, outcomes = receipts.waiting(files)
+    if not outcomes:
+        receipts.close_batch(files)
+        return
+    entries = catalogue.saved(files)
+    for name in outcomes.keys() & entries.keys():
+        receipts.take_in(files, batch, entries[name], outcomes[name])
+    catalogue.save(files, entries)
 
 
 @contextlib.contextmanager
@@ -65,9 +79,10 @@ def held(files: Files) -> Iterator[Held]:
     with lock.exclusive(files) as still_held:
         files.clear(UNFINISHED)
         store_format.complete(files)
+        migration.migrate(files)
+        _take_in_receipts(files)
         store = Held.load(files)
         store.still_held = still_held
-        if files.names(paths.RECEIPTS):
-            store.save_entries()
-        store.drop_forgotten()
+        if any(store.forgotten.covers(e.described, e.source) for e in store.entries.values()):
+            store.drop_forgotten()
         yield store

@@ -192,7 +192,7 @@ def test_any_id_stays_the_text_it_was(log, ad_id, separator):
 def listed(where, **settings):
     return {
         item.described.recording_id: item
-        for item in inputs.read(where, None, None, Inputs(**settings)).recordings
+        for item in inputs.read(where, None, None, Inputs(**settings)).listing.recordings
     }
 
 

@@ -105,4 +105,4 @@ def test_the_base_frame_rule_trusts_the_first_frame_and_forgives_no_shift(tmp_pa
     shifted = changed(face_rows("shifts", "a" * 12, 0), "motion_x", 20, 25)
     recordings = ("late", "sss" + "a" * 9), ("shifts", shifted)
     assert attentive_s(tmp_path, *recordings, rule="base-frame") == approx([3, 4])
-    assert attentive_s(tmp_path) == approx([9, 12])
+    assert attentive_s(tmp_path, rule="calibrated") == approx([9, 12])

@@ -1,0 +1,83 @@
+"""Make a session read as one steady recording, however it was cut into files or paced."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from hpe import freezes
+from hpe.attention.observed import Cells, Faces
+from hpe.freezes import SeenFaces
+from hpe.schemas.states import Unmeasured
+
+MAX_STEP_FACES = 0.5
+"""How far a face may move across a cut and still be one track. Raising it joins neighbours."""
+
+
+def as_one_recording(
+    cells: Cells, faces: Faces, change: np.ndarray, noise: np.ndarray
+) -> tuple[Cells, Faces]:
+    """`change` and `noise` are those of `frames`, for each cell."""
+    faces = _with_tracks_joined(faces)
+    return _at_even_pace(_with_freezes(cells, faces, change, noise), faces)
+
+
+def _with_tracks_joined(faces: Faces) -> Faces:
+    """Each file is tracked afresh, so join a track that ends to one that starts there at once."""
+    ids, firsts, index = np.unique(faces.track, return_index=True, return_inverse=True)
+    lasts = len(faces) - 1 - np.unique(faces.track[::-1], return_index=True)[1]
+    by_start = np.argsort(faces.cell[firsts], kind="stable")
+    next_cell = faces.cell[lasts] + 1
+    bounds = np.searchsorted(faces.cell[firsts][by_start], [next_cell, next_cell + 1]).T
+    centre, size = faces.centre, faces.size
+    pairs = sorted(
+        (np.linalg.norm(centre[lasts[old]] - centre[firsts[new]]) / size[lasts[old]], old, new)
+        for old, (low, high) in enumerate(bounds)
+        for new in by_start[low:high].tolist()
+    )
+    joined, ended, begun = DisjointSet(range(len(ids))), set(), set()
+    for apart, old, new in pairs:
+        if apart <= MAX_STEP_FACES and old not in ended and new not in begun:
+            joined.merge(old, new)
+            ended.add(old)
+            begun.add(new)
+    roots = np.array([joined[number] for number in range(len(ids))], int)
+    return replace(faces, track=ids[roots][index])
+
+
+def _with_freezes(cells: Cells, faces: Faces, change: np.ndarray, noise: np.ndarray) -> Cells:
+    """Look again for freezes, since one that spans several files shows in none of them alone."""
+    is_pictured = cells.measured | (cells.reason == Unmeasured.FROZEN.value)
+    pictured, rows = np.flatnonzero(is_pictured), faces[faces.seen & is_pictured[faces.cell]]
+    motion_px = np.linalg.norm(rows.motion, axis=1)
+    seen = SeenFaces(np.searchsorted(pictured, rows.cell), rows.track, motion_px, rows.face_change)
+    frozen = freezes.frozen(cells.edges_s[pictured], change[pictured], noise[pictured], seen)
+    reason = cells.reason.copy()
+    # Where no noise was stored, as in format 1, what was judged at extraction stands.
+    reason[pictured[~np.isnan(noise[pictured])]] = ""
+    reason[pictured[frozen]] = Unmeasured.FROZEN.value
+    return replace(cells, reason=reason)
+
+
+def _at_even_pace(cells: Cells, faces: Faces) -> tuple[Cells, Faces]:
+    """Later steps count samples for time, so repeat those of a stretch where the camera slowed."""
+    lengths_s = np.diff(cells.edges_s)
+    pieces = np.where(cells.measured, np.maximum(lengths_s / cells.step_s + 0.25, 1), 1).astype(int)
+    if (pieces == 1).all():
+        return cells, faces
+    firsts = pieces.cumsum() - pieces
+    edges_s = np.interp(np.arange(pieces.sum() + 1), [*firsts, pieces.sum()], cells.edges_s).round(
+        6
+    )
+    repeats = pieces[faces.cell]
+    rows = faces[np.repeat(np.arange(len(faces)), repeats)]
+    piece = np.arange(len(rows)) - np.repeat(repeats.cumsum() - repeats, repeats)
+    cell = firsts[rows.cell] + piece
+    rows = replace(
+        rows,
+        cell=cell,
+        t_s=np.where(piece > 0, edges_s[cell], rows.t_s),
+        motion=rows.motion / pieces[rows.cell, None],
+        colours=rows.colours * (piece == 0)[:, None],
+    )
+    return Cells(edges_s, np.repeat(cells.reason, pieces), cells.frame_size), Faces.joined([rows])

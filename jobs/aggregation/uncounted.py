@@ -1,0 +1,40 @@
+"""Rows of `airings` for logged ads that could not be set against any footage."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hpe.jobs.aggregation.layout import Session
+from hpe.jobs.aggregation.matching import LABELS, Matcher
+from hpe.jobs.aggregation.session import as_table
+from hpe.jobs.aggregation.timeline import Columns
+from hpe.schemas import paths, tables
+
+
+def _columns(matcher: Matcher, index: np.ndarray, reason: str) -> Columns:
+    logged = matcher.rows.iloc[index]
+    spots = [f"{spot:016x}" for spot in matcher.spots[index]]
+    when = pd.to_datetime(logged.start_s.where(logged.wall_clock), unit="s", utc=True)
+    amounts = [name for name in tables.AIRINGS.names if name.endswith("_s")]
+    return (
+        dict.fromkeys(tables.AIRINGS.names)
+        | dict.fromkeys(amounts, 0.0)
+        | {name: logged[name] for name in (*LABELS, "duration_s")}
+        | {"airing_id": spots, "spot_id": spots, "reason": reason}
+        | {"start_time": when.dt.round("ms"), "start_s": logged.start_s.mask(logged.wall_clock)}
+    )
+
+
+def unmatched(matcher: Matcher, index: np.ndarray) -> pa.Table:
+    return as_table(_columns(matcher, index, "no recording"), tables.AIRINGS)
+
+
+def of_failed_session(matcher: Matcher, session: Session) -> pa.Table:
+    matches = matcher(session, session.duration_s)
+    matches = matches[matcher.during(matches, session.duration_s)]
+    matches = matches[np.unique(matches["row"], return_index=True)[1]]
+    columns = _columns(matcher, matches["row"], "not aggregated")
+    columns |= {name: getattr(session, name) for name in ("session_id", "household_id", "weight")}
+    columns["start_s"] = matches["start_s"]
+    columns["airing_id"] = [paths.digest(session.session_id, spot) for spot in columns["spot_id"]]
+    return as_table(columns, tables.AIRINGS)

@@ -1,0 +1,128 @@
+"""Read a manifest: a row for each recording, with its home, its start and its camera."""
+
+import posixpath
+import re
+import unicodedata
+from datetime import UTC, datetime
+
+from hpe.jobs import locations
+from hpe.jobs.inputs import headings, moments, numbers, sheet
+from hpe.jobs.inputs.listed import Listed, default_id, listed_file, stat_all, time_in_path
+from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.locations import Location
+from hpe.schemas.camera import MAX_FRAME_RATE
+from hpe.schemas.rows import Description
+from hpe.schemas.settings import Inputs
+
+
+def read(location: Location, settings: Inputs, problems: Problems) -> list[Listed]:
+    rows = sheet.read(location, headings.MANIFEST, settings.manifest_columns, problems)
+    _, manifest_path = locations.resolve(location)
+    folder = posixpath.dirname(locations.redacted(manifest_path))
+
+    def full(row: int) -> str:
+        path = rows["path"][row].replace("\\", "/")
+        if not path or "\0" in path:
+            raise ValueError("is not a path.")
+        if "://" in path or re.match("[A-Za-z]:/", path):
+            return locations.absolute(path)
+        joined = posixpath.join(folder, path)
+        return locations.sibling(
+            location, manifest_path, joined if "://" in joined else posixpath.normpath(joined)
+        )
+
+    found = rows.parsed("path", full)
+    pairs = [
+        (where, d) for where, d in zip(found, _descriptions(rows, settings), strict=True) if where
+    ]
+    infos = stat_all([where for where, _ in pairs])
+    listed = []
+    for (where, described), info in zip(pairs, infos, strict=True):
+        decomposed = unicodedata.normalize("NFD", where)  # as a Mac writes accents
+        if info is None and decomposed != where and (info := stat_all([decomposed])[0]):
+            where = decomposed
+        listed.append(listed_file(where, info, described, from_manifest=True))
+        listed[-1].states_start = "start_time" in rows.columns
+    return listed
+
+
+def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
+    mark = numbers.decimal_mark(rows, ("weight", "clock_offset_s"))
+    times, days, zones = rows["start_time"], rows["date"], rows["timezone"]
+    calendar = moments.Calendar(
+        settings.timezone, settings.date_order or moments.proven_order({*times, *days})
+    )
+    pattern = settings.start_time_pattern
+
+    def start(row: int) -> datetime | None:
+        if not numbers.is_nothing(times[row]):
+            return calendar.moment(times[row], days[row], zones[row])
+        return None
+
+    def offset(row: int) -> float:
+        text = rows["clock_offset_s"][row]
+        return 0 if numbers.is_nothing(text) else numbers.seconds(text, mark)
+
+    def weight(row: int) -> float | None:
+        value = numbers.amount(rows["weight"][row], mark)
+        if value is None:
+            raise ValueError("is no weight, and other rows have one.")
+        return value
+
+    def rotation(row: int) -> int:
+        degrees = numbers.number(re.sub("(?i)°|deg(rees)?", "", rows["rotation_deg"][row]), mark)
+        if degrees % 90:
+            raise ValueError("is not 0, 90, 180 or 270.")
+        return int(degrees % 360)
+
+    def frame_rate(row: int) -> float:
+        # No camera films thousands of frames a second, so any mark is a decimal one.
+        text = rows["frame_rate"][row].casefold().removesuffix("fps").replace(",", ".")
+        if not 0 < (rate := numbers.number(text, ".")) <= MAX_FRAME_RATE:
+            raise ValueError(f"is not a frame rate above 0 and up to {MAX_FRAME_RATE}.")
+        return rate
+
+    def filled(column: str) -> list[int]:
+        return [row for row, text in enumerate(rows[column]) if not numbers.is_nothing(text)]
+
+    rotations = rows.parsed("rotation_deg", rotation, filled("rotation_deg"))
+    frame_rates = rows.parsed("frame_rate", frame_rate, filled("frame_rate"))
+    starts, offsets = rows.parsed("start_time", start), rows.parsed("clock_offset_s", offset)
+    if pattern:
+        paths = rows["path"]
+        unset = [row for row in range(len(rows)) if numbers.is_nothing(times[row]) and zones[row]]
+        named = rows.parsed(
+            "path", lambda row: time_in_path(paths[row], pattern, zones[row]), unset
+        )
+        starts = [stated or other for stated, other in zip(starts, named, strict=True)]
+    weighted = not all(map(numbers.is_nothing, rows["weight"]))
+    weights = rows.parsed("weight", weight, None if weighted else [])
+    described = []
+    columns = [rows[c] for c in ("path", "recording_id", "session_id", "household_id", "channel")]
+    for row, (path, stated_id, session, household, channel) in enumerate(
+        zip(*columns, strict=True)
+    ):
+        name = stated_id or default_id(
+            locations.redacted(path).replace("\\", "/").removeprefix("./")
+        )
+        began, stated_weight = starts[row], weights[row]
+        described.append(
+            Description(
+                recording_id=name,
+                id_stated=bool(stated_id),
+                session_id=session or name,
+                household_id=household or session or name,
+                household_stated=bool(household),
+                start_time=began and began.astimezone(UTC),
+                local_date=began.date().isoformat() if began else None,
+                clock_offset_s=offsets[row] or 0.0,
+                channel=channel or None,
+                weight=1.0 if stated_weight is None else stated_weight,
+                stated_rotation_deg=rotations[row],
+                stated_frame_rate=frame_rates[row],
+                segments={
+                    heading: cells[row] for heading, cells in rows.others.items() if cells[row]
+                },
+            )
+        )
+    return described

@@ -1,0 +1,78 @@
+"""What a run tells its operator of the choices that it made."""
+
+import logging
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from hpe.jobs.inputs.given import Given
+from hpe.jobs.planning import Plan
+from hpe.jobs.store import remembered
+from hpe.jobs.store.catalogue import Catalogue
+from hpe.schemas.settings import Settings
+
+log = logging.getLogger("hpe")
+
+MAX_NAMES = 5
+
+
+def _tell(what: str, names: Iterable[str], level: int = logging.INFO) -> None:
+    every = [re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name) for name in names]
+    if every:
+        more = f", and {len(every) - MAX_NAMES:,} more" * (len(every) > MAX_NAMES)
+        log.log(level, "%s: %s%s", what, ", ".join(every[:MAX_NAMES]), more)
+
+
+def of_plan(given: Given, plan: Plan) -> None:
+    if given.ads:
+        counts = ", ".join(f"{count:,} {what}" for what, count in given.ads.counts.items())
+        log.info("%s: %s", given.ads.name, counts)
+    by_extension = defaultdict(list)
+    for path in given.listing.passed_over if given.listing else []:
+        by_extension[posixpath.splitext(path)[1].lower()].append(path)
+    for paths in by_extension.values():
+        _tell("Passed over, as not named like a video", paths)
+    intake = plan.intake
+    _tell("Passed over, as a copy", (f"{path} of {name}" for path, name in intake.copies.items()))
+    if intake.forgotten:
+        log.info("Passed over, because their household was forgotten: %d", len(intake.forgotten))
+    given_names = {name: item.described.recording_id for name, item in intake.listed.items()}
+    _tell("Kept under another id", (f"{n} as {i}" for i, n in given_names.items() if n != i))
+
+
+def of_settings(earlier: Settings, now: Settings, is_first_run: bool) -> None:
+    changed = remembered.differences(earlier, now)
+    for name, (old, new) in {} if is_first_run else changed.items():
+        log.warning("The setting %s was %s and is now %s.", name, old, new)
+    chosen = remembered.differences(Settings(), now)
+    kept = [f"{name} = {value}" for name, (_, value) in chosen.items() if name not in changed]
+    if kept:
+        log.info("Settings that the store remembers: %s", ", ".join(kept))
+
+
+def of_extraction(plan: Plan, entries: Catalogue) -> None:
+    done = {task.recording_id: entries[task.recording_id] for task in plan.tasks}
+    _tell(
+        "Turned upright, going by the faces (a manifest's rotation_deg settles it)",
+        (
+            f"{name} by {entry.outcome.rotation_deg} degrees"
+            for name, entry in done.items()
+            if entry.outcome.rotation_deg and entry.described.stated_rotation_deg is None
+        ),
+    )
+    outcomes = [entry.outcome for entry in entries.values() if entry.outcome.has_rows]
+    counts = Counter(outcome.content for outcome in outcomes)
+    _tell(
+        "Counted, though another recording has the very same footage",
+        (name for name, entry in done.items() if counts[entry.outcome.content] > 1),
+        logging.WARNING,
+    )
+    recipes = Counter((outcome.settings, outcome.models) for outcome in outcomes)
+    if len(recipes) > 1:
+        log.warning(
+            "This store mixes %d sets of extraction settings or models (%s recordings), and the "
+            "figures pool them. `hpe status` lists them; run on the older recordings to redo them.",
+            len(recipes),
+            " and ".join(f"{count:,}" for count in recipes.values()),
+        )

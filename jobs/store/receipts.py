@@ -1,0 +1,53 @@
+"""How a worker's results enter the store, without ever putting finished ones at risk.
+
+A worker leaves its rows aside, and then a receipt. Only the driver moves them into the tables, so
+whatever stops a run, a recording has all its old rows or a receipt for all its new ones.
+"""
+
+import contextlib
+import uuid
+from dataclasses import asdict
+
+from hpe.jobs.store.files import Files
+from hpe.schemas import paths, tables
+from hpe.schemas.rows import Entry, Outcome
+
+
+def open_batch(files: Files) -> str:
+    """A worker of a killed run may go on writing, so each extraction's receipts bear its name."""
+    batch = uuid.uuid4().hex[:12]
+    files.write_json(paths.BATCH, batch)
+    return batch
+
+
+def close_batch(files: Files) -> None:
+    """Call once the catalogue holds what the receipts say."""
+    files.remove(paths.BATCH)
+    files.clear(paths.RECEIPTS)
+    files.clear(paths.STAGED)
+
+
+def leave(files: Files, batch: str, recording_id: str, outcome: Outcome) -> None:
+    receipt = {"recording_id": recording_id, "batch": batch, "outcome": asdict(outcome)}
+    files.write_json(paths.receipt(recording_id), receipt)
+
+
+def waiting(files: Files) -> tuple[str, dict[str, Outcome]]:
+    """Return the open batch, and its outcomes by recording."""
+    batch = files.read_json(paths.BATCH, "")
+    found = (files.read_json(f"{paths.RECEIPTS}/{name}") for name in files.names(paths.RECEIPTS))
+    return batch, {
+        receipt["recording_id"]: Outcome(**receipt["outcome"])
+        for receipt in found
+        if receipt and receipt.get("batch", "") == batch
+    }
+
+
+def take_in(files: Files, batch: str, entry: Entry, outcome: Outcome) -> None:
+    """Safe to repeat, when a run was stopped halfway through it."""
+    name = entry.described.recording_id
+    for table in tables.BY_RECORDING if entry.take(outcome) else ():
+        with contextlib.suppress(FileNotFoundError):
+            files.move(
+                paths.staged(table, batch, name), paths.of_recording(table, entry.intake_date, name)
+            )

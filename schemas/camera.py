@@ -1,0 +1,16 @@
+"""What a user can say of a camera that its files do not."""
+
+from dataclasses import dataclass
+
+MAX_FRAME_RATE = 240
+"""A higher one is a clock's rate: a browser's WebM may claim 1000."""
+
+
+@dataclass(frozen=True)
+class Camera:
+    rotation_deg: int | None = None
+    """How far to turn the picture clockwise, after any tag. None leaves it to the faces."""
+    frame_rate: float | None = None
+    """Of a raw stream, whatever the stream says."""
+    default_frame_rate: float | None = None
+    """Of a raw stream that states none."""
