@@ -40,7 +40,7 @@ def _script(rng: np.random.Generator, there_before: bool, there_after: bool) -> 
     """Those in the room watch at either end, so that any scene can follow any other."""
     letters = "aa"
     while len(letters) < SCENE_S:
-        pose = rng.choice(list("aaaaalrddh"))
+        pose = str(rng.choice(list("aaaaalrddh")))
         letters += f"l{'h' * rng.integers(3, 8)}l" if pose == "h" else pose * rng.integers(2, 6)
     letters = letters[: SCENE_S - 3].rstrip("h").ljust(SCENE_S - 2, "l") + "aa"
     door = int(rng.choice([n for n in range(1, SCENE_S) if "h" not in letters[n - 1 : n + 1]]))

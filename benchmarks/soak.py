@@ -22,6 +22,8 @@ FILE_S, FIRST_CUT_S = 10, 4
 """The cuts fall within the scenes, where people are in the middle of what they do."""
 ADS, AD_S, BREAK_EVERY_S = 6, 30, 600
 MIN_RIGHT, MAX_RATE_ERROR, MAX_RATE_APART = 0.97, 0.02, 0.01
+BRIEF_S = 10
+"""A viewer of less than this is a false face. They are shown apart, and their time is limited."""
 STATES = {"a": "attentive", ".": "absent"}
 
 
@@ -74,13 +76,16 @@ def _run(folder: Path, core: int) -> watching.Watched:
 def _figures(folder: Path, watched: watching.Watched) -> dict[str, object]:
     store, found = hpe.Store(folder / "store"), hpe.validate(folder / "store", folder / "truth.csv")
     status, session = hpe.status(folder / "store"), store.sessions.iloc[0]
+    present_s = store.viewer_seconds.groupby("viewer_id").present_s.sum()
     right = np.diag(found.confusion) / found.confusion.sum(axis=1)
     return {
         "run": folder.name,
         "files": len(store.recordings),
         "failed": status["recordings"]["failed"] + len(status["failed_sessions"]),
         "measured s": session.measured_s,
-        "viewers": session.viewers,
+        "viewers": (present_s >= BRIEF_S).sum(),
+        "brief ones": (present_s < BRIEF_S).sum(),
+        "their s": present_s[present_s < BRIEF_S].sum(),
         "right %": 100 * found.overall["accuracy"],
         **{f"{state} %": 100 * right[state] for state in ("attentive", "away", "absent")},
         "took s": watched.seconds,
@@ -125,6 +130,7 @@ def _faults(runs: pd.DataFrame, rates: pd.DataFrame, recorded_s: int) -> list[st
         "something failed": runs.failed == 0,
         "the measured time is wrong": (runs["measured s"] - recorded_s).abs() < 0.001 * recorded_s,
         "the count of viewers is wrong": runs.viewers == len(evening.SEATS),
+        "false faces took too much time": runs["their s"] < 0.001 * recorded_s,
         "too few seconds are right": runs["right %"] >= 100 * MIN_RIGHT,
         "a rate is off": (errors <= MAX_RATE_ERROR).all(),
         "cutting changed a rate": (rates.whole - rates.cut).abs() <= MAX_RATE_APART,

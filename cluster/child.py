@@ -1,6 +1,7 @@
 """The child process: it runs the calls that arrive on its input, one at a time."""
 
 import contextlib
+import logging
 import os
 import pickle
 import signal
@@ -54,6 +55,7 @@ def serve(parent: int) -> None:
     # Whatever a library prints must not end up among the replies.
     _pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    logging.getLogger().addHandler(logging.NullHandler())  # errors go to the parent instead
     _send("started", os.getpid())
     while True:
         try:

@@ -45,6 +45,13 @@ def is_url(location: Location) -> bool:
     return "://" in os.fspath(location)
 
 
+def drop_connections(location: Location) -> None:
+    """fsspec reuses each thread's file system, and one for SFTP never reconnects."""
+    for scheme in re.findall(r"(\w+)://", os.fspath(location)):
+        if scheme in fsspec.registry and not fsspec.registry[scheme].async_impl:
+            fsspec.registry[scheme].clear_instance_cache()
+
+
 @contextlib.contextmanager
 def reaching(location: Location) -> Iterator[None]:
     """Around calls to a file system. Each remote one has its own classes for a lost server."""
@@ -55,6 +62,7 @@ def reaching(location: Location) -> Iterator[None]:
     except Exception as error:
         if not is_url(location):
             raise
+        drop_connections(location)
         cause = f"{os.fspath(location)} cannot be reached ({type(error).__name__}: {error})."
         raise OutageError(safe_message(cause)) from error
 
@@ -76,18 +84,17 @@ def _local(path: str) -> str:
     return Path(os.path.abspath(Path(path).expanduser())).as_posix()  # noqa: PTH100
 
 
-def resolve(location: Location, fresh: bool = False) -> tuple[AbstractFileSystem, str]:
-    """`fresh` opens a new connection, in place of one that may have died."""
+def resolve(location: Location) -> tuple[AbstractFileSystem, str]:
     text = os.fspath(location)
     url = _URL.fullmatch(text)
     if not url:  # fsspec would read `::` in a file's name as a chain of URLs
         return LocalFileSystem(), _local(text)
     with reaching(text):
         try:
-            # Object stores would cache listings; the others reconnect only as new instances.
-            pooled = fsspec.get_filesystem_class(url["scheme"]).async_impl
-            options = {"use_listings_cache": False} if pooled else {"skip_instance_cache": fresh}
-            filesystem, path = fsspec.url_to_fs(text, **({} if url["before"] else options))
+            # Object stores would cache listings. SFTP and others do not take the option.
+            cached = fsspec.get_filesystem_class(url["scheme"]).async_impl and not url["before"]
+            options = {"use_listings_cache": False} if cached else {}
+            filesystem, path = fsspec.url_to_fs(text, **options)
         except (ImportError, ValueError) as error:
             extra = _EXTRAS.get(url["scheme"]) if isinstance(error, ImportError) else None
             hint = f" Install hpe's `{extra}` extra." if extra else ""

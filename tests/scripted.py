@@ -111,6 +111,9 @@ class InProcess:
     def __exit__(self, *_):
         pass
 
+    def threads(self):
+        return 1
+
     def map(self, name, calls, ordered=False):
         for index, call in enumerate(calls):
             module, function = call.function.split(":")

@@ -31,6 +31,7 @@ def test_the_wheel_is_one_whole_package_that_runs_on_its_own(tmp_path, clip, mon
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info" not in name} == wanted
         wheel.extractall(tmp_path / "site")
+    checkouts_build = cli("--version").stdout
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     where = subprocess.run(
         [sys.executable, "-c", "import hpe.jobs; print(hpe.jobs.__file__)"],
@@ -39,4 +40,5 @@ def test_the_wheel_is_one_whole_package_that_runs_on_its_own(tmp_path, clip, mon
         text=True,
     )
     assert where.stdout.startswith(str(tmp_path / "site"))
+    assert cli("--version", cwd=tmp_path).stdout == checkouts_build
     assert cli("run", clip, "--out", tmp_path / "store", cwd=tmp_path).returncode == 0

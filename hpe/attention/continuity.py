@@ -10,15 +10,16 @@ from hpe.attention.observed import Cells, Faces
 from hpe.freezes import SeenFaces
 from hpe.schemas.states import Unmeasured
 
-MAX_STEP_FACES = 0.5
-"""How far a face may move across a cut and still be one track. Raising it joins neighbours."""
+SAME_FACE = 0.6
+"""Boxes whose centres are within this share of their size hold one face. Raising it takes two
+people who sit cheek to cheek for one."""
 
 
 def as_one_recording(
     cells: Cells, faces: Faces, change: np.ndarray, noise: np.ndarray
 ) -> tuple[Cells, Faces]:
     """`change` and `noise` are those of `frames`, for each cell."""
-    faces = _with_tracks_joined(faces)
+    faces = _each_face_once(_with_tracks_joined(faces))
     return _at_even_pace(_with_freezes(cells, faces, change, noise), faces)
 
 
@@ -37,12 +38,27 @@ def _with_tracks_joined(faces: Faces) -> Faces:
     )
     joined, ended, begun = DisjointSet(range(len(ids))), set(), set()
     for apart, old, new in pairs:
-        if apart <= MAX_STEP_FACES and old not in ended and new not in begun:
+        if apart <= SAME_FACE and old not in ended and new not in begun:
             joined.merge(old, new)
             ended.add(old)
             begun.add(new)
     roots = np.array([joined[number] for number in range(len(ids))], int)
     return replace(faces, track=ids[roots][index])
+
+
+def _each_face_once(faces: Faces) -> Faces:
+    """A turning head can get a second track before its first lets go. Seen at once, the two could
+    never be one viewer, so the face counts as seen by the older alone."""
+    _, firsts, index = np.unique(faces.track, return_index=True, return_inverse=True)
+    born = faces.cell[firsts][index]
+    rows = np.flatnonzero(faces.seen)
+    rows = rows[np.lexsort((faces.xywh[rows, 0], born[rows], faces.cell[rows]))]
+    centre, size, seen = faces.centre, faces.size, faces.seen.copy()
+    for later in range(1, np.bincount(faces.cell[rows]).max(initial=0)):
+        old, new = rows[:-later], rows[later:]
+        apart = np.linalg.norm(centre[old] - centre[new], axis=1) / np.minimum(size[old], size[new])
+        seen[new[(faces.cell[old] == faces.cell[new]) & (apart <= SAME_FACE)]] = False
+    return replace(faces, seen=seen, sure=faces.sure & seen)
 
 
 def _with_freezes(cells: Cells, faces: Faces, change: np.ndarray, noise: np.ndarray) -> Cells:

@@ -17,12 +17,17 @@ MIN_STIR = 0.35
 MAX_BRIDGE_S = 2.5
 """Someone seen in one place before and after so short a time was there between."""
 BRIDGE_FACES = 2.0
+MAX_UNFOLLOWED_S = 30.0
+"""Tracking begins anew in each file, and takes up a hidden person only when their face shows. If
+it shows in the same place this soon, they stayed. Raising it counts short absences as away."""
 
 
 def present(viewer: Faces, cells: Cells) -> np.ndarray:
     """Return a flag for each cell."""
     hinted = (viewer.body_match >= SURE_MATCH) | _swaying(viewer, cells) | _stirring(viewer, cells)
     there = viewer.seen | hinted
+    elapsed_s = np.append(0, np.cumsum(np.diff(cells.edges_s) * cells.measured))
+    flags = np.zeros(len(cells), bool)
     # Once a place has been empty for a while, a later hint is someone or something else.
     for start, end in runs(~viewer.seen):
         if end < len(viewer) and viewer.t_s[end] - viewer.t_s[start] <= MAX_STILL_HIDDEN_S:
@@ -31,11 +36,24 @@ def present(viewer: Faces, cells: Cells) -> np.ndarray:
             if (last - first) * cells.step_s > MAX_BRIDGE_S:
                 there[start + first : end] = False
                 break
+        else:
+            if end < len(viewer) and _stayed_unfollowed(viewer[end - 1 : end + 1], elapsed_s):
+                flags[viewer.cell[start] : viewer.cell[end]] = True
     rows = viewer[there]
-    flags = np.zeros(len(cells), bool)
     flags[rows.cell] = True
-    _bridge(flags, rows, cells)
+    _bridge(flags, rows, elapsed_s)
     return flags & cells.measured
+
+
+def _stayed_unfollowed(pair: Faces, elapsed_s: np.ndarray) -> bool:
+    """`pair` is the last row of a hidden spell, and the next in which the face was seen."""
+    unfollowed_s = elapsed_s[pair.cell[1]] - elapsed_s[pair.cell[0] + 1]
+    moved = np.linalg.norm(pair.centre[1] - pair.centre[0]) / pair.size[0]
+    return bool(
+        pair.body_match[0] >= MIN_MATCH
+        and 0 < unfollowed_s <= MAX_UNFOLLOWED_S
+        and moved <= BRIDGE_FACES
+    )
 
 
 def _swaying(viewer: Faces, cells: Cells) -> np.ndarray:
@@ -53,9 +71,8 @@ def _stirring(viewer: Faces, cells: Cells) -> np.ndarray:
     return median_filter(change, 2 * int(0.5 / cells.step_s) + 1, mode="nearest") >= MIN_STIR
 
 
-def _bridge(flags: np.ndarray, rows: Faces, cells: Cells) -> None:
+def _bridge(flags: np.ndarray, rows: Faces, elapsed_s: np.ndarray) -> None:
     """Fill short absences. Time in which the room was unmeasured is no evidence of absence."""
-    elapsed_s = np.append(0, np.cumsum(np.diff(cells.edges_s) * cells.measured))
     centre, size = rows.centre, rows.size
     for row in np.flatnonzero(np.diff(rows.cell) > 1):
         start, end = rows.cell[row] + 1, rows.cell[row + 1]

@@ -93,9 +93,12 @@ def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool)
     with progress.showing("Aggregating", len(changed), sum(work)) as advance:
 
         def derived() -> Iterator[Rows]:
-            for index, result in pool.map("aggregate", map(call, changed), ordered=True):
-                session, key = changed[index], (changed[index].date, changed[index].session_id)
-                advance(work[index])
+            whole = (s for s in changed if (s.date, s.session_id) not in causes)
+            answers = pool.map("aggregate", map(call, whole), ordered=True)
+            for session, share in zip(changed, work, strict=True):
+                key = session.date, session.session_id
+                result = {} if key in causes else next(answers)[1]
+                advance(share)
                 if cause := causes.get(key) or faults.cause_of(result):
                     result, failure = faults.stand_in(files, session, matcher, cause)
                     failed.append(failure)

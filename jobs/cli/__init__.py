@@ -46,6 +46,8 @@ def _options(
     log = logging.getLogger("hpe")
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    if not verbose:  # clients of S3 and SFTP log tracebacks of the errors that we report anyway
+        logging.getLogger().addHandler(logging.NullHandler())
 
 
 def main() -> None:

@@ -134,7 +134,8 @@ class Identifier:
 
     def _unchanged(self, item: Listed) -> Identity | None:
         there = self._at_its_path(item)
-        for entry in [*(e for e in there if _same_start(item, e)), *there[:1]]:
+        # With a start that no night has, it is the last night with its start corrected.
+        for entry in [entry for entry in there if _same_start(item, entry)] or there[:1]:
             if self._holds(item, entry) and not _is_a_later_night(item, entry):
                 return self._known(item, entry)
         return None

@@ -45,13 +45,19 @@ class _Source:
         return self.tell()
 
 
+def _read_error(location: str, cause: Exception) -> ReadError:
+    if not isinstance(cause, locations.ANSWERS):
+        locations.drop_connections(location)
+    return ReadError(f"{type(cause).__name__}: {cause}")
+
+
 @contextlib.contextmanager
 def opened_source(location: str, block_bytes: int = BLOCK_BYTES) -> Iterator[BinaryIO]:
     try:
-        filesystem, path = locations.resolve(location, fresh=True)
+        filesystem, path = locations.resolve(location)
         file = filesystem.open(path, "rb", block_size=block_bytes)
     except Exception as error:
-        raise ReadError(f"{type(error).__name__}: {error}") from error
+        raise _read_error(location, error) from error
     extension = locations.redacted(path).rpartition(".")[2]
     source = _Source(file, f"video.{extension}" if extension.isalnum() else "video")
     try:
@@ -60,14 +66,14 @@ def opened_source(location: str, block_bytes: int = BLOCK_BYTES) -> Iterator[Bin
         with contextlib.suppress(Exception):  # nothing was written, so nothing can be lost
             file.close()
         if failure := source.failure:
-            raise ReadError(f"{type(failure).__name__}: {failure}") from failure
+            raise _read_error(location, failure) from failure
 
 
 def is_unreachable(location: str) -> bool:
     """Whether the server that holds a recording is down, which is no fault of the recording's."""
     try:
         with locations.reaching(location), contextlib.suppress(*locations.ANSWERS):
-            filesystem, path = locations.resolve(location, fresh=True)
+            filesystem, path = locations.resolve(location)
             filesystem.info(path)
     except (OutageError, OSError) as error:
         return isinstance(error, OutageError)

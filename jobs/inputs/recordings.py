@@ -40,7 +40,7 @@ def is_video(path: str) -> bool:
 
 def find(location: Location, settings: Inputs, problems: Problems) -> Listing:
     with locations.reading_input(location):
-        filesystem, path = locations.resolve(location, fresh=True)
+        filesystem, path = locations.resolve(location)
         if filesystem.isdir(path):
             listing = _files(location, path, folders.contents(filesystem, path))
         elif not filesystem.exists(path) and glob.has_magic(path):

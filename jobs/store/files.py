@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import threading
 import uuid
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -12,7 +13,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
+from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from hpe.jobs import locations
 
@@ -58,12 +61,22 @@ def with_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
+class _OneReadAtATime(FSSpecHandler):
+    """Arrow reads on many threads, and two requests at once deadlock an SFTP connection."""
+
+    _turn = threading.Lock()
+
+    def open_input_file(self, path: str) -> pa.NativeFile:
+        with self._turn:
+            return pa.BufferReader(self.fs.cat_file(path))
+
+
 class Files:
     """A server that does not answer raises `OutageError`, whatever its file system would."""
 
     def __init__(self, location: locations.Location, drafts: str = UNFINISHED) -> None:
         self._drafts = drafts
-        self.filesystem, root = locations.resolve(location, fresh=True)
+        self.filesystem, root = locations.resolve(location)
         self._root = root.rstrip("/")
         self.location = locations.sibling(location, root, self._root)
         self.name = locations.redacted(str(location))
@@ -75,6 +88,14 @@ class Files:
         if self._has_folders:
             self.filesystem.invalidate_cache()
         return locations.reaching(self.location)
+
+    def for_arrow(self) -> AbstractFileSystem | PyFileSystem:
+        has_one_connection = self._has_folders and not self._local
+        return (
+            PyFileSystem(_OneReadAtATime(self.filesystem))
+            if has_one_connection
+            else self.filesystem
+        )
 
     def path(self, relative: str) -> str:
         return f"{self._root}/{relative}" if relative else self._root

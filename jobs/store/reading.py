@@ -59,7 +59,7 @@ class Store:
         where = self.files.path(name)
         with self.files.reaching():
             return pd.read_parquet(
-                where, columns=columns, filters=filters, filesystem=self.files.filesystem
+                where, columns=columns, filters=filters, filesystem=self.files.for_arrow()
             )
 
     def dates(self, since: str | None = None, until: str | None = None) -> list[str]:

@@ -1,5 +1,6 @@
 """Recordings and the store on a real S3 server, SeaweedFS, on loopback."""
 
+import contextlib
 import json
 import shutil
 from importlib.util import find_spec
@@ -8,9 +9,14 @@ import fsspec
 import pytest
 
 import hpe
+from hpe.jobs.store import lock
+from hpe.jobs.store.files import Files
+from hpe.schemas import paths
+from hpe.schemas.errors import OutageError, StoreError
 from tests.cluster.conftest import free_port, listening, until
+from tests.cluster.relay import Relay
 from tests.conftest import need
-from tests.staging import assert_same, cli
+from tests.staging import assert_same, cli, command, write
 
 KEY, SECRET = "dummy-access-key", "dummy-secret-key"
 
@@ -54,20 +60,37 @@ def s3(spawn, tmp_path, monkeypatch):
         until(lambda: listening(ports["s3.port"]) or server.poll() is not None)
         and server.poll() is None
     ), server.said()
+    relay = Relay(ports["s3.port"])
     environment = {
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_DEFAULT_REGION": "us-east-1",
     }
     environment |= {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{relay.port}",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
     for name, value in (environment | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}).items():
         monkeypatch.setenv(name, value)
     filesystem = fsspec.filesystem("s3", skip_instance_cache=True, use_listings_cache=False)
     filesystem.mkdir("panel")
-    return filesystem
+
+    def takes_writes():
+        with contextlib.suppress(OSError):
+            filesystem.pipe("panel/ready", b"yes")
+            return True
+
+    until(takes_writes)
+    filesystem.relay = relay
+    type(filesystem).clear_instance_cache()  # which would keep an earlier test's address
+    yield filesystem
+    relay.close()
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """The client's own retries would make each outage last a minute."""
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
 
 
 def test_a_night_on_s3(s3, night, monkeypatch):
@@ -96,3 +119,65 @@ def test_a_night_on_s3(s3, night, monkeypatch):
         run.stdout + run.stderr for run in runs
     )
     assert KEY not in written and SECRET not in written
+
+
+def test_an_outage_stops_the_run_and_blames_no_video(impatient, s3, gated, spawn):
+    arguments = *gated.arguments[:-1], "s3://panel/store", "--workers", 1
+    driver = spawn(command(*arguments))
+    gated.reached()
+    s3.relay.go_away()
+    gated.open()
+    assert driver.wait(200) == 1, driver.said()
+    assert "s3://panel/store cannot be reached" in driver.said()
+    assert "Traceback" not in driver.said()
+    down = cli("status", "s3://panel/store")
+    assert down.returncode == 1 and "cannot be reached" in down.stderr
+    s3.relay.come_back()
+    assert hpe.status("s3://panel/store")["problems"] == []
+    assert cli(*arguments).returncode == 0
+    assert_same(hpe.Store("s3://panel/store"), gated.undisturbed)
+
+
+def test_a_claim_outlasts_an_outage_unless_another_run_took_over(impatient, s3, monkeypatch):
+    monkeypatch.setattr(lock, "LEASE_S", 2.0)
+    monkeypatch.setattr(type(s3), "retries", 1)
+    files = Files("s3://panel/store")
+
+    def outage():
+        refused = s3.relay.refused
+        s3.relay.go_away()
+        until(lambda: s3.relay.refused > refused + 10)  # several renewals
+        with pytest.raises(OutageError):
+            still_held()
+
+    with lock.exclusive(files) as still_held:
+        outage()
+        s3.relay.come_back()
+        before = lock.holder(files)["renewed"]
+        until(lambda: lock.holder(files)["renewed"] > before + 2 * lock.LEASE_S)
+        with pytest.raises(StoreError, match="Another run is writing"), lock.exclusive(files):
+            pass
+        still_held()
+        # A rival has found the claim lapsed, and has not yet removed it.
+        rival = {"machine": "another", "pid": 1, "renewed": 1e12}
+        files.write_json(f"{paths.LOCKS}/rival.json", rival)
+        outage()
+        s3.relay.come_back()
+        with pytest.raises(StoreError, match="taken over"):
+            still_held()
+
+
+def test_recordings_on_a_server_that_is_down_are_not_taken_for_bad_videos(
+    impatient, s3, gated, clip, spawn
+):
+    s3.put(str(clip), "panel/remote.mp4")
+    rows = f"hazard://{gated.videos}/gated.mp4,gated\ns3://panel/remote.mp4,remote"
+    manifest = write(gated.videos / "m.csv", f"path,recording_id\n{rows}")
+    arguments = "run", manifest, "--out", gated.store, "--workers", 1
+    driver = spawn(command(*arguments))
+    gated.reached()
+    s3.relay.go_away()
+    gated.open()
+    assert driver.wait(200) == 1 and "whose server was down: 1" in driver.said()
+    s3.relay.come_back()
+    assert cli(*arguments).returncode == 0
