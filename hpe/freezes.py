@@ -36,16 +36,21 @@ class SeenFaces:
     motion_px: np.ndarray
     face_change: np.ndarray
 
-    def stirred(self) -> np.ndarray:
-        order = np.argsort(self.track, kind="stable")
-        drift = np.zeros(len(order))
-        drift[order[1:]] = np.abs(np.diff(self.face_change[order])) * (
-            np.diff(self.track[order]) == 0
-        )
-        return (self.motion_px > MIN_MOTION_PX) | (drift > MAX_STILL_DRIFT)
+    def drift(self) -> np.ndarray:
+        """Return how far each row's `face_change` is from its track's row before."""
+        order, drift = np.argsort(self.track, kind="stable"), np.zeros(len(self.track))
+        same_track = np.diff(self.track[order]) == 0
+        drift[order[1:]] = np.abs(np.diff(self.face_change[order])) * same_track
+        return drift
 
     def rows(self, samples: slice) -> slice:
         return slice(*np.searchsorted(self.sample, [samples.start, samples.stop]))
+
+    def moved(self, tracks: np.ndarray, samples: slice) -> np.ndarray:
+        """Flag each of these samples in which one of these tracks moved."""
+        rows = self.rows(samples)
+        moving = np.isin(self.track[rows], tracks) & (self.motion_px[rows] > MIN_MOTION_PX)
+        return np.isin(np.arange(samples.start, samples.stop), self.sample[rows][moving])
 
 
 def frozen(t_s: np.ndarray, change: np.ndarray, noise: np.ndarray, faces: SeenFaces) -> np.ndarray:
@@ -55,15 +60,13 @@ def frozen(t_s: np.ndarray, change: np.ndarray, noise: np.ndarray, faces: SeenFa
         reaches_s = [t_s[start] - LONG_S / 2, t_s[start] - BESIDE_S, t_s[end - 1] + BESIDE_S]
         long_before, first, last = np.searchsorted(t_s, reaches_s)
         sides = [slice(*side) for side in ((first, start), (end, last)) if side[1] - side[0] > 3]
-        noisy = [(noise[side] >= MIN_LIVE_NOISE).mean() for side in sides]
-        flags[start:end] = min(noisy, default=0) >= MIN_LIVE_SHARE
         tracks, counts = np.unique(faces.track[faces.rows(slice(start, end))], return_counts=True)
-        for track in tracks[counts > (end - start) / 2]:
-            lively = [_moving_share(faces, track, side) for side in sides]
-            flags[start:end] |= min(lively, default=0) >= MIN_LIVE_SHARE
-            if t_s[end - 1] - t_s[start] >= LONG_S:
-                before = _moving_share(faces, track, slice(long_before, start))
-                flags[start:end] |= before >= MIN_LIVE_SHARE_BEFORE_LONG
+        staying = tracks[counts > (end - start) / 2]
+        live = [(noise[side] >= MIN_LIVE_NOISE) | faces.moved(staying, side) for side in sides]
+        flags[start:end] = min((side.mean() for side in live), default=0) >= MIN_LIVE_SHARE
+        if t_s[end - 1] - t_s[start] >= LONG_S and t_s[start] - t_s[long_before] >= BESIDE_S:
+            before = faces.moved(staying, slice(long_before, start))
+            flags[start:end] |= before.mean() >= MIN_LIVE_SHARE_BEFORE_LONG
     return flags
 
 
@@ -71,8 +74,9 @@ def _still_runs(
     t_s: np.ndarray, change: np.ndarray, noise: np.ndarray, faces: SeenFaces
 ) -> list[tuple[int, int]]:
     possible = ~(change > MAX_STILL_CHANGE)
+    possible[faces.sample[faces.motion_px > MIN_MOTION_PX]] = False
     exact = possible & ~(noise > MAX_STILL_NOISE)
-    exact[faces.sample[faces.stirred()]] = False
+    exact[faces.sample[faces.drift() > MAX_STILL_DRIFT]] = False
     still = exact.copy()
     for start, end in runs(~exact):
         if start > 0 and end < len(t_s) and t_s[end] - t_s[start] <= MAX_REDRAW_S:
@@ -83,9 +87,3 @@ def _still_runs(
         if t_s[end - 1] - t_s[max(start - 1, 0)] >= MIN_FROZEN_S
         and (exact[start:end] & ~np.isnan(noise[start:end])).mean() >= 0.7
     ]
-
-
-def _moving_share(faces: SeenFaces, track: int, samples: slice) -> float:
-    rows = faces.rows(samples)
-    moved = (faces.track[rows] == track) & (faces.motion_px[rows] > MIN_MOTION_PX)
-    return float(moved.sum() / max(1, samples.stop - samples.start))

@@ -4,7 +4,7 @@ import itertools
 import math
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
 from typing import BinaryIO
 
 import numpy as np
@@ -47,6 +47,8 @@ class Frames:
     full_size: tuple[int, int]
     raw_frame_rate: float | None
     cut_short_s: float
+    faces_upright: bool = False
+    """Whether a face showed that the picture, left unturned, is the right way up."""
 
     def seconds(self, *reasons: Unmeasured | None) -> float:
         return float(self.duration_s[[reason in reasons for reason in self.reason]].sum())
@@ -96,7 +98,8 @@ def observe(
         columns = np.reshape(seen, (-1, 4))
         faces = SeenFaces(np.searchsorted(t_s, columns[:, 0]), *columns[:, 1:].T)
         reason = visibility.reasons(t_s, measures, faces, smears.found)
-        return _without_gaps(t_s, reason, measures, sampler, settings, windows)
+        frames = _without_gaps(t_s, reason, measures, sampler, settings, windows)
+    return replace(frames, faces_upright=bool(orientation and orientation.has_seen_upright))
 
 
 def _in_bursts(sampler: Sampler) -> Iterator[Sample]:

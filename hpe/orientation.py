@@ -7,6 +7,7 @@ import numpy as np
 
 from hpe.picture import Picture
 from hpe.pose.net import FaceNet
+from hpe.schemas.camera import MAX_DISSENT
 from hpe.tracking.reader import Reader
 from hpe.tracking.track import Face
 from hpe.visibility import changed_share
@@ -18,8 +19,6 @@ MIN_VOTES = {0: 3, 90: 3, 180: 1, 270: 3}
 """Pictures with an upright face that each turn needs. People lie down; they do not hang."""
 EARLY_VOTES = 10
 """With this many for a half turn, the rest of the recording is not waited for."""
-MAX_DISSENT = 0.1
-"""A picture stays as it is if it has this share of the best turn's votes."""
 MIN_CHANGED_SHARE = 0.003
 
 
@@ -70,6 +69,10 @@ class Orientation:
         best = max((90, 180, 270), key=self._votes.__getitem__)
         votes = self._votes[best]
         return best if votes >= MIN_VOTES[best] and self._votes[0] <= MAX_DISSENT * votes else 0
+
+    @property
+    def has_seen_upright(self) -> bool:
+        return self._votes[0] > 0
 
     def turn_deg(self, finished: bool) -> int:
         """Return the clockwise turn that the picture needs, or 0. A quarter turn waits for the

@@ -81,15 +81,19 @@ class Smears:
     def look(self, t_s: float, small: np.ndarray, after_key_frame: bool) -> None:
         recent = self._recent
         if after_key_frame and recent:
-            healed = changed_share(small, recent[-1][1], SMEAR_CONTRAST)
-            for (later_s, _), (_, earlier) in itertools.pairwise(reversed(recent)):
-                if healed < MIN_SMEARED_SHARE:
-                    break
-                if changed_share(small, earlier, SMEAR_CONTRAST) < healed / 2:
-                    self.found.append((later_s, t_s))
-                    break
+            if len(recent) > 1 and (onset_s := self._onset_s(small)) is not None:
+                self.found.append((onset_s, t_s))
             self._recent = deque([recent[-1]], MAX_SMEAR_SAMPLES)
         self._recent.append((t_s, small))
+
+    def _onset_s(self, redrawn: np.ndarray) -> float | None:
+        (_, earlier), (_, last) = self._recent[-2], self._recent[-1]
+        healed, usual = (changed_share(last, other, SMEAR_CONTRAST) for other in (redrawn, earlier))
+        if healed >= max(MIN_SMEARED_SHARE, 2 * usual):  # flicker changes as much at every step
+            for (later_s, _), (_, earlier) in itertools.pairwise(reversed(self._recent)):
+                if changed_share(redrawn, earlier, SMEAR_CONTRAST) < healed / 2:
+                    return later_s
+        return None
 
 
 def reasons(

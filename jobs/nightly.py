@@ -3,10 +3,13 @@
 Each takes `settings` as a `Settings` or a TOML file, and any single setting by name.
 """
 
+from dataclasses import replace
+
 from hpe.cluster.pool import Pool
 from hpe.jobs import notices, planning
 from hpe.jobs.aggregation import new_log, roll_up, update
 from hpe.jobs.extraction import dispatch
+from hpe.jobs.extraction.plan import turning_tasks
 from hpe.jobs.inputs import given as inputs
 from hpe.jobs.inputs.given import Given
 from hpe.jobs.locations import Location
@@ -101,6 +104,10 @@ def _job(
                     store.fall_behind()
                     store.entries = plan.intake.entries
                     dispatch.extract_all(plan.tasks, store, pool, settings.job, record)
+                if recipe and (turning := turning_tasks(plan.intake, store, recipe, settings)):
+                    store.fall_behind()
+                    # On a copy of the record, which has already counted these recordings.
+                    dispatch.extract_all(turning, store, pool, settings.job, replace(record))
                 refusal = _keep_logs(given, plan, store)
                 notices.of_extraction(plan, store.entries)
                 if command != "extract":

@@ -45,6 +45,8 @@ class Outcome:
     width: int | None = None
     height: int | None = None
     rotation_deg: int | None = None
+    faces_upright: bool | None = None
+    """Whether its own faces bore out `rotation_deg`."""
     raw_frame_rate: float | None = None
     camera: str | None = None
     """Those fields of the `Camera` that the result depends on, as JSON."""
@@ -126,6 +128,7 @@ CATALOGUE = pa.schema(
         ("retries_left", COUNT),
         ("stated_rotation_deg", COUNT),
         ("stated_frame_rate", NUMBER),
+        ("faces_upright", FLAG),
         ("raw_frame_rate", NUMBER),
         ("camera", TEXT),
         ("extracted_at_s", NUMBER),

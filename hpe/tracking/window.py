@@ -92,7 +92,7 @@ class View:
     def lit_like(self, other: "View") -> "View":
         """Give each row the other view's light. A lamp's flicker rolls through a picture in bands,
         which would pass for motion; a head, being narrower than the view, hardly moves a median."""
-        ratios = (other.half[1::2, 1::4] + np.float32(1)) / (self.half[1::2, 1::4] + np.float32(1))
+        ratios = (other.half[:, 1::4] + np.float32(1)) / (self.half[:, 1::4] + np.float32(1))
         middle = np.sort(ratios, axis=1)[:, ratios.shape[1] // 2, None]
         gains = cv2.blur(middle, (1, 3))
         if np.ptp(gains) < MIN_BANDING:

@@ -65,7 +65,7 @@ class Decoder:
     def restart(self) -> None:
         """Call before packets that do not follow the last."""
         self._codec.flush_buffers()
-        self._fresh = True
+        self._fresh, self._key_packet_s = True, -math.inf
 
     def _damage_at(self, t_s: float) -> None:
         """The frames before it, which the decoder may still be holding, are sound."""
@@ -75,8 +75,6 @@ class Decoder:
 
     def __call__(self, packet: Packet | None, t_s: float, wanted: bool) -> Iterator[Decoded]:
         """A frame that is not `wanted` is decoded only if others depend on it. None drains."""
-        if packet is not None and packet.is_keyframe:
-            self._key_packet_s = t_s
         self._codec.skip_frame = "DEFAULT" if wanted or self._interval_s else "NONREF"
         try:
             with _ffmpeg_warnings() as lines:
@@ -84,6 +82,8 @@ class Decoder:
         except av.FFmpegError:
             frames = []
             self._damage_at(t_s)
+        if packet is not None and packet.is_keyframe:
+            self._key_packet_s = t_s
         logged = any(_LOGGED_DAMAGE.search(text) for _, _, text in lines)
         if packet is not None and (logged or packet.is_corrupt or self._has_hole(packet)):
             self._damage_at(t_s)
@@ -107,7 +107,8 @@ class Decoder:
 
     def _judged(self, frame: VideoFrame, t_s: float) -> Decoded:
         is_key = frame.key_frame or (self._fresh and frame.pict_type == PictureType.I)
-        if self._fresh and not is_key:  # some decoders draw the motion on a blank picture
+        # With no key frame to start from, some decoders draw the motion on a blank picture.
+        if self._fresh and not (is_key or -math.inf < self._key_packet_s <= t_s):
             self._damaged_from_s, self._damaged_until_s = -math.inf, t_s + MAX_SMEAR_S
         elif frame.is_corrupt:
             self._damage_at(t_s)

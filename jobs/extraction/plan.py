@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from hpe.jobs.extraction.identity import Identifier, Identity
 from hpe.jobs.extraction.task import Recipe, Task, Windows
+from hpe.jobs.extraction.turning import turns_to_redo
 from hpe.jobs.inputs.listed import Listed
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.store.catalogue import Catalogue
@@ -157,35 +158,48 @@ def merged(windows: list[list[float]]) -> list[list[float]]:
     return result
 
 
+def _task(item: Listed, entry: Entry, store: Held, recipe: Recipe, settings: Settings) -> Task:
+    stated = entry.described.stated_rotation_deg, entry.described.stated_frame_rate
+    return Task(
+        store=store.files.location,
+        location=item.location,
+        recording_id=entry.described.recording_id,
+        size=item.size,
+        fingerprint=item.fingerprint,
+        settings=settings.extraction,
+        recipe=recipe,
+        camera=Camera(*stated, settings.inputs.frame_rate),
+        windows=entry.outcome.windows,
+        retries_left=RUNS_AFTER_A_FAULT,
+    )
+
+
 def tasks(
     intake: Intake, store: Held, recipe: Recipe, settings: Settings, needed: dict[str, Windows]
 ) -> list[Task]:
     """Return the work, the largest files first, so that the night does not end on a long one."""
     work = []
     for name, item in intake.listed.items():
-        entry, described = intake.entries[name], intake.entries[name].described
-        task = Task(
-            store=store.files.location,
-            location=item.location,
-            recording_id=name,
-            size=item.size,
-            fingerprint=item.fingerprint,
-            settings=settings.extraction,
-            recipe=recipe,
-            camera=Camera(
-                described.stated_rotation_deg,
-                described.stated_frame_rate,
-                settings.inputs.frame_rate,
-            ),
-            windows=needed.get(name),
-            retries_left=RUNS_AFTER_A_FAULT,
-        )
+        entry = intake.entries[name]
+        task = replace(_task(item, entry, store, recipe, settings), windows=needed.get(name))
         why = _why(task, entry, name in store.lost_rows, settings.job.retry_failed)
         if why and name not in intake.unavailable:
             if why == _FAILED_BEFORE:
                 task = replace(task, retries_left=max(0, entry.last_attempt.retries_left - 1))
             work.append(replace(task, why=why, windows=_widened(task.windows, entry.outcome)))
     return sorted(work, key=lambda task: -task.size)
+
+
+def turning_tasks(intake: Intake, store: Held, recipe: Recipe, settings: Settings) -> list[Task]:
+    """Call after `tasks` are done, since only then is it known which way up each session is."""
+    work = []
+    for name, degrees in turns_to_redo(store.entries).items():
+        item, entry = intake.listed.get(name), store.entries[name]
+        if item and item.fingerprint == entry.outcome.fingerprint and not entry.failed_redo:
+            task = _task(item, entry, store, recipe, settings)
+            why = "the rest of its session is another way up"
+            work.append(replace(task, why=why, session_rotation_deg=degrees))
+    return work
 
 
 def _widened(needed: Windows, outcome: Outcome) -> Windows:

@@ -58,6 +58,8 @@ class Task:
     retries_left: int
     why: str = ""
     batch: str = ""
+    session_rotation_deg: int | None = None
+    """The turn that the other files of its session call for."""
 
     def outcome(self, status: str, error: str | None = None) -> Outcome:
         return Outcome(

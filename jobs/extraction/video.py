@@ -96,10 +96,7 @@ def extract(task: Task) -> Outcome:
 def _with_retries(task: Task, files: Files) -> Outcome:
     for pause_s in (*PAUSES_S, 0):
         try:
-            try:
-                return _extract(task, task.camera, files)
-            except TurnedCameraError as turned:
-                return _extract(task, replace(task.camera, rotation_deg=turned.rotation_deg), files)
+            return _extract_upright(task, files)
         except VideoError as error:
             return task.outcome(Status.FAILED, str(error))
         except ReadError as error:
@@ -114,6 +111,16 @@ def _with_retries(task: Task, files: Files) -> Outcome:
     outcome.retries_left = max(1, task.retries_left)  # the storage may be well by the next run
     outcome.unreachable = is_unreachable(task.location)
     return outcome
+
+
+def _extract_upright(task: Task, files: Files) -> Outcome:
+    if task.session_rotation_deg is not None:
+        return _extract(task, replace(task.camera, rotation_deg=task.session_rotation_deg), files)
+    try:
+        return _extract(task, task.camera, files)
+    except TurnedCameraError as turned:
+        outcome = _extract(task, replace(task.camera, rotation_deg=turned.rotation_deg), files)
+        return replace(outcome, faces_upright=True)
 
 
 def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
@@ -135,6 +142,7 @@ def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
     outcome.measured_s = round(frames.seconds(None), 3)
     outcome.width, outcome.height = frames.full_size
     outcome.rotation_deg, outcome.raw_frame_rate = camera.rotation_deg or 0, frames.raw_frame_rate
+    outcome.faces_upright = frames.faces_upright
     if frames.raw_frame_rate is None:
         outcome.camera = json.dumps({"rotation_deg": task.camera.rotation_deg})
     outcome.content, outcome.extracted_at_s = content, time.time()

@@ -10,6 +10,7 @@ import pytest
 from pytest import approx
 
 import hpe
+from hpe.freezes import SeenFaces, frozen
 from hpe.observe import observe
 from hpe.schemas.settings import Extraction
 from hpe.video import container
@@ -95,6 +96,32 @@ def test_an_untagged_camera_is_turned_upright_and_a_manifest_can_say_so(tmp_path
     assert first_picture(tmp_path / "store/drawn.mp4").grey.shape == (256, 384)
     with pytest.raises(hpe.HpeError, match="row 2, column 'rotation_deg': '45' is not 0, 90"):
         hpe.run(write(manifest, "path,rotation_deg\nlate.mp4,45"), tmp_path / "store")
+
+
+def test_the_files_of_a_session_are_all_turned_one_way(tmp_path, pictures):
+    empty, lying = (staging.frames(4, lambda t, n=n: [Person(x=250, roll=90)] * n) for n in (0, 1))
+    files = {"a1": (empty, 1), "a2": (pictures, 1), "b1": (lying, 0), "b2": (pictures, 0)}
+    for name, (frames, quarters) in files.items():
+        film(tmp_path / f"{name}.mp4", [np.rot90(frame, quarters) for frame in frames])
+    rows = "\n".join(f"{name}.mp4,{name[0]}" for name in files)
+    manifest = write(tmp_path / "m.csv", f"path,session_id\n{rows}")
+    assert hpe.run(tmp_path / "b1.mp4", tmp_path / "store").store.recording("b1").rotation_deg
+    for redone in (2, 0):
+        done = hpe.run(manifest, tmp_path / "store")
+        assert done.store.recordings.rotation_deg.tolist() == [90, 90, 0, 0]
+        assert done.sessions_aggregated == redone
+
+
+def test_a_freeze_of_minutes_needs_no_lively_viewer():
+    """From stored measures alone: a face that stirs now and then, and then not at all."""
+    t_s = np.arange(1000) / 5
+    moved = (np.arange(1000) % 4 == 0) & (t_s < 50)
+
+    def frozen_s(length):
+        faces = SeenFaces(np.arange(length), np.ones(length), moved[:length], np.zeros(length))
+        return frozen(t_s[:length], np.ones(length), np.zeros(length), faces).sum() / 5
+
+    assert frozen_s(400) == 0 and frozen_s(1000) == approx(150, abs=1.5)
 
 
 def test_a_raw_stream_is_asked_for_its_frame_rate(tmp_path, pictures):

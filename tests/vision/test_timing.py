@@ -77,6 +77,19 @@ def test_a_picture_that_begins_after_the_sound_keeps_its_time(tmp_path, name):
     assert t_s == approx(shown_s, abs=0.15) and length_s == approx(12, abs=0.3)
 
 
+@pytest.mark.parametrize("name", ["h264.mp4", "hevc.mp4", "mpeg4.mp4"])
+def test_an_mp4_cut_between_key_frames_starts_where_its_edit_list_says(tmp_path, name):
+    def earlier(_, packet):
+        shift = round(20 / FPS / packet.time_base)
+        packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
+        return packet
+
+    t_s, shown_s, length_s = sampled(
+        cameras.copy(made(tmp_path, name), tmp_path / "a.mp4", earlier)
+    )
+    assert_true_to(EVERY[:-20], t_s, shown_s - 20 / FPS, length_s)
+
+
 @pytest.mark.parametrize("jump_s", [-100, 100])
 def test_one_broken_timestamp_moves_no_other_frame(tmp_path, jump_s):
     path = made(tmp_path, "h264.ts", [n + 200 * FPS for n in EVERY], options={"bf": "0"})
