@@ -119,7 +119,7 @@ def _job(
                     writing.write(Store(out), files)
                 if refusal:
                     raise refusal
-            return Summary.of(record, given, plan, store)
+            return Summary.of(record, given, plan, store, out)
 
 
 def _remember(settings: Settings, store: Held) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from hpe.jobs.inputs.given import Given
+from hpe.jobs.locations import Location
 from hpe.jobs.planning import Plan
 from hpe.jobs.store import failed_sessions
 from hpe.jobs.store.reading import Store
@@ -33,7 +34,7 @@ class Summary:
         return not (self.failed or self.partial or self.failed_sessions)
 
     @classmethod
-    def of(cls, run: Run, given: Given, plan: Plan, store: Held) -> Self:
+    def of(cls, run: Run, given: Given, plan: Plan, store: Held, out: Location) -> Self:
         attempts = {name: store.entries[name].last_attempt for name in sorted(plan.intake.listed)}
         failed, partial = (
             {name: one.error or "" for name, one in attempts.items() if one.status == status}
@@ -42,7 +43,7 @@ class Summary:
         failed |= {name: store.lost_rows[name] for name in attempts if name in store.lost_rows}
         sessions = [] if run.command == "extract" else failed_sessions.load(store.files)
         return cls(
-            store=Store(store.files.location),
+            store=Store(out),
             recordings=len(attempts),
             extracted=len(plan.tasks),
             sessions_aggregated=run.sessions_aggregated,

@@ -64,6 +64,8 @@ class Outcome:
     """The file's size and its time or ETag, as listed before it was read."""
     content: str | None = None
     """A digest of its size and both ends, by which it is known after a move."""
+    opening: str | None = None
+    """A digest of its first seconds, by which it is known after it has also grown."""
     windows: list[list[float]] | None = None
     """The stretches that were decoded; None for all."""
     retries_left: int = 0
@@ -129,6 +131,7 @@ CATALOGUE = pa.schema(
         ("stated_rotation_deg", COUNT),
         ("stated_frame_rate", NUMBER),
         ("faces_upright", FLAG),
+        ("opening", TEXT),
         ("raw_frame_rate", NUMBER),
         ("camera", TEXT),
         ("extracted_at_s", NUMBER),

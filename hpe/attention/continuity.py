@@ -13,6 +13,9 @@ from hpe.schemas.states import Unmeasured
 SAME_FACE = 0.6
 """Boxes whose centres are within this share of their size hold one face. Raising it takes two
 people who sit cheek to cheek for one."""
+SAME_HEAD, YOUNG_S = 1.0, 2.5
+"""A track can slip onto the hair for a moment, so for its first seconds a new one that touches it
+is taken for the same head."""
 
 
 def as_one_recording(
@@ -57,7 +60,9 @@ def _each_face_once(faces: Faces) -> Faces:
     for later in range(1, np.bincount(faces.cell[rows]).max(initial=0)):
         old, new = rows[:-later], rows[later:]
         apart = np.linalg.norm(centre[old] - centre[new], axis=1) / np.minimum(size[old], size[new])
-        seen[new[(faces.cell[old] == faces.cell[new]) & (apart <= SAME_FACE)]] = False
+        is_young = faces.t_s[new] - faces.t_s[firsts][index[new]] < YOUNG_S
+        near = apart <= np.where(is_young, SAME_HEAD, SAME_FACE)
+        seen[new[(faces.cell[old] == faces.cell[new]) & near]] = False
     return replace(faces, seen=seen, sure=faces.sure & seen)
 
 

@@ -44,12 +44,9 @@ class Footage:
 def read(files: Files, session: Session) -> Footage:
     parts = [part for part in session.parts if part.extraction]
     face_rows = [_rows(files, "faces", part) for part in parts]
-    # A file in which nobody shows is not turned upright, so it cannot speak for the session.
-    size = (
-        max(zip(face_rows, parts, strict=True), key=lambda p: len(p[0]) > 0)[1].size
-        if parts
-        else (1, 1)
-    )
+    # A file in which nobody shows may not have been turned upright, so it cannot set the size.
+    with_faces = [part for part, rows in zip(parts, face_rows, strict=True) if len(rows)]
+    size = next((part.size for part in with_faces or parts), (1, 1))
     starts, reasons, measures = [np.empty(0)], [np.empty(0, "U8")], [np.empty((0, 2))]
     faces = [_faces(tables.FACES.empty_table(), np.empty(0, int), 0, 0, np.ones(2), False)]
     used: list[Used] = []
@@ -88,8 +85,9 @@ def _rows(files: Files, table: str, part: Part) -> pa.Table:
     try:
         content = pq.read_table(pa.BufferReader(files.read_bytes(path)), use_threads=False)
     except (OSError, pa.ArrowException) as error:
+        cause = getattr(error, "strerror", None) or error  # a report must not show where we keep it
         raise StoreError(
-            f"{path} cannot be read ({error}). Restore it, or delete it and run on the recording."
+            f"{path} cannot be read ({cause}). Restore it, or delete it and run on the recording."
         ) from error
     return with_schema(content, tables.BY_RECORDING[table])
 

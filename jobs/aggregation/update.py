@@ -52,6 +52,8 @@ def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool)
     unmatched = _unmatched(matcher)
     wanted |= {(date, None): _hashed(matcher.contents[index]) for date, index in unmatched.items()}
     state = _load(files)
+    incomplete = _incomplete_dates(files, {date for date, _ in state})
+    state |= {key: None for key in state if key[0] in incomplete}
     stale = {key for key in wanted.keys() | state.keys() if wanted.get(key, "") != state.get(key)}
     causes = {
         (session.date, session.session_id): f"{cause} Restore it, or run on the recording again."
@@ -125,6 +127,14 @@ def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool)
     _save(store, state)
     failed_sessions.save(files, failed)
     return len(changed) - len(failed)
+
+
+def _incomplete_dates(files: Files, dates: set[str]) -> set[str]:
+    """Return the dates of which a derived table has lost its file."""
+    sizes = {path: size for name in tables.BY_DATE for path, size in files.sizes(name).items()}
+    return {
+        date for date in dates if not all(sizes.get(paths.of_date(n, date)) for n in tables.BY_DATE)
+    }
 
 
 def _hashed(*arrays: np.ndarray) -> str:

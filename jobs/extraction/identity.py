@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from hpe.jobs import locations
 from hpe.jobs.extraction.source import ReadError, opened_source
-from hpe.jobs.extraction.task import content_digest
+from hpe.jobs.extraction.task import content_digest, opening_digest
 from hpe.jobs.inputs.listed import Listed, stat
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.store.catalogue import Catalogue
@@ -25,6 +25,7 @@ class Identity:
     """It repeats `known`, which the run also has under another path."""
     file_is_anothers: bool = False
     """Its path holds another night's footage, which must not be taken for its own."""
+    has_grown: bool = False
 
 
 def _start_s(described: Description) -> float:
@@ -71,40 +72,46 @@ class Identifier:
         self._by_source: dict[str, list[Entry]] = defaultdict(list)
         self._by_name: dict[str, list[Entry]] = defaultdict(list)
         self._by_size: dict[str, list[Entry]] = defaultdict(list)
+        self._by_opening: dict[str, dict[str | None, list[Entry]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         self._listed_at: dict[str, list[Listed]] = defaultdict(list)
-        """Each list is in order of start, the latest first."""
+        # Each list of entries has the latest start first.
         for entry in sorted(entries.values(), key=lambda e: -_start_s(e.described)):
             self._by_source[entry.source].append(entry)
             self._by_size[(entry.outcome.fingerprint or "").partition(":")[0]].append(entry)
             for name in {entry.described.recording_id, entry.listed_as}:
                 self._by_name[name].append(entry)
+            if entry.outcome.opening:
+                self._by_opening[_file_name(entry.source)][entry.outcome.opening].append(entry)
         for item in listed:
             self._listed_at[item.source].append(item)
-        self._contents: dict[str, str | None] = {}
+        self._digests: dict[str, tuple[str | None, str | None]] = {}
         self._claimed: set[str] = set()
 
     def identities(self) -> list[Identity]:
         """Return one for each listed file, in order."""
         found: dict[int, Identity] = {}
-        for step in (self._unchanged, self._moved, self._changed, self._new):
+        for step in (self._unchanged, self._moved, self._grown, self._changed, self._new):
             for index, item in enumerate(self._listed):
                 if index not in found and (identity := step(item)):
                     found[index] = identity
                     self._claimed.add(identity.recording_id)
         return [found[index] for index in range(len(self._listed))]
 
-    def content(self, item: Listed) -> str | None:
-        if item.location not in self._contents:
+    def digests(self, item: Listed) -> tuple[str | None, str | None]:
+        """Return the file's `content` and `opening`, as an `Outcome` would have them."""
+        if item.location not in self._digests:
             try:
                 with opened_source(item.location, block_bytes=1 << 16) as file:
-                    self._contents[item.location] = content_digest(file)
+                    self._digests[item.location] = content_digest(file), opening_digest(file)
             except ReadError as error:
                 # A guess would count the file twice or erase a night, so an outage stops the run.
                 with locations.reaching(item.location):
                     if locations.is_url(item.location) and error.is_transient:
                         raise
-                self._contents[item.location] = None
-        return self._contents[item.location]
+                self._digests[item.location] = None, None
+        return self._digests[item.location]
 
     def _holds(self, item: Listed, entry: Entry) -> bool:
         """Whether the file is the one that the entry was made from."""
@@ -115,7 +122,7 @@ class Identifier:
         if not outcome.has_rows or (as_listed and item.source == entry.source):
             return as_listed
         same_size = outcome.fingerprint.partition(":")[0] == str(item.size)
-        return same_size and self.content(item) == outcome.content
+        return same_size and self.digests(item)[0] == outcome.content
 
     def _free(self, entries: list[Entry]) -> list[Entry]:
         return [entry for entry in entries if entry.described.recording_id not in self._claimed]
@@ -180,6 +187,21 @@ class Identifier:
         repeats = (repeats or _same_home_and_start(item, entry)) and not self._at_its_path(item)
         if (repeats or (free and not self._is_still_there(entry))) and self._holds(item, entry):
             return Identity(entry.described.recording_id, entry, is_copy=not free)
+        return None
+
+    def _grown(self, item: Listed) -> Identity | None:
+        """A file that was read in mid-upload, and has since been finished and perhaps moved."""
+        namesakes = item.fingerprint and self._by_opening.get(_file_name(item.source))
+        for entry in self._free(namesakes[self.digests(item)[1]]) if namesakes else []:
+            was_shorter = int((entry.outcome.fingerprint or "0").partition(":")[0]) < item.size
+            is_meant = _is_named(item, entry) or not item.described.id_stated
+            if (
+                was_shorter
+                and is_meant
+                and _could_be(item, entry)
+                and not self._is_still_there(entry)
+            ):
+                return Identity(entry.described.recording_id, entry, has_grown=True)
         return None
 
     def _changed(self, item: Listed) -> Identity | None:

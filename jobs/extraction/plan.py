@@ -55,7 +55,7 @@ def take_in(listed: list[Listed], store: Held, today: str, problems: Problems) -
         # Footage that comes back renamed, and with no home stated, is known by its content.
         unplaced = store.forgotten.marks and not (identity.known or item.described.household_stated)
         if store.forgotten.covers(entry.described, item.source) or (
-            unplaced and store.forgotten.has("content", identifier.content(item) or "")
+            unplaced and store.forgotten.has("content", identifier.digests(item)[0] or "")
         ):
             intake.forgotten.append(entry)
         elif identity.is_copy:
@@ -96,7 +96,7 @@ def _entry(item: Listed, identity: Identity, today: str) -> Entry:
         entry.listed_as = item.described.recording_id
     if known and known.source != item.source and (item.fingerprint or not known.outcome.has_rows):
         entry.source = item.source
-        if known.outcome.has_rows:
+        if known.outcome.has_rows and not identity.has_grown:
             entry.outcome = replace(known.outcome, fingerprint=item.fingerprint)
     if identity.file_is_anothers and entry.outcome.status == Status.PENDING:
         error = "Its file holds the footage of another night."

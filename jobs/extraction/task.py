@@ -13,6 +13,8 @@ from hpe.schemas.version import release
 PIPELINE_VERSION = 2
 """Raise this with any change to decoding or tracking that makes stored rows incomparable."""
 END_BYTES = 65_536
+HEADER_BYTES = 4096
+"""A recorder goes back to write lengths here when it closes a file."""
 
 Windows = list[list[float]] | None
 
@@ -83,3 +85,11 @@ def content_digest(file: BinaryIO) -> str:
         digest.update(file.read(END_BYTES))
     file.seek(0)
     return digest.hexdigest()[:32]
+
+
+def opening_digest(file: BinaryIO) -> str | None:
+    """Of what stays the same while a file grows. None if the file is too short to tell by."""
+    file.seek(HEADER_BYTES)
+    opening = file.read(END_BYTES)
+    file.seek(0)
+    return hashlib.sha256(opening).hexdigest()[:32] if len(opening) == END_BYTES else None

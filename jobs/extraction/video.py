@@ -11,7 +11,7 @@ from hpe import models
 from hpe.cluster.child import heartbeat
 from hpe.jobs import locations
 from hpe.jobs.extraction.source import ReadError, is_unreachable, opened_source
-from hpe.jobs.extraction.task import Recipe, Task, content_digest
+from hpe.jobs.extraction.task import Recipe, Task, content_digest, opening_digest
 from hpe.jobs.store import receipts
 from hpe.jobs.store.files import Files, RowSink
 from hpe.observe import Frames, TurnedCameraError, observe
@@ -131,7 +131,7 @@ def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
     with files.writing(staged["faces"], tables.FACES, 10 * ROWS_IN_HAND) as sink:
         rows = _FaceRows(task.recording_id, sink)
         with opened_source(task.location) as source:
-            content = content_digest(source)
+            content, opening = content_digest(source), opening_digest(source)
             frames = observe(
                 source, task.settings, rows.add, windows, lambda _: heartbeat(), camera
             )
@@ -145,7 +145,7 @@ def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
     outcome.faces_upright = frames.faces_upright
     if frames.raw_frame_rate is None:
         outcome.camera = json.dumps({"rotation_deg": task.camera.rotation_deg})
-    outcome.content, outcome.extracted_at_s = content, time.time()
+    outcome.content, outcome.opening, outcome.extracted_at_s = content, opening, time.time()
     outcome.stored_bytes = sum(files.size(path) for path in staged.values())
     return outcome
 

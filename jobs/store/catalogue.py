@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from hpe.jobs.store import receipts
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables
+from hpe.schemas.errors import StoreError
 from hpe.schemas.rows import CATALOGUE, Description, Entry, Outcome
 from hpe.schemas.states import Status
 
@@ -22,6 +23,10 @@ _RESERVED = {*tables.RECORDINGS.names, "date"}
 
 
 def saved(files: Files) -> Catalogue:
+    public = paths.of_whole("recordings")
+    # Going on would take every recording for gone, and empty the derived tables.
+    if not files.exists(paths.CATALOGUE) and any(map(len, files.batches(public, ["status"]))):
+        raise StoreError(f"{files.name} has lost {paths.CATALOGUE}. Restore its _state folder.")
     catalogue = {}
     for batch in files.read_table(paths.CATALOGUE, CATALOGUE).to_batches(5000):
         for row in batch.to_pylist():

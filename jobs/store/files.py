@@ -124,6 +124,12 @@ class Files:
 
     def sizes(self, folder: str, besides: Container[str] = ()) -> dict[str, int]:
         """Return the size of each file below a folder, by its path in the store."""
+        if not (self._has_folders or besides):  # one request, however many dates there are
+            with self.reaching():
+                infos = self.filesystem.find(self.path(folder), detail=True)
+            return {
+                path.removeprefix(f"{self._root}/"): info["size"] for path, info in infos.items()
+            }
         found: dict[str, int] = {}
         for name, info in self._listing(folder).items():
             relative = f"{folder}/{name}".lstrip("/")

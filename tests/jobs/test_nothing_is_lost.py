@@ -1,7 +1,5 @@
 """Finished results are removed only by `forget` or a successful replacement, and never doubled."""
 
-import errno
-import itertools
 import os
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -11,10 +9,9 @@ import pytest
 from pytest import approx
 
 import hpe
-from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables
 from tests import scripted, staging
-from tests.staging import assert_same, cli, write
+from tests.staging import assert_same, cli, stopped_at_each_change, write
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -36,32 +33,6 @@ def put(source, target):
 
 def attentive_s(store):
     return store.viewer_seconds.groupby("recording_id").attentive_s.sum().round().to_dict()
-
-
-def stopped_at_each_change(monkeypatch, before, folder, act):
-    """Yield a copy of a store for each write, move or removal at which `act` can be stopped."""
-    for allowed in itertools.count():
-        store, left = shutil.copytree(before, folder / f"stop{allowed}"), iter(range(allowed))
-
-        def failing(original, left=left):
-            def change(files, path, *more):
-                if paths.LOCKS not in "".join([path, *more]) and next(left, None) is None:
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-                return original(files, path, *more)
-
-            return change
-
-        with monkeypatch.context() as patch:
-            for name in ("move", "remove"):
-                patch.setattr(Files, name, failing(getattr(Files, name)))
-            try:
-                act(store)
-            except OSError:
-                pass
-            else:
-                assert allowed > 8
-                return
-        yield store
 
 
 def test_a_moved_file_counts_once_and_its_old_path_can_be_used_again(tmp_path, clip, other_clip):
@@ -88,6 +59,18 @@ def test_a_file_renamed_and_replaced_in_one_night(tmp_path, clip, other_clip):
     put(other_clip, path)
     done = hpe.run(tmp_path / "v", tmp_path / "store")
     assert done.extracted == 1 and attentive_s(done.store) == {"new": 3, "new@2": 0}
+
+
+def test_a_file_read_in_mid_upload_and_then_moved_counts_once(tmp_path):
+    whole = staging.film(
+        tmp_path / "h.ts", staging.frames(8, staging.glancing), options={"crf": "8"}
+    )
+    inbox = put(whole, tmp_path / "v/inbox/h.ts")
+    os.truncate(inbox, inbox.stat().st_size // 2)
+    hpe.run(tmp_path / "v", tmp_path / "store")
+    inbox.unlink()
+    put(whole, tmp_path / "v/done/h.ts")
+    assert attentive_s(hpe.run(tmp_path / "v", tmp_path / "store").store) == {"inbox/h": 7}
 
 
 def test_a_moved_file_under_a_new_stated_id_is_refused(tmp_path, clip):
@@ -242,6 +225,18 @@ def test_a_lost_file_of_rows_is_reported_and_extracted_again(videos, tmp_path, t
     again = hpe.run(videos, store)
     assert again.complete and again.extracted == 1
     assert_same(again.store, before)
+
+
+def test_a_lost_derived_file_is_made_again_and_a_lost_catalogue_erases_nothing(tmp_path):
+    store = scripted.make(tmp_path / "store", ("a", "aaas"))
+    hpe.aggregate(store, ads=write(tmp_path / "ads.csv", ADS))
+    before = hpe.Store(shutil.copytree(store, tmp_path / "before"))
+    (store / paths.of_date("exposures", scripted.DAY)).unlink()
+    assert_same(hpe.aggregate(store).store, before)
+    shutil.rmtree(store / "_state")
+    with pytest.raises(hpe.HpeError, match="Restore its _state"):
+        hpe.aggregate(store)
+    assert_same(hpe.Store(store), before)
 
 
 def test_a_session_that_cannot_be_aggregated_fails_alone(tmp_path):

@@ -4,12 +4,16 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pytest import approx
 
 import hpe
+from hpe.jobs.store.files import Files
+from hpe.jobs.store.writing import held
 from hpe.schemas import paths, tables
-from tests.staging import write
+from tests.staging import assert_same, stopped_at_each_change, write
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -30,3 +34,29 @@ def test_a_released_store_opens_and_grows(version, tmp_path, clip):
         stored["ad_metrics"].set_index("ad_id").attention_rate.to_dict(), abs=0.03
     )
     assert len(store.faces.query("recording_id != 'clip'")) == len(stored["faces"])
+
+
+def test_an_upgrade_survives_a_stop_at_any_point(tmp_path, in_process, monkeypatch):
+    fixture = FIXTURES / "store-format-1"
+    upgraded = hpe.aggregate(shutil.copytree(fixture, tmp_path / "upgraded")).store
+    frames = pd.read_parquet(tmp_path / "upgraded/frames")
+    assert frames.noise.isna().all()
+    assert frames.drop(columns=["change", "noise"]).equals(pd.read_parquet(fixture / "frames"))
+
+    def upgrade(store):
+        with held(Files(store)):
+            pass
+
+    for store in stopped_at_each_change(monkeypatch, fixture, tmp_path, upgrade):
+        upgrade(store)
+        assert hpe.status(store)["format_version"] == paths.FORMAT_VERSION
+        assert_same(hpe.Store(store), upgraded, ["recordings", "frames", "faces"])
+
+
+def test_a_format_1_store_that_was_stopped_in_a_second_extraction_gets_its_results_back(tmp_path):
+    store = shutil.copytree(FIXTURES / "store-format-1", tmp_path / "store")
+    catalogue = pq.read_table(store / paths.CATALOGUE)
+    pending = pa.repeat("pending", len(catalogue))
+    column = catalogue.column_names.index("status")
+    pq.write_table(catalogue.set_column(column, "status", pending), store / paths.CATALOGUE)
+    assert hpe.aggregate(store).store.ad_metrics.airings.tolist() == [8, 8, 8]
