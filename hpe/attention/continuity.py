@@ -1,5 +1,6 @@
 """Make a session read as one steady recording, however it was cut into files or paced."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -13,16 +14,15 @@ from hpe.schemas.states import Unmeasured
 SAME_FACE = 0.6
 """Boxes whose centres are within this share of their size hold one face. Raising it takes two
 people who sit cheek to cheek for one."""
-SAME_HEAD, YOUNG_S = 1.0, 2.5
-"""A track can slip onto the hair for a moment, so for its first seconds a new one that touches it
-is taken for the same head."""
+SAME_HEAD = 1.0
+"""Within this share of the larger box, a doubtful face may be the other's hair or neck."""
 
 
 def as_one_recording(
     cells: Cells, faces: Faces, change: np.ndarray, noise: np.ndarray
 ) -> tuple[Cells, Faces]:
     """`change` and `noise` are those of `frames`, for each cell."""
-    faces = _each_face_once(_with_tracks_joined(faces))
+    faces = _each_face_once(_with_one_track_a_head(_with_tracks_joined(faces)))
     return _at_even_pace(_with_freezes(cells, faces, change, noise), faces)
 
 
@@ -49,20 +49,41 @@ def _with_tracks_joined(faces: Faces) -> Faces:
     return replace(faces, track=ids[roots][index])
 
 
-def _each_face_once(faces: Faces) -> Faces:
-    """A turning head can get a second track before its first lets go. Seen at once, the two could
-    never be one viewer, so the face counts as seen by the older alone."""
-    _, firsts, index = np.unique(faces.track, return_index=True, return_inverse=True)
-    born = faces.cell[firsts][index]
+def _seen_together(faces: Faces) -> tuple[np.ndarray, np.ndarray]:
+    """Return each pair of rows that were seen in one cell, as two arrays."""
     rows = np.flatnonzero(faces.seen)
-    rows = rows[np.lexsort((faces.xywh[rows, 0], born[rows], faces.cell[rows]))]
-    centre, size, seen = faces.centre, faces.size, faces.seen.copy()
-    for later in range(1, np.bincount(faces.cell[rows]).max(initial=0)):
-        old, new = rows[:-later], rows[later:]
-        apart = np.linalg.norm(centre[old] - centre[new], axis=1) / np.minimum(size[old], size[new])
-        is_young = faces.t_s[new] - faces.t_s[firsts][index[new]] < YOUNG_S
-        near = apart <= np.where(is_young, SAME_HEAD, SAME_FACE)
-        seen[new[(faces.cell[old] == faces.cell[new]) & near]] = False
+    most = np.bincount(faces.cell[rows]).max(initial=0)
+    shifted = [np.stack([rows[:-later], rows[later:]]) for later in range(1, most)]
+    first, second = np.hstack([np.empty((2, 0), int), *shifted])
+    together = faces.cell[first] == faces.cell[second]
+    return first[together], second[together]
+
+
+def _with_one_track_a_head(faces: Faces) -> Faces:
+    """A head gets a second track when it turns, or when one slips onto its hair. So tracks that are
+    seen at once are one, unless they ever show as two heads."""
+    first, second = _seen_together(faces)
+    apart = np.linalg.norm(faces.centre[first] - faces.centre[second], axis=1)
+    reach = np.where(faces.sure[first] & faces.sure[second], SAME_FACE, SAME_HEAD)
+    are_two = apart > reach * faces.size[[first, second]].max(axis=0)
+    ids, index = np.unique(faces.track, return_inverse=True)
+    pairs = np.sort(index[[first, second]], axis=0)
+    distinct = set(zip(*pairs[:, are_two].tolist(), strict=True))
+    heads = DisjointSet(range(len(ids)))
+    for one, other in dict.fromkeys(zip(*pairs[:, ~are_two].tolist(), strict=True)):
+        tracks = sorted(heads.subset(one) | heads.subset(other))
+        if distinct.isdisjoint(itertools.combinations(tracks, 2)):
+            heads.merge(one, other)
+    roots = np.array([heads[number] for number in range(len(ids))], int)
+    return replace(faces, track=ids[roots][index])
+
+
+def _each_face_once(faces: Faces) -> Faces:
+    """Of a track's rows in one cell, only the surest counts as seen, or else the largest."""
+    order = np.lexsort((-faces.size, ~faces.sure, ~faces.seen, faces.cell, faces.track))
+    repeats = (np.diff(faces.track[order]) == 0) & (np.diff(faces.cell[order]) == 0)
+    seen = faces.seen.copy()
+    seen[order[1:][repeats]] = False
     return replace(faces, seen=seen, sure=faces.sure & seen)
 
 

@@ -71,8 +71,10 @@ class Faces:
         return self.xywh[:, 2:].max(axis=1)
 
     def tracks(self) -> "list[Faces]":
-        """Split by track, each from its first seen row on; the earliest first."""
-        order = np.argsort(self.track, kind="stable")
+        """Split by track, the earliest first. Each has a row a cell, from its first seen on."""
+        order = np.lexsort((-self.size, ~self.seen, self.cell, self.track))
+        is_new = np.diff([self.track[order], self.cell[order]], prepend=-1).any(axis=0)
+        order = order[is_new]
         parts = [
             self[rows] for rows in np.split(order, np.flatnonzero(np.diff(self.track[order])) + 1)
         ]

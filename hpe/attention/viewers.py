@@ -118,9 +118,14 @@ def _one_row_a_cell(tracks: list[Faces]) -> Faces:
 def cast(faces: Faces, step_s: float, measured_s: float) -> Cast:
     tracks = faces.tracks()
     still = fixtures.motionless(tracks, step_s)
-    people = [_Person.of(index, track) for index, track in enumerate(tracks) if not still[index]]
-    people = _merge(people, NEIGHBOURS_IN_TIME)
-    people = _merge(people, 10 * NEIGHBOURS_IN_TIME)
+    people: list[_Person] = []
+    # Sure faces go first. A false find that joined one of a person's tracks could keep it apart
+    # from another, beside which the find was seen.
+    for is_sure in (True, False):
+        chosen = (i for i, t in enumerate(tracks) if not still[i] and t.sure.any() == is_sure)
+        people += [_Person.of(index, tracks[index]) for index in chosen]
+        people.sort(key=lambda person: min(person.tracks))
+        people = _merge(_merge(people, NEIGHBOURS_IN_TIME), 10 * NEIGHBOURS_IN_TIME)
     reason_of_track = dict.fromkeys(np.unique(faces.track).tolist(), "doubtful")
     reason_of_track |= {
         int(tracks[index].track[0]): "motionless" for index in np.flatnonzero(still)

@@ -130,8 +130,8 @@ def test_any_session_aggregates_its_spans_tile_it_and_cuts_change_nothing(tmp_pa
         assert total_s == approx((spans.end_s - spans.start_s).sum()) and total_s > 0
 
 
-def one_track(samples, track_id, x=300.0, seen=True):
-    columns = {"sample": samples, "track_id": track_id, "seen": seen, "confidence": 1.0}
+def one_track(samples, track_id, x=300.0, seen=True, confidence=1.0):
+    columns = {"sample": samples, "track_id": track_id, "seen": seen, "confidence": confidence}
     columns |= {"x": x, "y": 200.0, "w": 30.0, "h": 40.0, "motion_x": 0.5, "motion_y": 0.0}
     columns |= dict.fromkeys(["yaw_deg", "pitch_deg", "roll_deg", "pose_error_deg"], 0.0)
     columns |= {"face_change": 0.1, "body_change": 0.1, "body_match": np.nan if seen else 0.95}
@@ -155,3 +155,27 @@ def test_a_face_that_is_hidden_at_a_cut_is_away_if_it_soon_shows_again(
 def test_two_tracks_on_one_face_are_one_viewer(tmp_path):
     store = lit_session(tmp_path, [one_track(range(100), 1), one_track(range(90, 200), 2, 315)], [])
     assert store.sessions.viewers.item() == 1 and store.viewer_seconds.present_s.sum() == approx(40)
+
+
+def test_a_track_that_slips_onto_the_hair_and_back_is_one_viewer(tmp_path):
+    slipped = one_track(range(100, 120), 1, confidence=0.8).assign(y=170.0)
+    tracks = [one_track(range(100), 1), slipped, one_track(range(120, 200), 1)]
+    store = lit_session(tmp_path, [*tracks, one_track(range(105, 120), 2)], [])
+    assert store.tracks.viewer_id.tolist() == ["s/1", "s/1"]
+    assert store.viewer_seconds.attentive_s.sum() == approx(40)
+
+
+def test_a_false_find_does_not_split_the_viewer_beside_whom_it_is_seen(tmp_path):
+    before, after = one_track(range(100), 1), one_track(range(500, 700), 2, 320)
+    on_the_shirt = one_track(range(600, 602), 3, confidence=0.8).assign(y=250.0)
+    before = before.assign(y=np.linspace(200, 250, 100))
+    store = lit_session(tmp_path, [before, after, on_the_shirt], [])
+    assert store.sessions.viewers.item() == 1
+
+
+def test_two_who_sit_cheek_to_cheek_stay_two_though_a_false_find_touches_both(tmp_path):
+    between = one_track(range(50, 60), 3, 315, confidence=0.8)
+    store = lit_session(
+        tmp_path, [one_track(range(200), 1), one_track(range(200), 2, 330), between], []
+    )
+    assert store.viewer_seconds.groupby("viewer_id").present_s.sum().tolist() == approx([40, 40])
