@@ -84,6 +84,20 @@ def _local(path: str) -> str:
     return Path(os.path.abspath(Path(path).expanduser())).as_posix()  # noqa: PTH100
 
 
+def _connect(text: str, url: re.Match[str]) -> tuple[AbstractFileSystem, str]:
+    # Object stores would cache listings. SFTP and others do not take the option.
+    cached = fsspec.get_filesystem_class(url["scheme"]).async_impl and not url["before"]
+    options: dict[str, Any] = {"use_listings_cache": False} if cached else {}
+    if not (scheme := re.search(r"(?:^|::)(sftp|ssh)://", text)):
+        return fsspec.url_to_fs(text, **options)
+    from hpe.jobs import sftp  # paramiko is an extra
+
+    filesystem, path = fsspec.url_to_fs(text, **options, **{scheme[1]: sftp.options()})
+    if scheme.start() == 0:
+        sftp.limit_silence(filesystem.ftp)
+    return filesystem, path
+
+
 def resolve(location: Location) -> tuple[AbstractFileSystem, str]:
     text = os.fspath(location)
     url = _URL.fullmatch(text)
@@ -91,10 +105,7 @@ def resolve(location: Location) -> tuple[AbstractFileSystem, str]:
         return LocalFileSystem(), _local(text)
     with reaching(text):
         try:
-            # Object stores would cache listings. SFTP and others do not take the option.
-            cached = fsspec.get_filesystem_class(url["scheme"]).async_impl and not url["before"]
-            options = {"use_listings_cache": False} if cached else {}
-            filesystem, path = fsspec.url_to_fs(text, **options)
+            filesystem, path = _connect(text, url)
         except (ImportError, ValueError) as error:
             extra = _EXTRAS.get(url["scheme"]) if isinstance(error, ImportError) else None
             hint = f" Install hpe's `{extra}` extra." if extra else ""

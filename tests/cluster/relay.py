@@ -10,6 +10,7 @@ class Relay:
         self._server_port, self._sockets = server_port, []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port, self.refused, self.is_up = self._listener.getsockname()[1], 0, True
+        self.is_silent = False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -26,11 +27,11 @@ class Relay:
                     ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._copy, args=ends, daemon=True).start()
 
-    @staticmethod
-    def _copy(source, target):
+    def _copy(self, source, target):
         with contextlib.suppress(OSError):
             while content := source.recv(1 << 16):
-                target.sendall(content)
+                if not self.is_silent:
+                    target.sendall(content)
         with contextlib.suppress(OSError):
             target.shutdown(socket.SHUT_RDWR)
 

@@ -4,10 +4,14 @@ import shutil
 import sys
 import zipfile
 
+import paramiko
 import pytest
 
 import hpe
 from hpe.jobs import locations
+from hpe.jobs.sftp import KnownHosts
+from hpe.jobs.store.files import Files
+from hpe.schemas.errors import OutageError
 from tests.cluster.conftest import free_port, listening, until
 from tests.cluster.relay import Relay
 from tests.staging import assert_same, cli, write
@@ -58,6 +62,40 @@ def test_a_night_over_sftp(sftp, night, tmp_path):
     assert runs[-1].returncode == 1 and "cannot be reached" in runs[-1].stderr
     said = "".join(run.stdout + run.stderr for run in runs)
     assert PASSWORD not in said + hpe.Store(store).recordings.to_csv() and "Traceback" not in said
+
+
+def test_an_sftp_server_that_falls_silent_is_an_outage(sftp, tmp_path, monkeypatch):
+    monkeypatch.setattr("hpe.jobs.sftp.SILENCE_S", 2)
+    relay, server = sftp
+    files = Files(f"{server}{tmp_path}")
+    relay.is_silent = True
+    with pytest.raises(OutageError, match="cannot be reached"):
+        files.exists("a")
+    relay.is_silent = False
+    assert Files(f"{server}{tmp_path}").exists("")
+
+
+@pytest.mark.parametrize("archive", ["", "zip://::"])
+def test_an_sftp_server_with_another_key_is_refused(sftp, tmp_path, archive):
+    (relay, server), key = sftp, paramiko.ECDSAKey.generate()
+    (tmp_path / ".ssh").mkdir()
+    write(
+        tmp_path / ".ssh/known_hosts",
+        f"[127.0.0.1]:{relay.port} {key.get_name()} {key.get_base64()}",
+    )
+    with pytest.raises(hpe.HpeError, match="is not the one in"):
+        hpe.check(f"{archive}{server}{tmp_path}")
+
+
+def test_an_sftp_server_elsewhere_must_be_known(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    key = paramiko.ECDSAKey.generate()
+    offered = paramiko.SSHClient(), "nas.example", key
+    with pytest.raises(hpe.HpeError, match="is not in"):
+        KnownHosts().missing_host_key(*offered)
+    (tmp_path / ".ssh").mkdir()
+    write(tmp_path / ".ssh/known_hosts", f"nas.example {key.get_name()} {key.get_base64()}")
+    KnownHosts().missing_host_key(*offered)
 
 
 @pytest.mark.parametrize("inside", ["", "night@1", "night@1/*.mp4", "m.csv"])
