@@ -1,5 +1,6 @@
 """Extract one video into the store. This runs in a worker's child process."""
 
+import contextlib
 import json
 import time
 from dataclasses import replace
@@ -98,7 +99,7 @@ def _with_retries(task: Task, files: Files) -> Outcome:
         try:
             return _extract_upright(task, files)
         except VideoError as error:
-            return task.outcome(Status.FAILED, str(error))
+            return replace(task.outcome(Status.FAILED, str(error)), opening=_opening(task))
         except ReadError as error:
             failure = error
             if not error.is_transient:
@@ -111,6 +112,13 @@ def _with_retries(task: Task, files: Files) -> Outcome:
     outcome.retries_left = max(1, task.retries_left)  # the storage may be well by the next run
     outcome.unreachable = is_unreachable(task.location)
     return outcome
+
+
+def _opening(task: Task) -> str | None:
+    """An MP4 cannot be read until its upload ends, and by then it may have been moved."""
+    with contextlib.suppress(ReadError), opened_source(task.location) as source:
+        return opening_digest(source)
+    return None
 
 
 def _extract_upright(task: Task, files: Files) -> Outcome:

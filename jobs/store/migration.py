@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from hpe.jobs.store import catalogue
+from hpe.jobs.store import catalogue, remembered
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables
 from hpe.schemas.states import Status
@@ -28,6 +28,8 @@ def _to_format_2(files: Files) -> None:
         status = Status.PARTIAL if entry.outcome.error else Status.OK
         entry.outcome = replace(entry.outcome, status=status)
     catalogue.save(files, entries)
+    # Format 1 listed the defaults too, which would now pass for the user's own choices.
+    remembered.save(files, remembered.load(files))
 
 
 _STEPS = {2: _to_format_2}

@@ -61,16 +61,16 @@ def test_a_file_renamed_and_replaced_in_one_night(tmp_path, clip, other_clip):
     assert done.extracted == 1 and attentive_s(done.store) == {"new": 3, "new@2": 0}
 
 
-def test_a_file_read_in_mid_upload_and_then_moved_counts_once(tmp_path):
-    whole = staging.film(
-        tmp_path / "h.ts", staging.frames(8, staging.glancing), options={"crf": "8"}
-    )
-    inbox = put(whole, tmp_path / "v/inbox/h.ts")
+@pytest.mark.parametrize(("name", "first"), [("h.ts", "ok"), ("h.mp4", "failed")])
+def test_a_file_read_in_mid_upload_and_then_moved_counts_once(tmp_path, name, first):
+    whole = staging.film(tmp_path / name, staging.frames(8, staging.glancing), options={"crf": "8"})
+    inbox = put(whole, tmp_path / "v/inbox" / name)
     os.truncate(inbox, inbox.stat().st_size // 2)
-    hpe.run(tmp_path / "v", tmp_path / "store")
+    assert hpe.run(tmp_path / "v", tmp_path / "store").store.recordings.status.item() == first
     inbox.unlink()
-    put(whole, tmp_path / "v/done/h.ts")
-    assert attentive_s(hpe.run(tmp_path / "v", tmp_path / "store").store) == {"inbox/h": 7}
+    put(whole, tmp_path / "v/done" / name)
+    store = hpe.run(tmp_path / "v", tmp_path / "store").store
+    assert attentive_s(store) == {"inbox/h": 7} and store.recordings.status.item() == "ok"
 
 
 def test_a_moved_file_under_a_new_stated_id_is_refused(tmp_path, clip):

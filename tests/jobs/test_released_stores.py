@@ -40,7 +40,7 @@ def test_an_upgrade_survives_a_stop_at_any_point(tmp_path, in_process, monkeypat
     fixture = FIXTURES / "store-format-1"
     upgraded = hpe.aggregate(shutil.copytree(fixture, tmp_path / "upgraded")).store
     frames = pd.read_parquet(tmp_path / "upgraded/frames")
-    assert frames.noise.isna().all()
+    assert frames.noise.isna().all() and upgraded.files.read_json(paths.SETTINGS) == {}
     assert frames.drop(columns=["change", "noise"]).equals(pd.read_parquet(fixture / "frames"))
 
     def upgrade(store):
