@@ -78,9 +78,11 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
     def frame_rate(row: int) -> float:
         # No camera films thousands of frames a second, so any mark is a decimal one.
         text = rows["frame_rate"][row].casefold().removesuffix("fps").replace(",", ".")
-        if not 0 < (rate := numbers.number(text, ".")) <= MAX_FRAME_RATE:
+        above, _, below = text.partition("/")  # as in ffprobe's 30000/1001
+        frames, seconds = numbers.number(above, "."), numbers.number(below or "1", ".")
+        if not 0 < frames <= MAX_FRAME_RATE * seconds:
             raise ValueError(f"is not a frame rate above 0 and up to {MAX_FRAME_RATE}.")
-        return rate
+        return frames / seconds
 
     def filled(column: str) -> list[int]:
         return [row for row, text in enumerate(rows[column]) if not numbers.is_nothing(text)]

@@ -129,8 +129,9 @@ def test_a_raw_stream_is_asked_for_its_frame_rate(tmp_path, pictures):
     assert "--frame-rate" in hpe.run(tmp_path, tmp_path / "store").failed["a"]
     done = hpe.run(tmp_path, tmp_path / "store", frame_rate=10)
     assert done.complete and done.store.viewer_seconds.attentive_s.tolist() == approx(SCRIPT)
-    manifest = write(tmp_path / "m.csv", "path;fps\na.h264;12,5")
-    assert hpe.run(manifest, tmp_path / "store").store.recording("a").duration_s == approx(4.8)
+    for rate, duration_s in ("12,5", 4.8), ("30000/1001", 2.002):
+        done = hpe.run(write(tmp_path / "m.csv", f"path;fps\na.h264;{rate}"), tmp_path / "store")
+        assert done.store.recording("a").duration_s == approx(duration_s)
 
 
 def with_grain(frames, sigma):
