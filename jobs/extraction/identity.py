@@ -66,12 +66,23 @@ def _file_name(source: str) -> str:
     return source.partition("::")[0].rpartition("/")[2]
 
 
+def _shared_ending(source: str, other: str) -> int:
+    """Return in how many names, from the file's upwards, two paths agree."""
+    pairs = zip(reversed(source.split("/")), reversed(other.split("/")), strict=False)
+    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _size(entry: Entry) -> int:
+    return int((entry.outcome.fingerprint or "0").partition(":")[0])
+
+
 class Identifier:
     def __init__(self, listed: list[Listed], entries: Catalogue, problems: Problems) -> None:
         self._listed, self._entries, self._problems = listed, entries, problems
         self._by_source: dict[str, list[Entry]] = defaultdict(list)
         self._by_name: dict[str, list[Entry]] = defaultdict(list)
-        self._by_size: dict[str, list[Entry]] = defaultdict(list)
+        self._by_footage: dict[str | None, list[Entry]] = defaultdict(list)
+        self._sizes = {_size(entry) for entry in entries.values()}
         self._by_opening: dict[str, dict[str | None, list[Entry]]] = defaultdict(
             lambda: defaultdict(list)
         )
@@ -79,7 +90,9 @@ class Identifier:
         # Each list of entries has the latest start first.
         for entry in sorted(entries.values(), key=lambda e: -_start_s(e.described)):
             self._by_source[entry.source].append(entry)
-            self._by_size[(entry.outcome.fingerprint or "").partition(":")[0]].append(entry)
+            outcome = entry.outcome
+            if footage := outcome.content if outcome.has_rows else outcome.fingerprint:
+                self._by_footage[footage].append(entry)
             for name in {entry.described.recording_id, entry.listed_as}:
                 self._by_name[name].append(entry)
             if entry.outcome.opening:
@@ -92,7 +105,8 @@ class Identifier:
     def identities(self) -> list[Identity]:
         """Return one for each listed file, in order."""
         found: dict[int, Identity] = {}
-        for step in (self._unchanged, self._moved, self._grown, self._changed, self._new):
+        steps = self._unchanged, self._moved, self._renamed, self._grown, self._changed, self._new
+        for step in steps:
             for index, item in enumerate(self._listed):
                 if index not in found and (identity := step(item)):
                     found[index] = identity
@@ -121,8 +135,7 @@ class Identifier:
         as_listed = item.fingerprint == outcome.fingerprint
         if not outcome.has_rows or (as_listed and item.source == entry.source):
             return as_listed
-        same_size = outcome.fingerprint.partition(":")[0] == str(item.size)
-        return same_size and self.digests(item)[0] == outcome.content
+        return _size(entry) == item.size and self.digests(item)[0] == outcome.content
 
     def _free(self, entries: list[Entry]) -> list[Entry]:
         return [entry for entry in entries if entry.described.recording_id not in self._claimed]
@@ -159,44 +172,57 @@ class Identifier:
             return False
         return info is not None and locations.fingerprint(info) == entry.outcome.fingerprint
 
+    def _same_footage(self, item: Listed) -> list[Entry]:
+        """There can be several, so the free ones come first, and of those the likest path."""
+        if not item.size or item.size not in self._sizes:
+            return []
+        found = self._by_footage[self.digests(item)[0]] + self._by_footage[item.fingerprint]
+        return sorted(
+            (entry for entry in found if _could_be(item, entry) and not _is_named(item, entry)),
+            key=lambda entry: (not self._free([entry]), -_shared_ending(item.source, entry.source)),
+        )
+
     def _moved(self, item: Listed) -> Identity | None:
-        name, stated = item.described.recording_id, item.described.id_stated
-        for entry in self._free(self._by_name[name]):
+        """Known footage at another path, under its id or its file name."""
+        for entry in self._free(self._by_name[item.described.recording_id]):
             if entry.source != item.source and self._holds(item, entry):
                 return self._known(item, entry)
-        for entry in self._by_size[str(item.size)] if item.size else []:
-            if _is_named(item, entry) or not _could_be(item, entry):
-                continue
-            identity = self._renamed(item, entry)
-            if identity and not stated:
-                return identity
-            if identity and (_same_home_and_start(item, entry) or not entry.described.id_stated):
+        name = _file_name(item.source)
+        return self._one_of(
+            item, [e for e in self._same_footage(item) if _file_name(e.source) == name]
+        )
+
+    def _renamed(self, item: Listed) -> Identity | None:
+        return self._one_of(item, self._same_footage(item))
+
+    def _one_of(self, item: Listed, same_footage: list[Entry]) -> Identity | None:
+        name = item.described.recording_id
+        for entry in (entry for entry in same_footage if self._continues(item, entry)):
+            known_id = entry.described.recording_id
+            if not item.described.id_stated:
+                return Identity(known_id, entry, is_copy=known_id in self._claimed)
+            if _same_home_and_start(item, entry) or not entry.described.id_stated:
                 self._problems.add(
-                    f"{item.source} is already in the store as {identity.recording_id!r}, and "
-                    f"would be counted twice as {name!r}. Give it that recording_id, or use a new "
-                    "store.",
+                    f"{item.source} is already in the store as {known_id!r}, and would be counted "
+                    f"twice as {name!r}. Give it that recording_id, or use a new store.",
                     kind="Renamed recordings",
                 )
                 return Identity(name)
         return None
 
-    def _renamed(self, item: Listed, entry: Entry) -> Identity | None:
+    def _continues(self, item: Listed, entry: Entry) -> bool:
         """A copy under another name, beside its original, is taken to be meant as a recording."""
-        free = bool(self._free([entry]))
         repeats = _file_name(item.source) == _file_name(entry.source)
         repeats = (repeats or _same_home_and_start(item, entry)) and not self._at_its_path(item)
-        if (repeats or (free and not self._is_still_there(entry))) and self._holds(item, entry):
-            return Identity(entry.described.recording_id, entry, is_copy=not free)
-        return None
+        return repeats or (bool(self._free([entry])) and not self._is_still_there(entry))
 
     def _grown(self, item: Listed) -> Identity | None:
         """A file that was read in mid-upload, and has since been finished and perhaps moved."""
         namesakes = item.fingerprint and self._by_opening.get(_file_name(item.source))
         for entry in self._free(namesakes[self.digests(item)[1]]) if namesakes else []:
-            was_shorter = int((entry.outcome.fingerprint or "0").partition(":")[0]) < item.size
             is_meant = _is_named(item, entry) or not item.described.id_stated
             if (
-                was_shorter
+                _size(entry) < item.size
                 and is_meant
                 and _could_be(item, entry)
                 and not self._is_still_there(entry)

@@ -52,6 +52,19 @@ def test_a_moved_file_counts_once_and_its_old_path_can_be_used_again(tmp_path, c
         assert attentive_s(done.store) == {"inbox/h": 3, "inbox/h@2": 0}
 
 
+def test_files_with_the_very_same_footage_each_keep_their_id_when_moved(tmp_path, clip):
+    names = ["x/a", "x/b", "y/a", "y/c"]
+    for name in names:
+        put(clip, tmp_path / f"v/inbox/{name}.mp4")
+    hpe.run(tmp_path / "v", tmp_path / "store")
+    (tmp_path / "v/inbox").rename(tmp_path / "v/done")
+    (tmp_path / "v/done/y/c.mp4").rename(tmp_path / "v/done/0.mp4")
+    done = hpe.run(tmp_path / "v", tmp_path / "store")
+    now = {f"inbox/{n}": f"{tmp_path}/v/done/{n.replace('y/c', '0')}.mp4" for n in names}
+    assert done.store.recordings.set_index("recording_id").source.to_dict() == now
+    assert (done.recordings, done.extracted) == (4, 0)
+
+
 def test_a_file_renamed_and_replaced_in_one_night(tmp_path, clip, other_clip):
     path = put(clip, tmp_path / "v/new.mp4")
     hpe.run(tmp_path / "v", tmp_path / "store")
