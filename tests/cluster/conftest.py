@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import os
 import shutil
 import socket
@@ -12,6 +13,10 @@ import pytest
 import hpe
 from tests.staging import write
 
+# Below the ports that the system gives to connections, which could take one before its server does.
+# Each of pytest's processes counts from its own start.
+_PORTS = itertools.count(10000 + os.getpid() % 100 * 200)
+
 
 def until(condition, timeout_s=120):
     deadline = time.monotonic() + timeout_s
@@ -22,8 +27,9 @@ def until(condition, timeout_s=120):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def listening(port):

@@ -80,7 +80,9 @@ def s3(spawn, tmp_path, monkeypatch):
             filesystem.pipe("panel/ready", b"yes")
             return True
 
-    until(takes_writes)
+    # A new server takes one write, and then holds up the next for 15 s while it warms up.
+    for _ in range(2):
+        until(takes_writes)
     filesystem.relay = relay
     type(filesystem).clear_instance_cache()  # which would keep an earlier test's address
     yield filesystem
