@@ -15,11 +15,11 @@ import pyarrow as pa
 from benchmarks import watching
 from benchmarks.watching import show
 from hpe.jobs import planning
-from hpe.jobs.aggregation.matching import Matcher
-from hpe.jobs.inputs import given
+from hpe.jobs.inputs import run_inputs
+from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.store.files import Files, conformed
-from hpe.jobs.store.writing import Held, held
-from hpe.schemas import paths, tables
+from hpe.jobs.store.writing import StoreWriter, held
+from hpe.schemas import observations, paths, tables
 from hpe.schemas.rows import Description, Entry, Outcome
 from hpe.schemas.settings import Settings
 
@@ -87,7 +87,7 @@ def _hour_of_rows(rng: np.random.Generator) -> dict[str, pa.Table]:
     t_s, size = np.arange(SAMPLES) / 5, SAMPLES * VIEWERS
     seat, sample = np.tile(np.arange(VIEWERS), SAMPLES), np.repeat(np.arange(SAMPLES), VIEWERS)
     away = rng.choice([0, 0, 0, 55, -55], (SAMPLES // 25, VIEWERS))[sample // 25, seat]
-    colours = np.zeros((VIEWERS, *tables.HISTOGRAM_SHAPE), np.uint8)
+    colours = np.zeros((VIEWERS, *observations.HISTOGRAM_SHAPE), np.uint8)
     colours[np.arange(VIEWERS), ..., 3 * np.arange(VIEWERS)] = 255
     means = {
         "x": 300 + 250 * seat,
@@ -99,7 +99,7 @@ def _hour_of_rows(rng: np.random.Generator) -> dict[str, pa.Table]:
     }
     faces = {
         f.name: rng.normal(means.get(f.name, 0), 1, size)
-        for f in tables.FACES
+        for f in observations.FACES
         if f.type == pa.float32()
     }
     faces |= {"recording_id": ["r"] * size, "t_s": t_s[sample], "seen": np.ones(size, bool)}
@@ -115,7 +115,10 @@ def _hour_of_rows(rng: np.random.Generator) -> dict[str, pa.Table]:
     }
     frames |= {"measured": np.ones(SAMPLES, bool), "brightness": rng.normal(90, 2, SAMPLES)}
     frames |= {"change": rng.integers(2, 60, SAMPLES), "noise": rng.integers(30, 49, SAMPLES) / 48}
-    return {"faces": conformed(faces, tables.FACES), "frames": conformed(frames, tables.FRAMES)}
+    return {
+        "faces": conformed(faces, observations.FACES),
+        "frames": conformed(frames, observations.FRAMES),
+    }
 
 
 def aggregation(folder: Path, hours: int) -> dict[str, object]:
@@ -151,7 +154,7 @@ def aggregation(folder: Path, hours: int) -> dict[str, object]:
 def _plan(store: str, videos: str) -> None:
     """What `hpe extract` does before the first video is opened."""
     settings = Settings()
-    read = given.read(videos, None, None, settings.inputs)
+    read = run_inputs.read(videos, None, None, settings.inputs)
     with held(Files(store)) as own:
         plan = planning.make(read, own, planning.recipe_of(settings), settings)
         own.entries = plan.intake.entries
@@ -161,9 +164,9 @@ def _plan(store: str, videos: str) -> None:
 
 def _match(store: str, log: str) -> None:
     started = time.perf_counter()
-    ads = given.read(None, log, None, Settings().inputs).ads
+    ads = run_inputs.read(None, log, None, Settings().inputs).ads
     assert ads is not None
-    read_s, own = time.perf_counter() - started, Held.load(Files(store))
+    read_s, own = time.perf_counter() - started, StoreWriter.load(Files(store))
     sessions, started = planning.sessions_of(own.entries), time.perf_counter()
     matcher = Matcher(own.logs.with_ads(ads.rows, "2026-03-01"))
     count = sum(matcher.during(matcher(session, 3600), 3600).sum() for session in sessions)

@@ -18,7 +18,7 @@ import numpy as np
 import hpe
 from benchmarks import footage, watching
 from benchmarks.watching import Watched, show
-from hpe import observe
+from hpe import pipeline
 from hpe.detection.net import NetDetector
 from hpe.pose.net import FaceNet
 from hpe.schemas.settings import Extraction
@@ -141,7 +141,7 @@ class Bench:
                 spent.clear()
                 started = time.perf_counter()
                 with path.open("rb") as file:
-                    observe.observe(file, Extraction(), lambda *_: None)
+                    pipeline.observe(file, Extraction(), lambda *_: None)
         stages = {"decoding and the rest": time.perf_counter() - started - spent.total(), **spent}
         show(
             "720p, four viewers",

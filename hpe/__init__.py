@@ -8,16 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hpe.jobs.checking import check
-    from hpe.jobs.forgetting import forget
-    from hpe.jobs.nightly import aggregate, extract, run
-    from hpe.jobs.overlaying import overlay
-    from hpe.jobs.overview import status
+    from hpe.jobs.commands.check import check
+    from hpe.jobs.commands.forget import forget
+    from hpe.jobs.commands.nightly import aggregate, extract, run
+    from hpe.jobs.commands.overlay import overlay
+    from hpe.jobs.commands.status import status
+    from hpe.jobs.commands.validate import validate
     from hpe.jobs.report.analysis import analyse
     from hpe.jobs.report.writing import report
     from hpe.jobs.store.reading import Store
     from hpe.jobs.summary import Summary
-    from hpe.jobs.validation import validate
     from hpe.schemas.errors import HpeError
     from hpe.schemas.settings import Settings
 
@@ -43,16 +43,16 @@ _MODULES = {
     "Settings": "schemas.settings",
     "Store": "jobs.store.reading",
     "Summary": "jobs.summary",
-    "aggregate": "jobs.nightly",
+    "aggregate": "jobs.commands.nightly",
     "analyse": "jobs.report.analysis",
-    "check": "jobs.checking",
-    "extract": "jobs.nightly",
-    "forget": "jobs.forgetting",
-    "overlay": "jobs.overlaying",
+    "check": "jobs.commands.check",
+    "extract": "jobs.commands.nightly",
+    "forget": "jobs.commands.forget",
+    "overlay": "jobs.commands.overlay",
     "report": "jobs.report.writing",
-    "run": "jobs.nightly",
-    "status": "jobs.overview",
-    "validate": "jobs.validation",
+    "run": "jobs.commands.nightly",
+    "status": "jobs.commands.status",
+    "validate": "jobs.commands.validate",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

@@ -6,13 +6,14 @@ from pathlib import Path
 import cv2
 
 from hpe import weights
-from hpe.detection import Detector, viola_jones, yunet
+from hpe.detection import Detector, yunet
 from hpe.detection.net import NetDetector
+from hpe.papers import viola_jones
 from hpe.pose.net import FaceNet
 from hpe.pose.poses import Estimator
 from hpe.schemas.errors import ModelError
 from hpe.schemas.settings import Extraction
-from hpe.tracking.reader import Reader
+from hpe.tracking.face_analyzer import FaceAnalyzer
 
 _FILE_OF_DETECTOR = {"net": weights.DETECTOR, "skin": weights.SKIN}
 _FILE_OF_ESTIMATOR = {
@@ -52,18 +53,18 @@ def versions(settings: Extraction) -> dict[str, str]:
     return {path.name: weights.sha256(path) for path in files(settings)}
 
 
-def load(settings: Extraction) -> Reader:
+def load(settings: Extraction) -> FaceAnalyzer:
     """Models are kept for the life of the process, unless their files change."""
     return _load(settings, tuple(path.stat().st_mtime_ns for path in files(settings)))
 
 
 @lru_cache(maxsize=2)
-def _load(settings: Extraction, _file_times: tuple[int, ...]) -> Reader:
+def _load(settings: Extraction, _file_times: tuple[int, ...]) -> FaceAnalyzer:
     cv2.setNumThreads(1)
     face_net = None
     if _uses_face_net(settings):
         face_net = FaceNet(weights.locate(weights.FACE, settings.model_dir), settings.provider)
-    return Reader(_detector(settings), _estimator(settings, face_net), face_net)
+    return FaceAnalyzer(_detector(settings), _estimator(settings, face_net), face_net)
 
 
 def _detector(settings: Extraction) -> Detector:
@@ -73,7 +74,7 @@ def _detector(settings: Extraction) -> Detector:
         return yunet.YuNet(yunet.locate(settings.model_dir))
     path = weights.locate(_FILE_OF_DETECTOR[settings.detector], settings.model_dir)
     if settings.detector == "skin":
-        from hpe.detection.skin import SkinDetector
+        from hpe.papers.skin import SkinDetector
 
         return SkinDetector.load(path)
     return NetDetector(path, settings.provider)
@@ -82,11 +83,11 @@ def _detector(settings: Extraction) -> Detector:
 def _estimator(settings: Extraction, face_net: FaceNet | None) -> Estimator:
     path = weights.locate(_FILE_OF_ESTIMATOR[settings.estimator], settings.model_dir)
     if settings.estimator == "coarse-to-fine":
-        from hpe.pose.coarse_to_fine import CoarseToFine
+        from hpe.papers.coarse_to_fine import CoarseToFine
 
         return CoarseToFine.load(path)
     if settings.estimator == "dirichlet-forest":
-        from hpe.pose.dirichlet.forest import DirichletForest
+        from hpe.papers.dirichlet.forest import DirichletForest
 
         return DirichletForest.load(path)
     assert face_net is not None

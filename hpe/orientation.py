@@ -5,12 +5,12 @@ from collections import Counter
 
 import numpy as np
 
+from hpe.frame_quality import changed_share
 from hpe.picture import Picture
 from hpe.pose.net import FaceNet
 from hpe.schemas.camera import MAX_DISSENT
-from hpe.tracking.reader import Reader
+from hpe.tracking.face_analyzer import FaceAnalyzer
 from hpe.tracking.track import Face
-from hpe.visibility import changed_share
 
 SURE_CONFIDENCE = 0.99
 MAX_ROLL_DEG = {0: 40, 90: 20, 180: 40, 270: 20}
@@ -25,7 +25,7 @@ MIN_CHANGED_SHARE = 0.003
 class Orientation:
     """Takes a vote about once a second, until the picture has proved upright."""
 
-    def __init__(self, reader: Reader, face_net: FaceNet) -> None:
+    def __init__(self, reader: FaceAnalyzer, face_net: FaceNet) -> None:
         self._reader, self._face_net = reader, face_net
         self._votes: Counter[int] = Counter()
         self._voted_s = self._next_search_s = -math.inf

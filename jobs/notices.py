@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from hpe.jobs.inputs.given import Given
+from hpe.jobs.inputs.run_inputs import RunInputs
 from hpe.jobs.planning import Plan
 from hpe.jobs.store import remembered
 from hpe.jobs.store.catalogue import Catalogue
@@ -24,7 +24,7 @@ def _tell(what: str, names: Iterable[str], level: int = logging.INFO) -> None:
         log.log(level, "%s: %s%s", what, ", ".join(every[:MAX_NAMES]), more)
 
 
-def of_plan(given: Given, plan: Plan) -> None:
+def of_plan(given: RunInputs, plan: Plan) -> None:
     if given.ads:
         counts = ", ".join(f"{count:,} {what}" for what, count in given.ads.counts.items())
         log.info("%s: %s", given.ads.name, counts)

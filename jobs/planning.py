@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from hpe.jobs import locations
-from hpe.jobs.aggregation import layout, new_log
-from hpe.jobs.aggregation.layout import Session
 from hpe.jobs.extraction import ad_windows, plan
 from hpe.jobs.extraction.plan import Intake
 from hpe.jobs.extraction.task import Recipe, Task
-from hpe.jobs.inputs import given as inputs
-from hpe.jobs.inputs.given import Given
+from hpe.jobs.inputs import run_inputs as inputs
 from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.inputs.run_inputs import RunInputs
+from hpe.jobs.schedule import layout, new_log
+from hpe.jobs.schedule.layout import Session
 from hpe.jobs.store import remembered
 from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.logs import Logs
-from hpe.jobs.store.writing import Held
+from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction, Settings
 
@@ -62,7 +62,7 @@ def sessions_of(entries: Catalogue) -> list[Session]:
     return sessions
 
 
-def make(given: Given, store: Held, recipe: Recipe | None, settings: Settings) -> Plan:
+def make(given: RunInputs, store: StoreWriter, recipe: Recipe | None, settings: Settings) -> Plan:
     today = datetime.now(UTC).date().isoformat()
     problems = Problems()
     intake = plan.take_in(given.listing.recordings if given.listing else [], store, today, problems)

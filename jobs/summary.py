@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
-from hpe.jobs.inputs.given import Given
+from hpe.jobs.inputs.run_inputs import RunInputs
 from hpe.jobs.locations import Location
 from hpe.jobs.planning import Plan
 from hpe.jobs.store import failed_sessions
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.runs import Run
-from hpe.jobs.store.writing import Held
+from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas.states import Status
 
 
@@ -34,7 +34,7 @@ class Summary:
         return not (self.failed or self.partial or self.failed_sessions)
 
     @classmethod
-    def of(cls, run: Run, given: Given, plan: Plan, store: Held, out: Location) -> Self:
+    def of(cls, run: Run, given: RunInputs, plan: Plan, store: StoreWriter, out: Location) -> Self:
         attempts = {name: store.entries[name].last_attempt for name in sorted(plan.intake.listed)}
         failed, partial = (
             {name: one.error or "" for name, one in attempts.items() if one.status == status}

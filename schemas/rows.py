@@ -6,8 +6,8 @@ from datetime import datetime
 import pyarrow as pa
 
 from hpe.schemas import tables
+from hpe.schemas.columns import COUNT, FLAG, NUMBER, TEXT
 from hpe.schemas.states import Status
-from hpe.schemas.tables import COUNT, FLAG, NUMBER, TEXT
 
 
 @dataclass(slots=True, kw_only=True)

@@ -2,28 +2,25 @@
 
 import pyarrow as pa
 
-TEXT, FLAG, COUNT = pa.string(), pa.bool_(), pa.int32()
-NUMBER, MEASURE = pa.float64(), pa.float32()
-MOMENT = pa.timestamp("us", "UTC")
+from hpe.schemas.columns import (
+    COUNT,
+    FLAG,
+    MEASURE,
+    MOMENT,
+    NUMBER,
+    RECORDING_ID,
+    SESSION_ID,
+    TEXT,
+    TRACK_ID,
+    column,
+)
+from hpe.schemas.observations import BY_RECORDING
 
-HISTOGRAM_BINS = 8
-HISTOGRAM_SHAPE = (2, 3, HISTOGRAM_BINS)
-"""Hair, then clothes; lightness, blueness, redness; bins."""
-
-
-def column(name: str, kind: pa.DataType, meaning: str) -> pa.Field:
-    return pa.field(name, kind, metadata={"meaning": meaning})
-
-
-RECORDING_ID = column("recording_id", TEXT, "The recording")
-SESSION_ID = column("session_id", TEXT, "The sitting")
 HOUSEHOLD_ID = column("household_id", TEXT, "The home; the session's id where none was given")
 VIEWER_ID = column("viewer_id", TEXT, "The viewer, within one session only")
 AIRING_ID = column("airing_id", TEXT, "One logged ad in one session")
 AD_ID = column("ad_id", TEXT, "The ad")
-TRACK_ID = column("track_id", COUNT, "The track, within one recording")
 WEIGHT = column("weight", NUMBER, "The household's weight")
-T_S = column("t_s", NUMBER, "Time from the recording's first frame")
 PRESENT_S = column("present_s", NUMBER, "Viewer-seconds present, unweighted")
 ATTENTIVE_S = column("attentive_s", NUMBER, "Viewer-seconds attentive, unweighted")
 AWAY_S = [
@@ -67,45 +64,6 @@ RECORDINGS = pa.schema(
         column("models", TEXT, "Each model's file and SHA-256, as JSON"),
         column("hpe_version", TEXT, "The release that extracted it"),
         column("extraction_s", NUMBER, "How long extraction took"),
-    ]
-)
-
-FRAMES = pa.schema(
-    [
-        RECORDING_ID,
-        T_S,
-        column("duration_s", NUMBER, "The row stands for this long, up to the next row"),
-        column("measured", FLAG, "Whether the room could be seen"),
-        column("reason", TEXT, "`dark`, `covered`, `frozen`, `damaged`, `missing` or `skipped`"),
-        column("brightness", MEASURE, "Mean grey level, 0 to 255; null where there is no frame"),
-        column(
-            "change", MEASURE, "Most grey levels that an 8 px block changed since the row before"
-        ),
-        column("noise", MEASURE, "Share of the picture in which blocks both rose and fell"),
-    ]
-)
-
-FACES = pa.schema(
-    [
-        RECORDING_ID,
-        T_S,
-        TRACK_ID,
-        column("x", MEASURE, "Left edge of the box, in pixels"),
-        column("y", MEASURE, "Top edge of the box"),
-        column("w", MEASURE, "Width of the box"),
-        column("h", MEASURE, "Height of the box, hairline to chin"),
-        column("yaw_deg", MEASURE, "Positive with the nose to the image's left; null if unseen"),
-        column("pitch_deg", MEASURE, "Positive with the nose lifted"),
-        column("roll_deg", MEASURE, "Positive clockwise"),
-        column("pose_error_deg", MEASURE, "The estimator's own guess of its error, if it has one"),
-        column("seen", FLAG, "True if the face was seen, false if only its place was followed"),
-        column("confidence", MEASURE, "That the box holds a face, 0 to 1"),
-        column("motion_x", MEASURE, "Motion since the sample before, in pixels; null if unknown"),
-        column("motion_y", MEASURE, "The same, downwards"),
-        column("face_change", MEASURE, "How much the face changed, over its own contrast"),
-        column("body_change", MEASURE, "The same for hair and shoulders"),
-        column("body_match", MEASURE, "If unseen: likeness of the place to the person, -1 to 1"),
-        column("colours", pa.list_(pa.uint8()), "Histograms of hair and clothes, once a second"),
     ]
 )
 
@@ -267,7 +225,6 @@ AD_METRICS = pa.schema(
     ]
 )
 
-BY_RECORDING = {"frames": FRAMES, "faces": FACES}
 BY_DATE = {
     "sessions": SESSIONS,
     "tracks": TRACKS,

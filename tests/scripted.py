@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from hpe.jobs.store.files import Files, conformed
 from hpe.jobs.store.writing import held
-from hpe.schemas import paths, tables
+from hpe.schemas import observations, paths
 from hpe.schemas.rows import Description, Entry, Outcome
 
 RATE, DAY = 5, "2026-03-01"
@@ -21,7 +21,7 @@ def face_rows(name, script, seat, x=None, level=0, roll=0, track=None, colour=No
     letters = np.repeat(list(script), RATE)
     t_s = np.flatnonzero(letters != ".") / RATE
     yaw, pitch = np.reshape([POSES[letter] for letter in letters[letters != "."]], (-1, 2)).T
-    colours = np.zeros(tables.HISTOGRAM_SHAPE, np.uint8)
+    colours = np.zeros(observations.HISTOGRAM_SHAPE, np.uint8)
     colours[..., 2 * (seat if colour is None else colour) % 8] = 255
     same = {"recording_id": name, "track_id": track or seat + 1, "seen": True, "confidence": 1.0}
     same |= {"x": x or 200.0 + 80 * seat, "y": 200.0, "w": 30.0, "h": 40.0, "roll_deg": roll}
@@ -39,7 +39,7 @@ def face_rows(name, script, seat, x=None, level=0, roll=0, track=None, colour=No
         "pitch_deg": pitch + level,
         "motion_x": 0.3 * np.cos(t_s),
     }
-    return conformed(columns | {"colours": [colours.ravel()] * len(t_s)}, tables.FACES)
+    return conformed(columns | {"colours": [colours.ravel()] * len(t_s)}, observations.FACES)
 
 
 def add(store, name, *scripts, dark=(), start=None, level=0, **described):
@@ -60,7 +60,7 @@ def add(store, name, *scripts, dark=(), start=None, level=0, **described):
         for seat, s in enumerate(scripts)
     ]
     for table, content in (
-        ("frames", conformed(frames, tables.FRAMES)),
+        ("frames", conformed(frames, observations.FRAMES)),
         ("faces", pa.concat_tables(rows).sort_by("t_s")),
     ):
         store.files.write_table(paths.of_recording(table, DAY, name), content)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from pytest import approx
 
-from hpe.jobs.inputs import given
+from hpe.jobs.inputs import run_inputs
 from hpe.schemas import tables
 from hpe.schemas.settings import SECTION_OF, Inputs, Settings
 
@@ -53,7 +53,9 @@ def test_the_example_inputs_are_read(tmp_path):
     for example in blocks("inputs.md", "csv"):
         (tmp_path / "in.csv").write_text(example, encoding="utf-8")
         kind = "path" if example.startswith("path") else "tuning" if ",from," in example else "ad"
-        given.read(*(tmp_path / "in.csv" if kind == name else None for name in counts), Inputs())
+        run_inputs.read(
+            *(tmp_path / "in.csv" if kind == name else None for name in counts), Inputs()
+        )
         counts[kind] += 1
     assert all(counts.values())
 

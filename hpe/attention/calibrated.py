@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from hpe import angles
-from hpe.attention.observed import Cells, Faces
+from hpe.attention.observed import Faces, SampleGrid
 from hpe.schemas.settings import Attention
 
 FACE_HEIGHT_M = 0.19
@@ -71,7 +71,7 @@ def _directions(rotations: np.ndarray) -> np.ndarray:
     return np.degrees(np.column_stack([np.arctan2(-x, z), np.arcsin(np.clip(-y, -1, 1))]))
 
 
-def seats(viewer: Faces, cells: Cells, settings: Attention) -> list[Seat]:
+def seats(viewer: Faces, cells: SampleGrid, settings: Attention) -> list[Seat]:
     """Split a viewer's seen rows by where, and which way up, they were; the longest held first."""
     width = cells.frame_size[0]
     focal_px = width / 2 / np.tan(np.radians(settings.camera_fov_deg / 2))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from hpe import freezes
-from hpe.attention.observed import Cells, Faces
+from hpe.attention.observed import Faces, SampleGrid
 from hpe.freezes import SeenFaces
 from hpe.schemas.states import Unmeasured
 
@@ -19,8 +19,8 @@ SAME_HEAD = 1.0
 
 
 def as_one_recording(
-    cells: Cells, faces: Faces, change: np.ndarray, noise: np.ndarray
-) -> tuple[Cells, Faces]:
+    cells: SampleGrid, faces: Faces, change: np.ndarray, noise: np.ndarray
+) -> tuple[SampleGrid, Faces]:
     """`change` and `noise` are those of `frames`, for each cell."""
     faces = _each_face_once(_with_one_track_a_head(_with_tracks_joined(faces)))
     return _at_even_pace(_with_freezes(cells, faces, change, noise), faces)
@@ -87,7 +87,9 @@ def _each_face_once(faces: Faces) -> Faces:
     return replace(faces, seen=seen, sure=faces.sure & seen)
 
 
-def _with_freezes(cells: Cells, faces: Faces, change: np.ndarray, noise: np.ndarray) -> Cells:
+def _with_freezes(
+    cells: SampleGrid, faces: Faces, change: np.ndarray, noise: np.ndarray
+) -> SampleGrid:
     """Look again for freezes, since one that spans several files shows in none of them alone."""
     is_pictured = cells.measured | (cells.reason == Unmeasured.FROZEN.value)
     pictured, rows = np.flatnonzero(is_pictured), faces[faces.seen & is_pictured[faces.cell]]
@@ -101,7 +103,7 @@ def _with_freezes(cells: Cells, faces: Faces, change: np.ndarray, noise: np.ndar
     return replace(cells, reason=reason)
 
 
-def _at_even_pace(cells: Cells, faces: Faces) -> tuple[Cells, Faces]:
+def _at_even_pace(cells: SampleGrid, faces: Faces) -> tuple[SampleGrid, Faces]:
     """Later steps count samples for time, so repeat those of a stretch where the camera slowed."""
     lengths_s = np.diff(cells.edges_s)
     pieces = np.where(cells.measured, np.maximum(lengths_s / cells.step_s + 0.25, 1), 1).astype(int)
@@ -122,4 +124,6 @@ def _at_even_pace(cells: Cells, faces: Faces) -> tuple[Cells, Faces]:
         motion=rows.motion / pieces[rows.cell, None],
         colours=rows.colours * (piece == 0)[:, None],
     )
-    return Cells(edges_s, np.repeat(cells.reason, pieces), cells.frame_size), Faces.joined([rows])
+    return SampleGrid(edges_s, np.repeat(cells.reason, pieces), cells.frame_size), Faces.joined(
+        [rows]
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class Cells:
+class SampleGrid:
     """The session cut into consecutive stretches: one for each sample, and one for each gap."""
 
     edges_s: np.ndarray

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import median_filter
 
-from hpe.attention.observed import Cells, Faces
+from hpe.attention.observed import Faces, SampleGrid
 from hpe.runs import runs
 
 SURE_MATCH = 0.88
@@ -22,7 +22,7 @@ MAX_UNFOLLOWED_S = 30.0
 it shows in the same place this soon, they stayed. Raising it counts short absences as away."""
 
 
-def present(viewer: Faces, cells: Cells) -> np.ndarray:
+def present(viewer: Faces, cells: SampleGrid) -> np.ndarray:
     """Return a flag for each cell."""
     hinted = (viewer.body_match >= SURE_MATCH) | _swaying(viewer, cells) | _stirring(viewer, cells)
     there = viewer.seen | hinted
@@ -56,7 +56,7 @@ def _stayed_unfollowed(pair: Faces, elapsed_s: np.ndarray) -> bool:
     )
 
 
-def _swaying(viewer: Faces, cells: Cells) -> np.ndarray:
+def _swaying(viewer: Faces, cells: SampleGrid) -> np.ndarray:
     """Looks ahead only, so that the motion of leaving does not outlast it."""
     length = round(SWAY_S / cells.step_s) + 1
     padded = np.append(viewer.body_match, np.full(length - 1, np.nan))
@@ -65,7 +65,7 @@ def _swaying(viewer: Faces, cells: Cells) -> np.ndarray:
     return (viewer.body_match >= MIN_MATCH) & (sway >= MIN_SWAY)
 
 
-def _stirring(viewer: Faces, cells: Cells) -> np.ndarray:
+def _stirring(viewer: Faces, cells: SampleGrid) -> np.ndarray:
     """One change is someone leaving, a lamp or a key frame; someone who stays goes on moving."""
     change = np.where(viewer.seen, 0, np.nan_to_num(viewer.body_change))
     return median_filter(change, 2 * int(0.5 / cells.step_s) + 1, mode="nearest") >= MIN_STIR

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from hpe.attention import fixtures
+from hpe.attention import static_faces
 from hpe.attention.observed import Faces
-from hpe.schemas.tables import HISTOGRAM_SHAPE
+from hpe.schemas.observations import HISTOGRAM_SHAPE
 
 MAX_COST = 1.0
 """Raising it merges a visitor with someone who left; lowering it counts one person twice."""
@@ -27,7 +27,7 @@ _CHANNEL_WEIGHTS = np.array([[0.6, 1, 1], [0.9, 1.3, 1.3]])
 
 
 @dataclass(frozen=True)
-class Cast:
+class ViewerAssignment:
     viewers: list[Faces]
     """In order of arrival. Each has at most one row a cell."""
     viewer_of_track: dict[int, int]
@@ -115,9 +115,9 @@ def _one_row_a_cell(tracks: list[Faces]) -> Faces:
     return Faces.joined([t[t.cell < limit] for t, limit in zip(tracks, limits, strict=True)])
 
 
-def cast(faces: Faces, step_s: float, measured_s: float) -> Cast:
+def cast(faces: Faces, step_s: float, measured_s: float) -> ViewerAssignment:
     tracks = faces.tracks()
-    still = fixtures.motionless(tracks, step_s)
+    still = static_faces.motionless(tracks, step_s)
     people: list[_Person] = []
     # Sure faces go first. A false find that joined one of a person's tracks could keep it apart
     # from another, beside which the find was seen.
@@ -140,4 +140,4 @@ def cast(faces: Faces, step_s: float, measured_s: float) -> Cast:
                 viewer_of_track[int(track.track[0])] = len(viewers)
                 del reason_of_track[int(track.track[0])]
             viewers.append(_one_row_a_cell(own))
-    return Cast(viewers, viewer_of_track, reason_of_track)
+    return ViewerAssignment(viewers, viewer_of_track, reason_of_track)

@@ -8,8 +8,8 @@ import numpy as np
 from hpe import boxes
 from hpe.boxes import Detections
 from hpe.detection import Detector
+from hpe.frame_quality import THUMBNAIL_STEP
 from hpe.picture import Picture
-from hpe.visibility import THUMBNAIL_STEP
 
 EVERY_S = 1.0
 EARLY_S = 0.1

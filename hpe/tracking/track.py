@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from hpe.picture import Picture
-from hpe.tracking import body, consistency, klt
+from hpe.tracking import appearance, consistency, klt
 from hpe.tracking.window import FACE_PX, View, Window
 
 SIGMA = FACE_PX / 4
@@ -75,7 +75,7 @@ class Track:
     def _frame(self, picture: Picture) -> None:
         self.window = Window.around(self.xywh)
         self.view = self.window.view(picture)
-        self._likeness = body.Likeness(self.view)
+        self._likeness = appearance.Likeness(self.view)
         self._histogram: np.ndarray | None = None
         self._points, self._steps = _NO_POINTS, 0
 
@@ -84,7 +84,7 @@ class Track:
         view, last = self.window.view(picture), self.observation
         before = self.view.lit_like(view)
         now = self.observation = Observation(t_s, self.id, self.xywh)
-        now.face_change, now.body_change = body.changes(before, view)
+        now.face_change, now.body_change = appearance.changes(before, view)
         self.unchanged = max(now.face_change, now.body_change) < MIN_CHANGE and last.is_judged
         if self.unchanged:
             # The view is kept, so that slow motion adds up until it can be measured.
@@ -112,7 +112,7 @@ class Track:
     def _step(self, before: View, sigma: float) -> bool:
         box = self.window.inside(self.xywh)
         planes = before.face(box)
-        contrast = cv2.meanStdDev(planes[0])[1].item() + body.NOISE
+        contrast = cv2.meanStdDev(planes[0])[1].item() + appearance.NOISE
         points = self._points if len(self._points) else klt.feature_points(before.grey, box)
         flow = klt.follow(before.grey, self.view.grey, points, contrast)
         # New points are chosen once some are lost, and now and then since they creep.
@@ -151,7 +151,9 @@ class Track:
             self._coloured_s = now.t_s
             if not (self.unchanged and len(self._colours)):
                 box = self.window.inside(face.xywh)
-                self._colours = body.colours(self.view, box, face.angles_deg[2], room_brightness)
+                self._colours = appearance.colours(
+                    self.view, box, face.angles_deg[2], room_brightness
+                )
             now.colours = self._colours
         return now
 

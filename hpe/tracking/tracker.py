@@ -12,7 +12,7 @@ from hpe import boxes
 from hpe.boxes import Detections
 from hpe.picture import Picture
 from hpe.tracking import search
-from hpe.tracking.reader import Reader, same_face
+from hpe.tracking.face_analyzer import FaceAnalyzer, same_face
 from hpe.tracking.track import Face, Observation, Track
 
 MAX_STEP_S = 1.5
@@ -42,7 +42,7 @@ def _could_be(track: Track, face: Face) -> bool:
 class Tracker:
     """Observations come out a second late, since a newcomer is traced back to their arrival."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: FaceAnalyzer) -> None:
         self._reader = reader
         self._search = search.Search(reader.detector)
         self._tracks: list[Track] = []

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hpe import angles, boxes, models
+from hpe.papers import crops
 from hpe.picture import Picture
-from hpe.pose import crops
 from hpe.schemas.settings import Extraction
 from hpe.training import augment, pointing04
 from hpe.training.pointing04 import Photograph

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from hpe.attention.observed import Cells
-from hpe.jobs.aggregation.schedule import Schedule
-from hpe.jobs.aggregation.stretches import Stretches
+from hpe.attention.observed import SampleGrid
+from hpe.jobs.aggregation.intervals import Intervals
 from hpe.jobs.aggregation.timeline import Columns, Viewer
+from hpe.jobs.schedule.ad_breaks import Schedule
 from hpe.schemas import paths
 from hpe.schemas.states import Unmeasured
 
@@ -22,9 +22,9 @@ class Exposure:
         self,
         session_id: str,
         schedule: Schedule,
-        cells: Cells,
+        cells: SampleGrid,
         people: list[Viewer],
-        occupied: Stretches,
+        occupied: Intervals,
     ) -> None:
         self._airings, self._people, self._occupied = schedule.airings, people, occupied
         self._owner = schedule.pieces.airing.to_numpy()
@@ -32,16 +32,16 @@ class Exposure:
         self._from_s, self._to_s = shown_s.clip(0, cells.edges_s[-1]).T
         self._start_s = self._airings.start_s.to_numpy()
         self._duration_s = self._airings.duration_s.to_numpy()
-        self._measured = Stretches.of_cells(cells.edges_s, cells.measured)
-        self._recorded = Stretches.of_cells(cells.edges_s, cells.reason != Unmeasured.MISSING.value)
-        self._skipped = Stretches.of_cells(cells.edges_s, cells.reason == Unmeasured.SKIPPED.value)
+        self._measured = Intervals.of_cells(cells.edges_s, cells.measured)
+        self._recorded = Intervals.of_cells(cells.edges_s, cells.reason != Unmeasured.MISSING.value)
+        self._skipped = Intervals.of_cells(cells.edges_s, cells.reason == Unmeasured.SKIPPED.value)
         self._ad_ids = self._airings.ad_id.to_numpy()
         pairs = zip(self._ad_ids, self._start_s.tolist(), strict=True)
         self._ids = np.array([paths.digest(session_id, ad, t + 0.0) for ad, t in pairs], object)
 
     def _seconds(
         self,
-        time: Stretches,
+        time: Intervals,
         low: np.ndarray | float = -np.inf,
         high: np.ndarray | float = np.inf,
         shift_s: float = 0,
@@ -117,14 +117,14 @@ class Exposure:
             "viewer_id": viewer.viewer_id
         }
 
-    def _unbroken(self, time: Stretches) -> np.ndarray:
+    def _unbroken(self, time: Intervals) -> np.ndarray:
         longest_s = self._by_airing(np.maximum, time.longest(self._from_s, self._to_s), 0)
         return longest_s >= CONTINUOUS_S - INSTANT_S
 
     def _there(self, viewer: Viewer, t_s: np.ndarray) -> np.ndarray:
         return np.where(self._measured.holds(t_s), viewer.present.holds(t_s).astype(object), None)  # type: ignore[call-overload]
 
-    def _in_programme(self, time: Stretches) -> np.ndarray:
+    def _in_programme(self, time: Intervals) -> np.ndarray:
         edges = ["before_from_s", "before_to_s", "after_from_s", "after_to_s"]
         first, second, third, fourth = self._airings[edges].to_numpy(float).T
         return time.within(first, second) + time.within(third, fourth)

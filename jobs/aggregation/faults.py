@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from hpe.cluster.isolation import Fault
 from hpe.jobs import locations
 from hpe.jobs.aggregation import uncounted
-from hpe.jobs.aggregation.layout import Session
-from hpe.jobs.aggregation.matching import Matcher
 from hpe.jobs.aggregation.session import as_table
 from hpe.jobs.aggregation.timeline import Columns
+from hpe.jobs.schedule.layout import Session
+from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables
 from hpe.schemas.errors import OutageError

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hpe.attention import continuity
-from hpe.attention.observed import Cells, Faces
+from hpe.attention.observed import Faces, SampleGrid
 from hpe.attention.viewers import SURE_CONFIDENCE
-from hpe.jobs.aggregation.layout import Part, Session
+from hpe.jobs.schedule.layout import Part, Session
 from hpe.jobs.store.files import Files, with_schema
-from hpe.schemas import paths, tables
+from hpe.schemas import observations, paths, tables
 from hpe.schemas.errors import StoreError
 from hpe.schemas.states import Unmeasured
 
@@ -35,7 +35,7 @@ class Used:
 
 @dataclass(frozen=True)
 class Footage:
-    cells: Cells
+    cells: SampleGrid
     faces: Faces
     used: list[Used]
     """A face's `stored_track`, over `TRACKS_A_PART`, is its place in this list."""
@@ -48,7 +48,7 @@ def read(files: Files, session: Session) -> Footage:
     with_faces = [part for part, rows in zip(parts, face_rows, strict=True) if len(rows)]
     size = next((part.size for part in with_faces or parts), (1, 1))
     starts, reasons, measures = [np.empty(0)], [np.empty(0, "U8")], [np.empty((0, 2))]
-    faces = [_faces(tables.FACES.empty_table(), np.empty(0, int), 0, 0, np.ones(2), False)]
+    faces = [_faces(observations.FACES.empty_table(), np.empty(0, int), 0, 0, np.ones(2), False)]
     used: list[Used] = []
     end_s, count = 0.0, 0
     for part, rows in zip(parts, face_rows, strict=True):
@@ -75,7 +75,7 @@ def read(files: Files, session: Session) -> Footage:
         used.append(Used(part, end_s, part.offset_s + to_s[-1], scale))
         end_s, count = used[-1].to_s, count + len(kept)
     edges_s = np.append(np.concatenate(starts), end_s).round(6)
-    cells, every = Cells(edges_s, np.concatenate(reasons), size), Faces.joined(faces)
+    cells, every = SampleGrid(edges_s, np.concatenate(reasons), size), Faces.joined(faces)
     change, noise = np.concatenate(measures).T
     return Footage(*continuity.as_one_recording(cells, every, change, noise), used)
 
@@ -110,7 +110,7 @@ def _faces(
     def block(*names: str) -> np.ndarray:
         return np.column_stack([rows[name].to_numpy() for name in names]).astype(float)
 
-    colours = np.zeros((len(rows), math.prod(tables.HISTOGRAM_SHAPE)), np.uint8)
+    colours = np.zeros((len(rows), math.prod(observations.HISTOGRAM_SHAPE)), np.uint8)
     values = pc.list_flatten(rows["colours"]).to_numpy()
     colours[rows["colours"].is_valid().to_numpy()] = values.reshape(-1, colours.shape[1])
     track = rows["track_id"].to_numpy().astype(np.int64) + number * TRACKS_A_PART

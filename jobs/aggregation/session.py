@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hpe.attention import judge
-from hpe.jobs.aggregation import footage, schedule, timeline
+from hpe.attention import classify
+from hpe.jobs.aggregation import footage, timeline
 from hpe.jobs.aggregation.exposure import Exposure
-from hpe.jobs.aggregation.layout import Session
-from hpe.jobs.aggregation.stretches import Stretches
+from hpe.jobs.aggregation.intervals import Intervals
 from hpe.jobs.aggregation.timeline import Columns
+from hpe.jobs.schedule import ad_breaks
+from hpe.jobs.schedule.layout import Session
 from hpe.jobs.store.files import Files
 from hpe.schemas import tables
 from hpe.schemas.settings import Ads, Attention
@@ -20,7 +21,7 @@ from hpe.schemas.states import State
 
 def level_evidence(store: str, session: Session, settings: Attention) -> np.ndarray:
     seen = footage.read(Files(store), session)
-    return judge.level_evidence(seen.faces, seen.cells, settings).astype(np.float32)
+    return classify.level_evidence(seen.faces, seen.cells, settings).astype(np.float32)
 
 
 def derive(
@@ -34,7 +35,7 @@ def derive(
     """Return the session's rows of each of `tables.BY_DATE`."""
     seen = footage.read(Files(store), session)
     cells = seen.cells
-    judgement = judge.judge(seen.faces, cells, attention, other_sessions)
+    judgement = classify.judge(seen.faces, cells, attention, other_sessions)
     people = timeline.viewers(session.session_id, judgement, cells)
     began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
     stated = {"household_stated": session.household_stated, "start_time": began}
@@ -45,10 +46,10 @@ def derive(
         "viewer_seconds": timeline.viewer_seconds(seen, people),
     }
     if len(logged):
-        occupied = Stretches.of_cells(
+        occupied = Intervals.of_cells(
             cells.edges_s, judgement.states.max(axis=0, initial=0) >= State.ATTENTIVE
         )
-        shown = schedule.arrange(logged, session.duration_s, ads)
+        shown = ad_breaks.arrange(logged, session.duration_s, ads)
         exposure = Exposure(session.session_id, shown, cells, people, occupied)
         parts["airings"] = [exposure.airings()]
         parts["exposures"] = [exposure.exposures(viewer) for viewer in people]

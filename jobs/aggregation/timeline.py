@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hpe.attention.judge import Judgement
-from hpe.attention.observed import Cells, Faces
+from hpe.attention.classify import Judgement
+from hpe.attention.observed import Faces, SampleGrid
 from hpe.jobs.aggregation.footage import TRACKS_A_PART, Footage
-from hpe.jobs.aggregation.stretches import Stretches
+from hpe.jobs.aggregation.intervals import Intervals
 from hpe.schemas.states import AWAY_COLUMNS, State, Unmeasured
 
 Columns = dict[str, Any]
@@ -19,18 +19,18 @@ Columns = dict[str, Any]
 class Viewer:
     viewer_id: str
     faces: Faces
-    present: Stretches
-    attentive: Stretches
-    away: Stretches
-    absent: Stretches
-    tight: Stretches
-    loose: Stretches
-    away_by_column: dict[str, Stretches]
+    present: Intervals
+    attentive: Intervals
+    away: Intervals
+    absent: Intervals
+    tight: Intervals
+    loose: Intervals
+    away_by_column: dict[str, Intervals]
 
 
-def viewers(session_id: str, judgement: Judgement, cells: Cells) -> list[Viewer]:
-    def where(flags: np.ndarray) -> Stretches:
-        return Stretches.of_cells(cells.edges_s, flags)
+def viewers(session_id: str, judgement: Judgement, cells: SampleGrid) -> list[Viewer]:
+    def where(flags: np.ndarray) -> Intervals:
+        return Intervals.of_cells(cells.edges_s, flags)
 
     return [
         Viewer(
@@ -48,7 +48,7 @@ def viewers(session_id: str, judgement: Judgement, cells: Cells) -> list[Viewer]
     ]
 
 
-def summary(cells: Cells, people: list[Viewer]) -> Columns:
+def summary(cells: SampleGrid, people: list[Viewer]) -> Columns:
     def seconds(*reasons: str) -> list[float]:
         return [np.diff(cells.edges_s)[np.isin(cells.reason, reasons)].sum()]
 
@@ -79,10 +79,10 @@ def tracks(footage: Footage, judgement: Judgement, people: list[Viewer]) -> list
     ]
 
 
-def spans(cells: Cells, people: list[Viewer]) -> list[Columns]:
+def spans(cells: SampleGrid, people: list[Viewer]) -> list[Columns]:
     parts: list[Columns] = []
     for reason in Unmeasured:
-        start_s, end_s = Stretches.of_cells(cells.edges_s, cells.reason == reason.value).edges_s.T
+        start_s, end_s = Intervals.of_cells(cells.edges_s, cells.reason == reason.value).edges_s.T
         room = {"viewer_id": None, "state": State.UNMEASURED.label, "reason": reason.value}
         parts.append(
             {"start_s": start_s, "end_s": end_s, **room, **dict.fromkeys(AWAY_COLUMNS.values())}

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hpe.jobs.aggregation.layout import Session
-from hpe.jobs.aggregation.matching import LABELS, Matcher
 from hpe.jobs.aggregation.session import as_table
 from hpe.jobs.aggregation.timeline import Columns
+from hpe.jobs.schedule.layout import Session
+from hpe.jobs.schedule.matching import LABELS, Matcher
 from hpe.schemas import paths, tables
 
 

@@ -18,13 +18,14 @@ import pyarrow.compute as pc
 from hpe.cluster.isolation import Call
 from hpe.cluster.pool import Pool
 from hpe.jobs import progress
-from hpe.jobs.aggregation import faults, schedule, uncounted
-from hpe.jobs.aggregation.layout import Session
-from hpe.jobs.aggregation.levels import Levels
-from hpe.jobs.aggregation.matching import Matcher
+from hpe.jobs.aggregation import faults, uncounted
+from hpe.jobs.aggregation.screen_calibration import Levels
+from hpe.jobs.schedule import ad_breaks
+from hpe.jobs.schedule.layout import Session
+from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.store import failed_sessions
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.writing import Held
+from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, rows, tables
 from hpe.schemas.rows import FailedSession
 from hpe.schemas.settings import Settings
@@ -35,7 +36,7 @@ Rows = dict[str, pa.Table]
 SAVE_EVERY_S = 20.0
 
 
-def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool) -> int:
+def update(store: StoreWriter, sessions: list[Session], settings: Settings, pool: Pool) -> int:
     """Return how many sessions were redone."""
     files = store.files
     matcher, levels = Matcher(store.logs), Levels(sessions, settings.attention)
@@ -73,7 +74,7 @@ def update(store: Held, sessions: list[Session], settings: Settings, pool: Pool)
     _save(store, state)
 
     def call(session: Session) -> Call:
-        logged = schedule.logged(matcher, matcher(session, session.duration_s))
+        logged = ad_breaks.logged(matcher, matcher(session, session.duration_s))
         arguments = files.location, session, logged, levels.of_others(session)
         return Call(
             "hpe.jobs.aggregation.session:derive", (*arguments, settings.attention, settings.ads)
@@ -155,7 +156,7 @@ def _unmatched(matcher: Matcher) -> dict[str, np.ndarray]:
 
 
 def _rewrite(
-    store: Held, date: str, kept: list[str | None], new: Iterable[Rows], empty: bool = False
+    store: StoreWriter, date: str, kept: list[str | None], new: Iterable[Rows], empty: bool = False
 ) -> None:
     files = store.files
     if empty:
@@ -182,7 +183,7 @@ def _load(files: Files) -> State:
     return dict(zip(keys, columns["fingerprint"], strict=True))
 
 
-def _save(store: Held, state: State) -> None:
+def _save(store: StoreWriter, state: State) -> None:
     store.still_held()
     columns = [[name for _, name in state], [date for date, _ in state], list(state.values())]
     store.files.write_table(paths.AGGREGATED, pa.table(columns, schema=rows.AGGREGATED))

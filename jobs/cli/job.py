@@ -41,8 +41,8 @@ def _extracting(name: str, summary: str) -> Callable[..., None]:
 
 
 def _do(name: str, arguments: dict[str, Any]) -> None:
-    from hpe.jobs import nightly
     from hpe.jobs.cli import printing
+    from hpe.jobs.commands import nightly
 
     done = getattr(nightly, name)(**arguments)
     printing.summary(done, with_ads=name != "extract")
@@ -102,8 +102,8 @@ def check(
     ads_only: options.AdsOnly = None,
 ) -> None:
     """Validate the inputs and size the job, without running it."""
-    from hpe.jobs import checking
     from hpe.jobs.cli import printing
+    from hpe.jobs.commands import check
 
     if recordings is None:
         given = {
@@ -111,9 +111,9 @@ def check(
             for name, value in context.params.items()
             if name not in ("recordings", "out")
         }
-        printing.line(f"All in order, with the models {', '.join(checking.set_up(**given))}.")
+        printing.line(f"All in order, with the models {', '.join(check.set_up(**given))}.")
         return
-    found = checking.check(**context.params)
+    found = check.check(**context.params)
     length = f"{found.hours:,.2f} hours ({timedelta(seconds=round(found.hours * 3600))})"
     printing.line(f"Recordings: {found.recordings:,}, with {length} of footage.")
     printing.causes("Unreadable", found.unreadable)

@@ -22,7 +22,8 @@ def pose(
 ) -> None:
     """Print each face's box and head pose as CSV."""
     from hpe import models
-    from hpe.jobs import locations, planning, posing
+    from hpe.jobs import locations, planning
+    from hpe.jobs.commands import pose
 
     changes: dict[str, object] = {
         "detector": detector,
@@ -32,13 +33,13 @@ def pose(
     chosen = planning.settings_of(settings, changes).extraction
     models.load(chosen)
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["file", *(field.name for field in fields(posing.Pose))])
+    writer.writerow(["file", *(field.name for field in fields(pose.Pose))])
     unreadable = 0
     for image in images:
         # The same file, under a name that a spreadsheet will not run.
         name = "./" * image.startswith(tuple("=+-@")) + locations.redacted(image)
         try:
-            faces = posing.pose(image, chosen)
+            faces = pose.pose(image, chosen)
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
             unreadable += 1
@@ -81,8 +82,8 @@ def train(
     roi: options.Roi = False,
 ) -> None:
     """Train a model, or fine-tune the face network."""
-    from hpe.jobs import training
+    from hpe.jobs.commands import train
 
-    sources = training.Sources(pointing04, fairface, coco, teachers, faces)
-    for path in training.train(model, sources, out, work, steps, seed, roi):
+    sources = train.Sources(pointing04, fairface, coco, teachers, faces)
+    for path in train.train(model, sources, out, work, steps, seed, roi):
         print(f"Wrote {path} ({path.stat().st_size / 1e6:.2f} MB)")

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hpe.jobs import nightly, progress
+from hpe.jobs import progress
+from hpe.jobs.commands import nightly
 from hpe.jobs.demo import scene
 from hpe.jobs.store.files import Files
 from hpe.jobs.summary import Summary

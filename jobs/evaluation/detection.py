@@ -12,7 +12,7 @@ from hpe.jobs.inputs import pictures
 from hpe.picture import Picture
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
-from hpe.tracking.reader import Reader
+from hpe.tracking.face_analyzer import FaceAnalyzer
 from hpe.training.teachers import FsaNet, YuNetN
 
 POSTER_SHARE = 0.55
@@ -20,7 +20,7 @@ POSTER_SHARE = 0.55
 FACE_PX, LIGHT, SCENE_PX = 24, 0.35, 128
 
 
-def _boxes(reader: Reader, picture: Picture) -> np.ndarray:
+def _boxes(reader: FaceAnalyzer, picture: Picture) -> np.ndarray:
     return np.reshape([face.xywh for face in reader.faces(picture)], (-1, 4))
 
 

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from hpe.pose.dirichlet import layers
-from hpe.pose.dirichlet.forest import DirichletForest, Method
-from hpe.training import coarse_to_fine, dirichlet, roi
-from hpe.training.dirichlet import THOROUGH, Effort
+from hpe.papers.dirichlet import layers
+from hpe.papers.dirichlet.forest import DirichletForest, Method
 from hpe.training.examples import Examples
+from hpe.training.papers import coarse_to_fine, dirichlet, roi
+from hpe.training.papers.dirichlet import THOROUGH, Effort
 
 
 def answers(

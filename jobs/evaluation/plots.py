@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from hpe.jobs.evaluation import scores
-from hpe.training import roi
+from hpe.training.papers import roi
 
 
 def cumulative_error(predictions: pd.DataFrame, path: Path) -> None:

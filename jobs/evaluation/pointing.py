@@ -18,8 +18,9 @@ from hpe.jobs.evaluation import Tables, folds, plots, scores
 from hpe.picture import Picture
 from hpe.schemas.errors import ClusterLostError, InputError
 from hpe.schemas.settings import Settings
-from hpe.training import dirichlet, examples, pointing04
+from hpe.training import examples, pointing04
 from hpe.training.examples import Examples
+from hpe.training.papers import dirichlet
 
 log = logging.getLogger("hpe")
 

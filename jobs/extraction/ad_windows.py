@@ -2,10 +2,10 @@
 
 import math
 
-from hpe.jobs.aggregation.layout import Session
-from hpe.jobs.aggregation.matching import Matcher
 from hpe.jobs.extraction.plan import merged
 from hpe.jobs.extraction.task import Windows
+from hpe.jobs.schedule.layout import Session
+from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.store.logs import Logs
 from hpe.schemas.settings import Ads
 

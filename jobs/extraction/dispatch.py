@@ -11,7 +11,7 @@ from hpe.jobs import locations, progress
 from hpe.jobs.extraction.task import Task
 from hpe.jobs.store import receipts
 from hpe.jobs.store.runs import Run
-from hpe.jobs.store.writing import Held
+from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas.errors import ModelError, OutageError
 from hpe.schemas.rows import Outcome
 from hpe.schemas.settings import Job
@@ -53,7 +53,7 @@ def _failure(task: Task, fault: Fault) -> Outcome:
     return outcome
 
 
-def extract_all(tasks: list[Task], store: Held, pool: Pool, job: Job, run: Run) -> None:
+def extract_all(tasks: list[Task], store: StoreWriter, pool: Pool, job: Job, run: Run) -> None:
     for why, count in Counter(task.why for task in tasks).items():
         log.info("To extract, because %s: %d", why, count)
     for task in tasks:

@@ -10,7 +10,7 @@ from hpe.jobs.extraction.turning import turns_to_redo
 from hpe.jobs.inputs.listed import Listed
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.store.catalogue import Catalogue
-from hpe.jobs.store.writing import Held
+from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas.camera import Camera
 from hpe.schemas.rows import Description, Entry, Outcome, dated_id
 from hpe.schemas.settings import Settings
@@ -47,7 +47,7 @@ class Intake:
         return {n: es for n, es in meant.items() if [e.described.recording_id for e in es] != [n]}
 
 
-def take_in(listed: list[Listed], store: Held, today: str, problems: Problems) -> Intake:
+def take_in(listed: list[Listed], store: StoreWriter, today: str, problems: Problems) -> Intake:
     intake = Intake(dict(store.entries))
     identifier = Identifier(listed, store.entries, problems)
     for item, identity in zip(listed, identifier.identities(), strict=True):
@@ -158,7 +158,9 @@ def merged(windows: list[list[float]]) -> list[list[float]]:
     return result
 
 
-def _task(item: Listed, entry: Entry, store: Held, recipe: Recipe, settings: Settings) -> Task:
+def _task(
+    item: Listed, entry: Entry, store: StoreWriter, recipe: Recipe, settings: Settings
+) -> Task:
     stated = entry.described.stated_rotation_deg, entry.described.stated_frame_rate
     return Task(
         store=store.files.location,
@@ -175,7 +177,11 @@ def _task(item: Listed, entry: Entry, store: Held, recipe: Recipe, settings: Set
 
 
 def tasks(
-    intake: Intake, store: Held, recipe: Recipe, settings: Settings, needed: dict[str, Windows]
+    intake: Intake,
+    store: StoreWriter,
+    recipe: Recipe,
+    settings: Settings,
+    needed: dict[str, Windows],
 ) -> list[Task]:
     """Return the work, the largest files first, so that the night does not end on a long one."""
     work = []
@@ -190,7 +196,9 @@ def tasks(
     return sorted(work, key=lambda task: -task.size)
 
 
-def turning_tasks(intake: Intake, store: Held, recipe: Recipe, settings: Settings) -> list[Task]:
+def turning_tasks(
+    intake: Intake, store: StoreWriter, recipe: Recipe, settings: Settings
+) -> list[Task]:
     """Call after `tasks` are done, since only then is it known which way up each session is."""
     work = []
     for name, degrees in turns_to_redo(store.entries).items():

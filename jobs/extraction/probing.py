@@ -6,7 +6,7 @@ import time
 from hpe import models
 from hpe.cluster.child import heartbeat
 from hpe.jobs.extraction.source import opened_source
-from hpe.observe import TurnedCameraError, observe
+from hpe.pipeline import TurnedCameraError, observe
 from hpe.schemas.camera import Camera
 from hpe.schemas.settings import Extraction
 from hpe.video import container

@@ -15,8 +15,8 @@ from hpe.jobs.extraction.source import ReadError, is_unreachable, opened_source
 from hpe.jobs.extraction.task import Recipe, Task, content_digest, opening_digest
 from hpe.jobs.store import receipts
 from hpe.jobs.store.files import Files, RowSink
-from hpe.observe import Frames, TurnedCameraError, observe
-from hpe.schemas import paths, tables
+from hpe.pipeline import Frames, TurnedCameraError, observe
+from hpe.schemas import observations, paths, tables
 from hpe.schemas.camera import Camera
 from hpe.schemas.errors import ModelError, VideoError
 from hpe.schemas.rows import Outcome
@@ -78,7 +78,7 @@ class _FaceRows:
         if rows:
             for names, block in blocks.items():
                 columns |= dict(zip(names.split(), block.T, strict=True))
-            self._sink.add(_table(columns, tables.FACES))
+            self._sink.add(_table(columns, observations.FACES))
 
 
 def extract(task: Task) -> Outcome:
@@ -136,7 +136,7 @@ def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
         name: paths.staged(name, task.batch, task.recording_id) for name in tables.BY_RECORDING
     }
     windows = None if task.windows is None else [(start, end) for start, end in task.windows]
-    with files.writing(staged["faces"], tables.FACES, 10 * ROWS_IN_HAND) as sink:
+    with files.writing(staged["faces"], observations.FACES, 10 * ROWS_IN_HAND) as sink:
         rows = _FaceRows(task.recording_id, sink)
         with opened_source(task.location) as source:
             content, opening = content_digest(source), opening_digest(source)
@@ -169,7 +169,7 @@ def _frame_rows(recording_id: str, frames: Frames) -> pa.Table:
         "change": frames.change,
         "noise": frames.noise,
     }
-    return _table(columns, tables.FRAMES)
+    return _table(columns, observations.FRAMES)
 
 
 def _status(frames: Frames) -> tuple[Status, str | None]:

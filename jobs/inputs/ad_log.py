@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.inputs import headings, moments, numbers, sheet
+from hpe.jobs.inputs import headings, numbers, sheet, timestamps
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.inputs.sheet import Sheet
 from hpe.jobs.locations import Location
@@ -133,23 +133,25 @@ class _Times:
         self._rows, self._mark, self._default_fps = rows, mark, settings.timecode_fps
         self._starts, self._ends, self._durations = rows["start"], rows["end"], rows["duration"]
         self._days, self._zones, self._rates = rows["date"], rows["timezone"], rows["fps"]
-        order = settings.date_order or moments.proven_order(
+        order = settings.date_order or timestamps.proven_order(
             {*self._starts, *self._ends, *self._days}
         )
-        self._calendar = moments.Calendar(settings.timezone, order)
+        self._calendar = timestamps.Calendar(settings.timezone, order)
         self._heading = headings.plain(rows.headings["start"])
         self._moments: dict[int, datetime] = {}
         self._offsets: dict[int, float] = {}
         sample = (ads or list(range(len(rows))))[:1000]
         starts = [self._starts[row] for row in sample]
         # An offset has three decimals at most, and a spreadsheet's count of days usually more.
-        serials = all(map(moments.is_serial, starts)) and max(map(len, starts)) > len("46000.000")
+        serials = all(map(timestamps.is_serial, starts)) and max(map(len, starts)) > len(
+            "46000.000"
+        )
         self.wall_clock = serials or 2 * sum(map(self._is_wall_clock, sample)) > len(sample)
         self.local_dates: list[str | None] = [None] * len(rows)
 
     def _is_wall_clock(self, row: int) -> bool:
         text = self._starts[row]
-        if moments.has_date(text) or (moments.is_serial(text) and "date" in self._heading):
+        if timestamps.has_date(text) or (timestamps.is_serial(text) and "date" in self._heading):
             return True
         clock = ":" in text or (len(text) == 6 and text.isdigit())
         return bool(self._days[row]) and clock and "offset" not in self._heading
@@ -167,7 +169,7 @@ class _Times:
     def start_s(self, row: int) -> float:
         text = self._starts[row]
         if not self.wall_clock:
-            if moments.has_date(text):
+            if timestamps.has_date(text):
                 raise ValueError("is a wall-clock time, in a log of offsets.")
             self._offsets[row] = numbers.seconds(text, self._mark, self._fps(row))
             return self._offsets[row]

@@ -11,7 +11,7 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from hpe.jobs import locations
-from hpe.jobs.inputs import moments
+from hpe.jobs.inputs import timestamps
 from hpe.schemas.rows import Description
 
 _LIST_FROM = 20
@@ -73,7 +73,7 @@ def stat_all(wanted: list[str]) -> list[dict[str, Any] | None]:
 
 
 def time_in_path(path: str, pattern: str, zone_name: str | None) -> datetime:
-    found = moments.pattern_regex(pattern).findall(path.replace("\\", "/"))
+    found = timestamps.pattern_regex(pattern).findall(path.replace("\\", "/"))
     if not found:
         raise ValueError(f"has no time of the form {pattern}.")
     if len(set(found)) > 1:
@@ -85,5 +85,5 @@ def time_in_path(path: str, pattern: str, zone_name: str | None) -> datetime:
     return (
         read
         if read.tzinfo
-        else moments.localised(read, moments.zone(zone_name) if zone_name else None)
+        else timestamps.localised(read, timestamps.zone(zone_name) if zone_name else None)
     )

@@ -6,7 +6,7 @@ import unicodedata
 from datetime import UTC, datetime
 
 from hpe.jobs import locations
-from hpe.jobs.inputs import headings, moments, numbers, sheet
+from hpe.jobs.inputs import headings, numbers, sheet, timestamps
 from hpe.jobs.inputs.listed import Listed, default_id, listed_file, stat_all, time_in_path
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.locations import Location
@@ -49,8 +49,8 @@ def read(location: Location, settings: Inputs, problems: Problems) -> list[Liste
 def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
     mark = numbers.decimal_mark(rows, ("weight", "clock_offset_s"))
     times, days, zones = rows["start_time"], rows["date"], rows["timezone"]
-    calendar = moments.Calendar(
-        settings.timezone, settings.date_order or moments.proven_order({*times, *days})
+    calendar = timestamps.Calendar(
+        settings.timezone, settings.date_order or timestamps.proven_order({*times, *days})
     )
     pattern = settings.start_time_pattern
 

@@ -5,7 +5,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.inputs import headings, moments, numbers, sheet
+from hpe.jobs.inputs import headings, numbers, sheet, timestamps
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.locations import Location
 from hpe.schemas.settings import Inputs
@@ -16,8 +16,8 @@ MAX_OVERLAP_S = 1.0
 def read(location: Location, settings: Inputs, problems: Problems) -> pd.DataFrame:
     rows = sheet.read(location, headings.TUNING_LOG, settings.tuning_columns, problems)
     froms, tos, days, zones, delays = (rows[c] for c in ("from", "to", "date", "timezone", "delay"))
-    order = settings.date_order or moments.proven_order({*froms, *tos, *days})
-    calendar = moments.Calendar(settings.timezone, order)
+    order = settings.date_order or timestamps.proven_order({*froms, *tos, *days})
+    calendar = timestamps.Calendar(settings.timezone, order)
     mark = numbers.decimal_mark(rows, ["delay"])
     starts = rows.parsed("from", lambda row: calendar.moment(froms[row], days[row], zones[row]))
 

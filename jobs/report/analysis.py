@@ -7,7 +7,7 @@ import pandas as pd
 
 from hpe.jobs.aggregation import roll_up
 from hpe.jobs.locations import Location
-from hpe.jobs.metrics import coverage, questions, uncertainty
+from hpe.jobs.metrics import breakdowns, coverage, uncertainty
 from hpe.jobs.store import failed_sessions
 from hpe.jobs.store.reading import Store
 from hpe.schemas import tables
@@ -79,12 +79,12 @@ def analyse(store: Location | Store, *, since: Day = None, until: Day = None) ->
     history = pd.concat([_counted(store, date) for date in so_far or [""]], ignore_index=True)
     history = roll_up.with_sessions(history, sessions)
     airings, sessions = history[history.date.isin(dates)], sessions[sessions.date.isin(dates)]
-    numbered = questions.with_exposure_number(history)
+    numbered = breakdowns.with_exposure_number(history)
     numbered = numbered[numbered.date.isin(dates)]
     recordings = store.recordings
     recordings = recordings[recordings.session_id.isin(sessions.session_id)]
     groupings = _groupings(airings, ads, recordings)
-    slotted = questions.with_slot(airings)
+    slotted = breakdowns.with_slot(airings)
     stages, reasons = zip(*(_losses(store, date) for date in dates or [""]), strict=True)
     failed = pd.DataFrame(failed_sessions.load(store.files), columns=list(_FAILED_SESSION))
     failed = failed[failed.date.isin(dates)].astype(_FAILED_SESSION).reset_index(drop=True)
@@ -93,15 +93,15 @@ def analyse(store: Location | Store, *, since: Day = None, until: Day = None) ->
         ads=ads,
         ad_seconds=store.ad_seconds if whole else roll_up.ad_seconds(store, dates, ads),
         comparisons=uncertainty.differences(airings, "ad_id"),
-        slots=questions.by(slotted, "slot"),
-        ad_slots=questions.by(slotted, "ad_id", "slot"),
-        wear_out=questions.wear_out(numbered),
-        ad_wear_out=questions.wear_out(numbered, "ad_id"),
+        slots=breakdowns.by(slotted, "slot"),
+        ad_slots=breakdowns.by(slotted, "ad_id", "slot"),
+        wear_out=breakdowns.wear_out(numbered),
+        ad_wear_out=breakdowns.wear_out(numbered, "ad_id"),
         breakdowns=_broken_down(airings, groupings),
         ad_breakdowns=_broken_down(
             airings, {n: v for n, v in groupings.items() if n not in ("brand", "campaign")}, "ad_id"
         ),
-        sensitivity=questions.sensitivity(airings).reset_index(),
+        sensitivity=breakdowns.sensitivity(airings).reset_index(),
         funnel=_total(stages, "stage"),
         not_counted=_total(reasons, "reason"),
         homes=coverage.homes(sessions, recordings, failed),
@@ -145,7 +145,7 @@ def _broken_down(
     airings: pd.DataFrame, groupings: dict[str, pd.Series], *also: str
 ) -> pd.DataFrame:
     parts = {
-        name: questions.by(
+        name: breakdowns.by(
             airings.assign(value=values.astype("str").fillna("(not given)")), "value", *also
         )
         for name, values in groupings.items()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.metrics import questions, uncertainty
+from hpe.jobs.metrics import breakdowns, uncertainty
 from hpe.jobs.report.analysis import Analysis
 
 TURN_S = 3
@@ -128,7 +128,7 @@ def survival(analysis: Analysis) -> tuple[str, pd.DataFrame]:
     rates = analysis.sensitivity.set_index("ad_id")
     ranked = analysis.ads.dropna(subset="attention_rate_low").ad_id
     rates = rates.loc[ranked] if len(ranked) else rates
-    table = questions.order_survives(rates)
+    table = breakdowns.order_survives(rates)
     if len(rates) < 2:
         return "With fewer than two ads there is no order to test.", table[:0]
     if not table.pairs_swapped.any():

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hpe.jobs.store import catalogue, remembered
 from hpe.jobs.store.files import Files
-from hpe.schemas import paths, tables
+from hpe.schemas import observations, paths
 from hpe.schemas.states import Status
 
 
@@ -18,7 +18,7 @@ def _to_format_2(files: Files) -> None:
         if path.endswith(".parquet"):
             # A damaged file is its own recording's trouble, and aggregation reports it.
             with contextlib.suppress(pa.ArrowInvalid):
-                files.write_table(path, files.read_table(path, tables.FRAMES))
+                files.write_table(path, files.read_table(path, observations.FRAMES))
     # Format 1 called a recording pending while it was extracted again, though its rows stood.
     entries = catalogue.load(files)
     redone = [

@@ -15,7 +15,7 @@ from hpe.schemas import paths
 
 
 @dataclass
-class Held:
+class StoreWriter:
     """What a store knows, in memory. Loading it changes nothing."""
 
     files: Files
@@ -32,7 +32,7 @@ class Held:
         lost_rows = catalogue.lost_rows(files, entries.values())
         return cls(files, entries, Logs.load(files), Forgotten.load(files), lost_rows)
 
-    def fall_behind(self) -> None:
+    def mark_stale(self) -> None:
         """Call before changing anything that the derived tables are made from."""
         self.files.write_bytes(paths.BEHIND, b"")
 
@@ -53,7 +53,7 @@ class Held:
     def drop_forgotten(self) -> None:
         """Remove the forgotten homes' recordings and log rows. Aggregation removes the rest."""
         gone = [e for e in self.entries.values() if self.forgotten.covers(e.described, e.source)]
-        self.fall_behind()
+        self.mark_stale()
         runs.erase(self.files, [entry.described.recording_id for entry in gone])
         catalogue.remove_rows(self.files, gone)
         for entry in gone:
@@ -74,14 +74,14 @@ def _take_in_receipts(files: Files) -> None:
 
 
 @contextlib.contextmanager
-def held(files: Files) -> Iterator[Held]:
+def held(files: Files) -> Iterator[StoreWriter]:
     """Lock the store, making it if need be, and finish what a killed run left half done."""
     with lock.exclusive(files) as still_held:
         files.clear(UNFINISHED)
         store_format.complete(files)
         migration.migrate(files)
         _take_in_receipts(files)
-        store = Held.load(files)
+        store = StoreWriter.load(files)
         store.still_held = still_held
         if any(store.forgotten.covers(e.described, e.source) for e in store.entries.values()):
             store.drop_forgotten()

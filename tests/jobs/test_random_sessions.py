@@ -10,7 +10,7 @@ from pytest import approx
 import hpe
 from hpe.jobs.store.files import Files, conformed
 from hpe.jobs.store.writing import held
-from hpe.schemas import paths, tables
+from hpe.schemas import observations, paths, tables
 from hpe.schemas.rows import Description, Entry, Outcome
 from tests.staging import assert_same, write
 
@@ -37,7 +37,7 @@ def random_track(rng, track_id):
     motion = rng.choice([0, 0.4, 1]) * rng.normal(size=(count, 2))
     place = rng.integers(1, 6, 2) * (110, 80) + rng.normal(0, 25, 2) + motion.cumsum(axis=0)
     size = rng.uniform(15, 70)
-    colours = np.zeros(tables.HISTOGRAM_SHAPE, np.uint8)
+    colours = np.zeros(observations.HISTOGRAM_SHAPE, np.uint8)
     colours[..., rng.integers(8)] = 255
     turned, lowered = (spells(rng, count, 10, 0.3) for _ in range(2))
     posed = {

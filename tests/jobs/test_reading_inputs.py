@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from hpe.jobs.inputs import cells
-from hpe.jobs.inputs import given as inputs
+from hpe.jobs.inputs import run_inputs as inputs
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Inputs
 from tests.staging import write

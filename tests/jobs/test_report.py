@@ -15,7 +15,7 @@ import pytest
 from pytest import approx
 
 import hpe
-from hpe.jobs.validation import agreement
+from hpe.jobs.commands.validate import agreement
 from tests import scripted
 from tests.conftest import need
 from tests.staging import cli, write

@@ -11,7 +11,7 @@ from pytest import approx
 
 import hpe
 from hpe.freezes import SeenFaces, frozen
-from hpe.observe import observe
+from hpe.pipeline import observe
 from hpe.schemas.settings import Extraction
 from hpe.video import container
 from hpe.video.sampling import Sampler

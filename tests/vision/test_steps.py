@@ -11,14 +11,14 @@ from scipy.spatial.transform import Rotation
 from sklearn.svm import SVC
 
 from hpe import angles, models
+from hpe.papers import gabor
+from hpe.papers.dirichlet import forest, patches, voting
+from hpe.papers.trees import Trees
 from hpe.picture import Picture
-from hpe.pose import gabor
-from hpe.pose.dirichlet import forest, patches, voting
-from hpe.pose.trees import Trees
 from hpe.schemas.settings import Extraction
 from hpe.tracking import consistency, klt
 from hpe.tracking.track import Track
-from hpe.training import coarse_to_fine, roi
+from hpe.training.papers import coarse_to_fine, roi
 from tests import staging
 from tests.staging import Person
 

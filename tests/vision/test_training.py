@@ -10,12 +10,13 @@ import pandas as pd
 import pytest
 
 from hpe import models
-from hpe.jobs import training
+from hpe.jobs.commands import train
+from hpe.jobs.commands.train import Sources
 from hpe.jobs.evaluation import detection, labelled, tracking
-from hpe.jobs.training import Sources
 from hpe.picture import Picture
 from hpe.schemas.settings import Extraction
-from hpe.training import dirichlet, examples, pointing04
+from hpe.training import examples, pointing04
+from hpe.training.papers import dirichlet
 from tests import staging
 from tests.conftest import need
 from tests.staging import Person, cli
@@ -96,7 +97,7 @@ def test_a_small_dirichlet_forest_learns_pose_and_nose(sitters, shared):
 
 
 def test_skin_is_learnt(sitters, tmp_path):
-    training.train("skin", Sources(pointing04=sitters), tmp_path, tmp_path, None, 0, False)
+    train.train("skin", Sources(pointing04=sitters), tmp_path, tmp_path, None, 0, False)
     (frontal,) = sitters.glob("person021??+0+0.jpg")
     found = models.load(Extraction(detector="skin", model_dir=tmp_path)).faces(
         Picture.from_bgr(cv2.imread(str(frontal)))
@@ -118,7 +119,7 @@ def test_the_networks_recipe_is_seeded_and_resumes(pytorch, shared, sitters, tmp
     def train(name):
         return [
             path.read_bytes()
-            for path in training.train(
+            for path in train.train(
                 "networks", sources, tmp_path / name, tmp_path / name, 4, 0, False
             )
         ]
@@ -137,7 +138,7 @@ def test_the_networks_recipe_is_seeded_and_resumes(pytorch, shared, sitters, tmp
 
 def test_fine_tuning_learns_the_users_labels(pytorch, tmp_path):
     table = own_faces(tmp_path, list(range(-40, 41, 10)), bias=20)
-    training.train("fine-tune", Sources(faces=table), tmp_path / "tuned", tmp_path, 60, 0, False)
+    train.train("fine-tune", Sources(faces=table), tmp_path / "tuned", tmp_path, 60, 0, False)
     before, after = (
         labelled.evaluate(table, Extraction(model_dir=d), None, None, 1, 180)["scores"].iloc[0]
         for d in (None, tmp_path / "tuned")

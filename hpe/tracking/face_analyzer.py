@@ -22,7 +22,7 @@ SETTLED_IOU = 0.7
 
 
 @dataclass(frozen=True)
-class Reader:
+class FaceAnalyzer:
     detector: Detector
     estimator: Estimator
     face_net: FaceNet | None

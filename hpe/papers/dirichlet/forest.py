@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from hpe import weights
+from hpe.papers import crops, trees
+from hpe.papers.dirichlet import patches, voting
+from hpe.papers.dirichlet.patches import RectangleTests
+from hpe.papers.dirichlet.voting import Estimate, Leaves
+from hpe.papers.trees import Trees
 from hpe.picture import Picture
-from hpe.pose import crops, trees
-from hpe.pose.dirichlet import patches, voting
-from hpe.pose.dirichlet.patches import RectangleTests
-from hpe.pose.dirichlet.voting import Estimate, Leaves
 from hpe.pose.poses import Poses
-from hpe.pose.trees import Trees
 
 MIN_POSITIVE = 20
 """The likeliest patches are kept even if they are negative, so that every face has an answer."""

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.svm import SVC
 
-from hpe.pose import coarse_to_fine
-from hpe.pose.coarse_to_fine import GROUPS, WHOLE_FACE, CoarseToFine, Svm
-from hpe.pose.trees import Trees
-from hpe.training import growing, pointing04
+from hpe.papers import coarse_to_fine
+from hpe.papers.coarse_to_fine import GROUPS, WHOLE_FACE, CoarseToFine, Svm
+from hpe.papers.trees import Trees
+from hpe.training import pointing04
 from hpe.training.examples import Examples
+from hpe.training.papers import growing
 
 TREES = 300
 PENALTY = 10

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy.random import Generator
 
-from hpe.pose.trees import LEAF, Trees
+from hpe.papers.trees import LEAF, Trees
 
 THRESHOLDS = 25
 JUDGES = 600

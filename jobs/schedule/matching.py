@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.aggregation.layout import Session
+from hpe.jobs.schedule.layout import Session
 from hpe.jobs.store.logs import Logs, within_span
 from hpe.schemas.rows import EVERYONE
 

@@ -8,15 +8,15 @@ from hpe import models
 from hpe.cluster.isolation import Call, Fault, Limits
 from hpe.cluster.pool import Pool
 from hpe.jobs import locations, notices, planning, progress
-from hpe.jobs.aggregation import new_log
 from hpe.jobs.extraction.probing import TRIAL_S
 from hpe.jobs.extraction.task import Task
-from hpe.jobs.inputs import given as inputs
+from hpe.jobs.inputs import run_inputs as inputs
 from hpe.jobs.locations import Location
 from hpe.jobs.planning import SettingsLike
+from hpe.jobs.schedule import new_log
 from hpe.jobs.store import format as store_format
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.writing import Held
+from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas.settings import Settings
 from hpe.schemas.states import Status
 
@@ -62,7 +62,7 @@ def check(
     store_format.is_store(files)
     chosen = planning.settings_of(settings, changes, files)
     given = inputs.read(recordings, ads, tuning, chosen.inputs)
-    store = Held.load(files)
+    store = StoreWriter.load(files)
     plan = planning.make(given, store, planning.recipe_of(chosen), chosen)
     notices.of_plan(given, plan)
     entries = plan.intake.entries

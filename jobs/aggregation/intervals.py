@@ -9,12 +9,12 @@ from hpe.runs import runs
 
 
 @dataclass(frozen=True)
-class Stretches:
+class Intervals:
     edges_s: np.ndarray
     """Rows of start and end, in order and apart."""
 
     @classmethod
-    def of_cells(cls, cell_edges_s: np.ndarray, flags: np.ndarray) -> "Stretches":
+    def of_cells(cls, cell_edges_s: np.ndarray, flags: np.ndarray) -> "Intervals":
         return cls(cell_edges_s[runs(flags)])
 
     @cached_property

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from hpe.attention import base_frame, calibrated, presence, viewers
-from hpe.attention.observed import Cells, Faces
+from hpe.attention.observed import Faces, SampleGrid
 from hpe.schemas.settings import Attention
 from hpe.schemas.states import State
 
@@ -20,19 +20,19 @@ MAX_POSE_GAP_S = 0.3
 class Judgement:
     """Arrays of viewers by cells."""
 
-    cast: viewers.Cast
+    cast: viewers.ViewerAssignment
     states: np.ndarray
     attentive_tight: np.ndarray
     attentive_loose: np.ndarray
 
 
-def _cast(faces: Faces, cells: Cells) -> viewers.Cast:
+def _cast(faces: Faces, cells: SampleGrid) -> viewers.ViewerAssignment:
     return viewers.cast(
         faces[cells.measured[faces.cell]], cells.step_s, cells.step_s * cells.measured.sum()
     )
 
 
-def level_evidence(faces: Faces, cells: Cells, settings: Attention) -> np.ndarray:
+def level_evidence(faces: Faces, cells: SampleGrid, settings: Attention) -> np.ndarray:
     """Return what this session says of the screen's level, for the home's other sessions."""
     seen = [viewer[viewer.seen] for viewer in _cast(faces, cells).viewers]
     room = [seat for rows in seen for seat in calibrated.seats(rows, cells, settings)]
@@ -40,7 +40,7 @@ def level_evidence(faces: Faces, cells: Cells, settings: Attention) -> np.ndarra
 
 
 def _departures(
-    seen: list[Faces], cells: Cells, settings: Attention, other_sessions: np.ndarray
+    seen: list[Faces], cells: SampleGrid, settings: Attention, other_sessions: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     if settings.rule == "base-frame":
         return [base_frame.departure(rows, settings) for rows in seen]
@@ -50,7 +50,9 @@ def _departures(
     return [calibrated.departure(*pair, level, settings) for pair in zip(seen, seats, strict=True)]
 
 
-def judge(faces: Faces, cells: Cells, settings: Attention, other_sessions: np.ndarray) -> Judgement:
+def judge(
+    faces: Faces, cells: SampleGrid, settings: Attention, other_sessions: np.ndarray
+) -> Judgement:
     cast = _cast(faces, cells)
     seen = [viewer[viewer.seen] for viewer in cast.viewers]
     present = [presence.present(viewer, cells) for viewer in cast.viewers]
@@ -83,7 +85,9 @@ def judge(faces: Faces, cells: Cells, settings: Attention, other_sessions: np.nd
     return result
 
 
-def _nearest_pose(rows: Faces, there: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+def _nearest_pose(
+    rows: Faces, there: np.ndarray, cells: SampleGrid
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the seen row that stands for each cell, and whether there is one near enough."""
     after = np.minimum(np.searchsorted(rows.cell, there), len(rows) - 1)
     before = np.maximum(np.searchsorted(rows.cell, there, side="right") - 1, 0)

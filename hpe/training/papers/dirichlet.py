@@ -9,14 +9,15 @@ from numpy.random import Generator
 from sklearn.decomposition import PCA
 
 from hpe import boxes
-from hpe.pose import crops
-from hpe.pose.dirichlet import layers, patches
-from hpe.pose.dirichlet.forest import DirichletForest
-from hpe.pose.dirichlet.patches import RectangleTests
-from hpe.pose.dirichlet.voting import Leaves
-from hpe.pose.trees import Trees
-from hpe.training import growing, pointing04
+from hpe.papers import crops
+from hpe.papers.dirichlet import layers, patches
+from hpe.papers.dirichlet.forest import DirichletForest
+from hpe.papers.dirichlet.patches import RectangleTests
+from hpe.papers.dirichlet.voting import Leaves
+from hpe.papers.trees import Trees
+from hpe.training import pointing04
 from hpe.training.examples import Examples
+from hpe.training.papers import growing
 
 MAX_DEPTH = 24
 TESTS = 32_768

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from hpe.schemas.tables import HISTOGRAM_BINS
+from hpe.schemas.observations import HISTOGRAM_BINS
 from hpe.tracking.window import FACE_CENTRE, FACE_PX, SIZE, View
 
 REACH = 4

@@ -10,7 +10,8 @@ from typing import BinaryIO
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hpe import models, visibility
+from hpe import frame_quality, models
+from hpe.frame_quality import Look
 from hpe.freezes import SeenFaces
 from hpe.orientation import Orientation
 from hpe.schemas.camera import Camera
@@ -20,7 +21,6 @@ from hpe.tracking.track import Observation
 from hpe.tracking.tracker import Tracker
 from hpe.video import container
 from hpe.video.sampling import Sample, Sampler, Window
-from hpe.visibility import Look
 
 BURST = 10
 MAX_HOLD_S = 1.05
@@ -64,7 +64,7 @@ def observe(
 ) -> Frames:
     """`on_faces` gets rows as they are made, and the factor from their pixels to full size."""
     reader = models.load(settings)
-    tracker, smears = Tracker(reader), visibility.Smears()
+    tracker, smears = Tracker(reader), frame_quality.Smears()
     unstated = camera.rotation_deg is None
     orientation = Orientation(reader, reader.face_net) if unstated and reader.face_net else None
     times, looks, seen = array("d"), array("f"), array("d")
@@ -85,8 +85,8 @@ def observe(
             if sample.picture is None:
                 looks.extend(astuple(Look()))
                 continue
-            small = visibility.thumbnail(sample.picture.grey)
-            looks.extend(astuple(visibility.look_at(small, previous)))
+            small = frame_quality.thumbnail(sample.picture.grey)
+            looks.extend(astuple(frame_quality.look_at(small, previous)))
             if sampler.decoder.hides_damage:
                 smears.look(sample.t_s, small, sample.after_key_frame)
             emit(tracker.step(sample.t_s, sample.picture, small))
@@ -97,7 +97,7 @@ def observe(
         t_s, measures = np.array(times), np.array(looks).reshape(-1, len(fields(Look)))
         columns = np.reshape(seen, (-1, 4))
         faces = SeenFaces(np.searchsorted(t_s, columns[:, 0]), *columns[:, 1:].T)
-        reason = visibility.reasons(t_s, measures, faces, smears.found)
+        reason = frame_quality.reasons(t_s, measures, faces, smears.found)
         frames = _without_gaps(t_s, reason, measures, sampler, settings, windows)
     return replace(frames, faces_upright=bool(orientation and orientation.has_seen_upright))
 

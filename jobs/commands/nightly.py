@@ -7,18 +7,19 @@ from dataclasses import replace
 
 from hpe.cluster.pool import Pool
 from hpe.jobs import notices, planning
-from hpe.jobs.aggregation import new_log, roll_up, update
+from hpe.jobs.aggregation import roll_up, update
 from hpe.jobs.extraction import dispatch
 from hpe.jobs.extraction.plan import turning_tasks
-from hpe.jobs.inputs import given as inputs
-from hpe.jobs.inputs.given import Given
+from hpe.jobs.inputs import run_inputs as inputs
+from hpe.jobs.inputs.run_inputs import RunInputs
 from hpe.jobs.locations import Location
 from hpe.jobs.planning import Plan, SettingsLike
+from hpe.jobs.schedule import new_log
 from hpe.jobs.store import format as store_format
 from hpe.jobs.store import remembered, runs
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
-from hpe.jobs.store.writing import Held, held
+from hpe.jobs.store.writing import StoreWriter, held
 from hpe.jobs.summary import Summary
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError
@@ -81,7 +82,7 @@ def _job(
     given = inputs.read(recordings, ads, tuning, settings.inputs)
     recipe = None if recordings is None else planning.recipe_of(settings)
     if not exists:  # so that a refused run leaves no store behind
-        planning.make(given, Held.load(files), recipe, settings)
+        planning.make(given, StoreWriter.load(files), recipe, settings)
     with Pool(settings.job) as pool:
         if settings.job.scheduler:
             pool.connect()
@@ -93,7 +94,7 @@ def _job(
                 _remember(lasting, store)
                 if plan.forgotten != store.forgotten:
                     store.remember_as_forgotten(plan.forgotten)
-                    store.fall_behind()
+                    store.mark_stale()
                     store.save_logs(store.logs)
                 if (
                     plan.tasks
@@ -101,11 +102,11 @@ def _job(
                     or given.tuning is not None
                     or plan.intake.entries != store.entries
                 ):
-                    store.fall_behind()
+                    store.mark_stale()
                     store.entries = plan.intake.entries
                     dispatch.extract_all(plan.tasks, store, pool, settings.job, record)
                 if recipe and (turning := turning_tasks(plan.intake, store, recipe, settings)):
-                    store.fall_behind()
+                    store.mark_stale()
                     # On a copy of the record, which has already counted these recordings.
                     dispatch.extract_all(turning, store, pool, settings.job, replace(record))
                 refusal = _keep_logs(given, plan, store)
@@ -122,15 +123,15 @@ def _job(
             return Summary.of(record, given, plan, store, out)
 
 
-def _remember(settings: Settings, store: Held) -> None:
+def _remember(settings: Settings, store: StoreWriter) -> None:
     earlier = remembered.load(store.files)
     notices.of_settings(earlier, settings, is_first_run=not store.entries)
     if remembered.differences(earlier, settings):
-        store.fall_behind()
+        store.mark_stale()
         remembered.save(store.files, settings)
 
 
-def _keep_logs(given: Given, plan: Plan, store: Held) -> InputError | None:
+def _keep_logs(given: RunInputs, plan: Plan, store: StoreWriter) -> InputError | None:
     """Only now are the new videos' lengths known. A log that misses them all replaces nothing."""
     if given.ads and plan.tasks:
         try:
@@ -143,9 +144,9 @@ def _keep_logs(given: Given, plan: Plan, store: Held) -> InputError | None:
     return None
 
 
-def bring_up_to_date(store: Held, settings: Settings, pool: Pool) -> int:
+def bring_up_to_date(store: StoreWriter, settings: Settings, pool: Pool) -> int:
     """Return how many sessions were redone."""
-    store.fall_behind()
+    store.mark_stale()
     redone = update.update(store, planning.sessions_of(store.entries), settings, pool)
     store.still_held()
     roll_up.write(Store(store.files.location))

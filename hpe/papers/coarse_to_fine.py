@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from hpe import boxes, weights
+from hpe.papers import crops, gabor
+from hpe.papers.trees import Trees
 from hpe.picture import Picture
-from hpe.pose import crops, gabor
 from hpe.pose.poses import Poses
-from hpe.pose.trees import Trees
 
 SIDE_PX = 64
 GRID = 16

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.random import Generator
 
-from hpe.pose import coarse_to_fine
-from hpe.pose.coarse_to_fine import GRID, WHOLE_FACE
-from hpe.pose.trees import LEAF, Trees
-from hpe.training.coarse_to_fine import groups, random_trees
+from hpe.papers import coarse_to_fine
+from hpe.papers.coarse_to_fine import GRID, WHOLE_FACE
+from hpe.papers.trees import LEAF, Trees
 from hpe.training.examples import Examples
+from hpe.training.papers.coarse_to_fine import groups, random_trees
 
 # The thesis gives none of these three.
 SHARE_KEPT = 0.4

@@ -9,7 +9,7 @@ from hpe.attention.calibrated import LEVELS_DEG
 from hpe.cluster.isolation import Call, Fault
 from hpe.cluster.pool import Pool
 from hpe.jobs.aggregation.faults import stop_on_outage
-from hpe.jobs.aggregation.layout import Session
+from hpe.jobs.schedule.layout import Session
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, rows
 from hpe.schemas.settings import Attention

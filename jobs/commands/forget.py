@@ -4,7 +4,7 @@ import logging
 import unicodedata
 
 from hpe.cluster.pool import Pool
-from hpe.jobs import nightly
+from hpe.jobs.commands import nightly
 from hpe.jobs.locations import Location
 from hpe.jobs.report import erasing
 from hpe.jobs.report import writing as report_writing
@@ -33,7 +33,7 @@ def forget(store: Location, household_id: str) -> int:
         if not (entries or logged or own.forgotten.has("household_id", household_id)):
             raise InputError(f"{files.name} has no household {household_id!r}.")
         with runs.recording(files, "forget") as record:
-            own.fall_behind()  # no report can be written from here on
+            own.mark_stale()  # no report can be written from here on
             removed, left = erasing.erase(files, [e.described.recording_id for e in entries])
             own.remember_as_forgotten(forgotten)
             own.drop_forgotten()

@@ -9,7 +9,7 @@ import pandas as pd
 from bs4 import UnicodeDammit
 
 from hpe.jobs import locations
-from hpe.jobs.inputs import ad_log, moments, recordings, tuning_log
+from hpe.jobs.inputs import ad_log, recordings, timestamps, tuning_log
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.locations import Location
 from hpe.schemas.errors import InputError
@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Given:
+class RunInputs:
     listing: recordings.Listing | None
     ads: ad_log.AdLog | None
     tuning: pd.DataFrame | None
@@ -27,7 +27,7 @@ class Given:
 
 def read(
     videos: Location | None, ads: Location | None, tuning: Location | None, settings: Inputs
-) -> Given:
+) -> RunInputs:
     _check(settings)
     problems = Problems()
 
@@ -40,7 +40,7 @@ def read(
             problems.add(str(error))
             return None
 
-    given = Given(
+    given = RunInputs(
         attempt(recordings.find, videos),
         attempt(ad_log.read, ads),
         attempt(tuning_log.read, tuning),
@@ -50,7 +50,10 @@ def read(
 
 
 def _check(settings: Inputs) -> None:
-    for name, check in ("timezone", moments.zone), ("start_time_pattern", moments.pattern_regex):
+    for name, check in (
+        ("timezone", timestamps.zone),
+        ("start_time_pattern", timestamps.pattern_regex),
+    ):
         try:
             if value := getattr(settings, name):
                 check(value)

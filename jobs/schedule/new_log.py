@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 import pandas as pd
 
-from hpe.jobs.aggregation.layout import UNKNOWN_LENGTH_S, Session
-from hpe.jobs.aggregation.matching import Matcher
 from hpe.jobs.inputs.ad_log import AdLog
 from hpe.jobs.inputs.cells import MAX_ROWS
-from hpe.jobs.inputs.given import Given
+from hpe.jobs.inputs.run_inputs import RunInputs
+from hpe.jobs.schedule.layout import UNKNOWN_LENGTH_S, Session
+from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.store.logs import Logs
 from hpe.schemas.errors import InputError
 from hpe.schemas.rows import AUDIENCES, EVERYONE, Entry, dated_id
@@ -35,7 +35,7 @@ def with_stored_ids(log: AdLog, meant: dict[str, list[Entry]]) -> AdLog:
     return replace(log, rows=rows)
 
 
-def with_given(logs: Logs, given: Given, scope: list[Session], today: str) -> Logs:
+def with_given(logs: Logs, given: RunInputs, scope: list[Session], today: str) -> Logs:
     """`scope` is the sessions of the run, which a log of offsets is about if it names none."""
     if given.tuning is not None:
         logs = logs.with_tuning(given.tuning)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from hpe import boxes
-from hpe.detection.skin import BINS, SkinDetector, colour_bins
+from hpe.papers.skin import BINS, SkinDetector, colour_bins
 
 
 def _oval(shape: tuple[int, ...], xywh: np.ndarray, scale: float) -> np.ndarray:

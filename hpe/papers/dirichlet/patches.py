@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from hpe.pose import crops, gabor
+from hpe.papers import crops, gabor
 from hpe.texture import lbp_codes
 
 CELL_PX = 2

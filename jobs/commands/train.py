@@ -16,8 +16,9 @@ from hpe.jobs.inputs import pictures
 from hpe.picture import Picture
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
-from hpe.training import coarse_to_fine, dirichlet, examples, pointing04, roi, skin
+from hpe.training import examples, pointing04
 from hpe.training.examples import Examples
+from hpe.training.papers import coarse_to_fine, dirichlet, roi, skin
 
 log = logging.getLogger("hpe")
 

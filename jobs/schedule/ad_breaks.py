@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.aggregation.matching import LABELS, Matcher
+from hpe.jobs.schedule.matching import LABELS, Matcher
 from hpe.schemas.settings import Ads
 
 SAME_START_S = 1.0

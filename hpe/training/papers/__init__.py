@@ -1,0 +1,1 @@
+"""Training for the methods of the two papers."""
