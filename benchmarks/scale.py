@@ -17,9 +17,10 @@ from benchmarks.watching import show
 from hpe.jobs import planning
 from hpe.jobs.inputs import run_inputs
 from hpe.jobs.schedule.matching import Matcher
-from hpe.jobs.store.files import Files, conformed
+from hpe.jobs.store.files import Files
 from hpe.jobs.store.writing import StoreWriter, held
 from hpe.schemas import observations, paths, tables
+from hpe.schemas.arrow import table_of
 from hpe.schemas.rows import Description, Entry, Outcome
 from hpe.schemas.settings import Settings
 
@@ -116,8 +117,8 @@ def _hour_of_rows(rng: np.random.Generator) -> dict[str, pa.Table]:
     frames |= {"measured": np.ones(SAMPLES, bool), "brightness": rng.normal(90, 2, SAMPLES)}
     frames |= {"change": rng.integers(2, 60, SAMPLES), "noise": rng.integers(30, 49, SAMPLES) / 48}
     return {
-        "faces": conformed(faces, observations.FACES),
-        "frames": conformed(frames, observations.FRAMES),
+        "faces": table_of(faces, observations.FACES),
+        "frames": table_of(frames, observations.FRAMES),
     }
 
 

@@ -69,5 +69,5 @@ def panel_store(shared, tmp_path_factory):
 
 @pytest.fixture
 def in_process(monkeypatch):
-    for module in ("nightly", "forgetting", "checking"):
-        monkeypatch.setattr(f"hpe.jobs.{module}.Pool", scripted.InProcess)
+    for module in ("nightly", "forget", "check"):
+        monkeypatch.setattr(f"hpe.jobs.commands.{module}.Pool", scripted.InProcess)

@@ -8,9 +8,10 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
-from hpe.jobs.store.files import Files, conformed
+from hpe.jobs.store.files import Files
 from hpe.jobs.store.writing import held
 from hpe.schemas import observations, paths
+from hpe.schemas.arrow import table_of
 from hpe.schemas.rows import Description, Entry, Outcome
 
 RATE, DAY = 5, "2026-03-01"
@@ -39,7 +40,7 @@ def face_rows(name, script, seat, x=None, level=0, roll=0, track=None, colour=No
         "pitch_deg": pitch + level,
         "motion_x": 0.3 * np.cos(t_s),
     }
-    return conformed(columns | {"colours": [colours.ravel()] * len(t_s)}, observations.FACES)
+    return table_of(columns | {"colours": [colours.ravel()] * len(t_s)}, observations.FACES)
 
 
 def add(store, name, *scripts, dark=(), start=None, level=0, **described):
@@ -60,7 +61,7 @@ def add(store, name, *scripts, dark=(), start=None, level=0, **described):
         for seat, s in enumerate(scripts)
     ]
     for table, content in (
-        ("frames", conformed(frames, observations.FRAMES)),
+        ("frames", table_of(frames, observations.FRAMES)),
         ("faces", pa.concat_tables(rows).sort_by("t_s")),
     ):
         store.files.write_table(paths.of_recording(table, DAY, name), content)

@@ -5,9 +5,10 @@ import pandas as pd
 
 from hpe.attention.observed import SampleGrid
 from hpe.jobs.aggregation.intervals import Intervals
-from hpe.jobs.aggregation.timeline import Columns, Viewer
+from hpe.jobs.aggregation.timeline import Viewer
 from hpe.jobs.schedule.ad_breaks import Schedule
 from hpe.schemas import paths
+from hpe.schemas.arrow import Columns
 from hpe.schemas.states import Unmeasured
 
 CONTINUOUS_S = 2.0

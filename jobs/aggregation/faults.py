@@ -9,12 +9,11 @@ import pyarrow.compute as pc
 from hpe.cluster.isolation import Fault
 from hpe.jobs import locations
 from hpe.jobs.aggregation import uncounted
-from hpe.jobs.aggregation.session import as_table
-from hpe.jobs.aggregation.timeline import Columns
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables
+from hpe.schemas.arrow import Columns, table_of
 from hpe.schemas.errors import OutageError
 from hpe.schemas.rows import FailedSession
 
@@ -48,7 +47,7 @@ def stand_in(
         summary |= {"duration_s": [session.duration_s], "lost_s": session.duration_s}
         for name in ("session_id", "household_id", "household_stated", "weight"):
             summary[name] = getattr(session, name)
-        rows["sessions"] = as_table(summary, tables.SESSIONS)
+        rows["sessions"] = table_of(summary, tables.SESSIONS)
         rows["airings"] = uncounted.of_failed_session(matcher, session)
     return rows, failure
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hpe.jobs.metrics import ads
-from hpe.jobs.store.files import conformed
 from hpe.jobs.store.reading import Store, as_frame
 from hpe.schemas import paths, tables
+from hpe.schemas.arrow import table_of
 
 ROWS_IN_HAND = 1_500_000
 """Of household, ad and second. With more, the curves are made in several passes."""
@@ -28,7 +28,7 @@ def _tally(store: Store, date: str) -> ads.Tally:
 
 def ad_metrics(store: Store, dates: list[str]) -> pd.DataFrame:
     total = functools.reduce(operator.add, (_tally(store, date) for date in dates or [""]))
-    return as_frame(conformed(ads.metrics(total), tables.AD_METRICS))
+    return as_frame(table_of(ads.metrics(total), tables.AD_METRICS))
 
 
 def ad_seconds(store: Store, dates: list[str], metrics: pd.DataFrame) -> pd.DataFrame:
@@ -40,7 +40,7 @@ def ad_seconds(store: Store, dates: list[str], metrics: pd.DataFrame) -> pd.Data
     for _, ad_ids in measured.ad_id.groupby(sizes.cumsum() // ROWS_IN_HAND):
         rows = _home_seconds(store, dates, pa.array(ad_ids, pa.string()))
         rows["household_stated"] = rows.household_id.map(stated).eq(True)
-        parts.append(conformed(ads.curves(rows), tables.AD_SECONDS))
+        parts.append(table_of(ads.curves(rows), tables.AD_SECONDS))
     return as_frame(pa.concat_tables(parts))
 
 
@@ -67,5 +67,5 @@ def write(store: Store) -> pd.DataFrame:
     dates = store.dates()
     metrics = ad_metrics(store, dates)
     for name, frame in ("ad_seconds", ad_seconds(store, dates, metrics)), ("ad_metrics", metrics):
-        store.files.write_table(paths.of_whole(name), conformed(frame, tables.WHOLE[name]))
+        store.files.write_table(paths.of_whole(name), table_of(frame, tables.WHOLE[name]))
     return metrics

@@ -10,11 +10,11 @@ from hpe.attention import classify
 from hpe.jobs.aggregation import footage, timeline
 from hpe.jobs.aggregation.exposure import Exposure
 from hpe.jobs.aggregation.intervals import Intervals
-from hpe.jobs.aggregation.timeline import Columns
 from hpe.jobs.schedule import ad_breaks
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.store.files import Files
 from hpe.schemas import tables
+from hpe.schemas.arrow import Columns, table_of
 from hpe.schemas.settings import Ads, Attention
 from hpe.schemas.states import State
 
@@ -59,30 +59,16 @@ def derive(
         name: pa.concat_tables(
             [
                 schema.empty_table(),
-                *(as_table(part | common, schema) for part in parts.get(name, [])),
+                *(table_of(_rounded(part) | common, schema) for part in parts.get(name, [])),
             ]
         ).combine_chunks()
         for name, schema in tables.BY_DATE.items()
     }
 
 
-def as_table(columns: Columns, schema: pa.Schema) -> pa.Table:
-    """A single value fills its column. Seconds are rounded, so that equal sums compare equal."""
-    many = {
-        name for name in schema.names if isinstance(columns[name], list | np.ndarray | pd.Series)
+def _rounded(columns: Columns) -> Columns:
+    """Round seconds, so that equal sums compare equal."""
+    return {
+        name: np.round(values, 6) if name.endswith("_s") and values is not None else values
+        for name, values in columns.items()
     }
-    length = len(columns[min(many)])
-    arrays = []
-    for field in schema:
-        values = columns[field.name]
-        if field.name not in many:
-            arrays.append(pa.repeat(pa.scalar(values, field.type, from_pandas=True), length))
-            continue
-        if field.name.endswith("_s"):
-            values = np.round(values, 6)
-        arrays.append(
-            pa.array(values, from_pandas=True).cast(field.type)
-            if length
-            else pa.array([], field.type)
-        )
-    return pa.Table.from_arrays(arrays, schema=schema)

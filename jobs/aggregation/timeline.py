@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,9 +9,8 @@ from hpe.attention.classify import Judgement
 from hpe.attention.observed import Faces, SampleGrid
 from hpe.jobs.aggregation.footage import TRACKS_A_PART, Footage
 from hpe.jobs.aggregation.intervals import Intervals
+from hpe.schemas.arrow import Columns
 from hpe.schemas.states import AWAY_COLUMNS, State, Unmeasured
-
-Columns = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hpe.jobs.aggregation.session import as_table
-from hpe.jobs.aggregation.timeline import Columns
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import LABELS, Matcher
 from hpe.schemas import paths, tables
+from hpe.schemas.arrow import Columns, table_of
 
 
 def _columns(matcher: Matcher, index: np.ndarray, reason: str) -> Columns:
@@ -26,7 +25,7 @@ def _columns(matcher: Matcher, index: np.ndarray, reason: str) -> Columns:
 
 
 def unmatched(matcher: Matcher, index: np.ndarray) -> pa.Table:
-    return as_table(_columns(matcher, index, "no recording"), tables.AIRINGS)
+    return table_of(_columns(matcher, index, "no recording"), tables.AIRINGS)
 
 
 def of_failed_session(matcher: Matcher, session: Session) -> pa.Table:
@@ -37,4 +36,4 @@ def of_failed_session(matcher: Matcher, session: Session) -> pa.Table:
     columns |= {name: getattr(session, name) for name in ("session_id", "household_id", "weight")}
     columns["start_s"] = matches["start_s"]
     columns["airing_id"] = [paths.digest(session.session_id, spot) for spot in columns["spot_id"]]
-    return as_table(columns, tables.AIRINGS)
+    return table_of(columns, tables.AIRINGS)

@@ -17,6 +17,7 @@ from hpe.jobs.store import receipts
 from hpe.jobs.store.files import Files, RowSink
 from hpe.pipeline import Frames, TurnedCameraError, observe
 from hpe.schemas import observations, paths, tables
+from hpe.schemas.arrow import table_of
 from hpe.schemas.camera import Camera
 from hpe.schemas.errors import ModelError, VideoError
 from hpe.schemas.rows import Outcome
@@ -27,19 +28,6 @@ PAUSES_S = (0.5, 2.0, 6.0)
 """Between the attempts at a file that fails to be read."""
 MAX_LOST_S = 1.0
 ROWS_IN_HAND = 2000
-
-
-def _column(values: object, kind: pa.DataType) -> pa.Array:
-    """NaN becomes null. Without `from_pandas`, which would import pandas into the child."""
-    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
-        numbers = np.ascontiguousarray(values, kind.to_pandas_dtype())
-        valid = pa.py_buffer(np.packbits(~np.isnan(numbers), bitorder="little"))
-        return pa.Array.from_buffers(kind, len(numbers), [valid, pa.py_buffer(numbers)])
-    return pa.array(values, kind)
-
-
-def _table(columns: dict[str, object], schema: pa.Schema) -> pa.Table:
-    return pa.Table.from_arrays([_column(columns[f.name], f.type) for f in schema], schema=schema)
 
 
 class _FaceRows:
@@ -78,7 +66,7 @@ class _FaceRows:
         if rows:
             for names, block in blocks.items():
                 columns |= dict(zip(names.split(), block.T, strict=True))
-            self._sink.add(_table(columns, observations.FACES))
+            self._sink.add(table_of(columns, observations.FACES))
 
 
 def extract(task: Task) -> Outcome:
@@ -169,7 +157,7 @@ def _frame_rows(recording_id: str, frames: Frames) -> pa.Table:
         "change": frames.change,
         "noise": frames.noise,
     }
-    return _table(columns, observations.FRAMES)
+    return table_of(columns, observations.FRAMES)
 
 
 def _status(frames: Frames) -> tuple[Status, str | None]:

@@ -10,7 +10,6 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
@@ -22,12 +21,6 @@ from hpe.jobs import locations
 UNFINISHED = "_state/unfinished"
 DRAFT_PREFIX = ".hpe-"
 ROWS_A_GROUP = 100_000
-
-
-def conformed(frame: pd.DataFrame | dict[str, Any], schema: pa.Schema) -> pa.Table:
-    """Make a table of exactly this schema. NaN becomes null."""
-    columns = [pa.array(frame[field.name], from_pandas=True).cast(field.type) for field in schema]
-    return pa.Table.from_arrays(columns, schema=schema)
 
 
 class RowSink:

@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.store.files import Files, conformed
+from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import as_frame
 from hpe.schemas import paths, rows
+from hpe.schemas.arrow import table_of
 
 TOUCH_S = 1.0
 """Two logs that follow each other may overlap by this much, through rounding alone."""
@@ -32,8 +33,8 @@ class Logs:
         return cls(as_frame(ads), as_frame(files.read_table(paths.TUNING_LOG, rows.TUNING_LOG)))
 
     def save(self, files: Files) -> None:
-        files.write_table(paths.TUNING_LOG, conformed(self.tuning, rows.TUNING_LOG))
-        files.write_table(paths.AD_LOG, conformed(self.ads, rows.AD_LOG))
+        files.write_table(paths.TUNING_LOG, table_of(self.tuning, rows.TUNING_LOG))
+        files.write_table(paths.AD_LOG, table_of(self.ads, rows.AD_LOG))
 
     @property
     def latest(self) -> int:
@@ -49,7 +50,7 @@ class Logs:
             times = old.start_s.to_numpy(), old.duration_s.to_numpy()
             spanned = within_span(*times, new.span_from_s.iloc[0], new.span_to_s.iloc[0])
             replaced &= old.wall_clock.to_numpy() & (spanned | old.start_s.isna().to_numpy())
-        added = as_frame(conformed(new.assign(log=self.latest + 1, intake_date=today), rows.AD_LOG))
+        added = as_frame(table_of(new.assign(log=self.latest + 1, intake_date=today), rows.AD_LOG))
         return Logs(pd.concat([old[~replaced], added], ignore_index=True), self.tuning)
 
     def with_tuning(self, new: pd.DataFrame) -> "Logs":

@@ -8,9 +8,10 @@ import pytest
 from pytest import approx
 
 import hpe
-from hpe.jobs.store.files import Files, conformed
+from hpe.jobs.store.files import Files
 from hpe.jobs.store.writing import held
 from hpe.schemas import observations, paths, tables
+from hpe.schemas.arrow import table_of
 from hpe.schemas.rows import Description, Entry, Outcome
 from tests.staging import assert_same, write
 
@@ -81,7 +82,7 @@ def aggregated(folder, frames, faces, cuts, **settings):
                 if table == "faces":
                     rows["track_id"] = pd.factorize(rows.track_id)[0] + 1
                 path = paths.of_recording(table, "2026-03-02", name)
-                store.files.write_table(path, conformed(rows, tables.ALL[table]))
+                store.files.write_table(path, table_of(rows, tables.ALL[table]))
             began = START + timedelta(seconds=int(first) / RATE)
             store.entries[name] = Entry(
                 source=name,
