@@ -1,7 +1,9 @@
 """Our own face network: is this crop a face, where exactly, and how is the head turned?"""
 
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,10 +18,34 @@ CROP_PX = 64
 MARGIN = 1.15
 """The crop's side, over the longer side of the box."""
 
-# The columns of the network's output.
-IS_FACE, SHIFT, LOG_SIZE, ROTATION, LOG_ERROR = 0, slice(1, 3), slice(3, 5), slice(5, 14), 14
-OUTPUTS = 15
 _LEVELS = np.arange(256, dtype=np.float32)
+
+
+class Outputs(NamedTuple):
+    """The columns of the network's output, by name. Each part has a row for each crop."""
+
+    face_logit: Any
+    shift: Any
+    """Of the box's centre from the crop's, in sides of the crop."""
+    log_size: Any
+    rotation: Any
+    """The nine entries of a rough rotation matrix."""
+    log_error_deg: Any
+
+    @classmethod
+    def of(cls, output: Any) -> "Outputs":
+        """Return views of an array or a tensor, so that writing to a part writes to the whole."""
+        ends = itertools.accumulate(OUTPUT_WIDTHS)
+        return cls(
+            *(
+                output[..., end - width : end] if width > 1 else output[..., end - 1]
+                for width, end in zip(OUTPUT_WIDTHS, ends, strict=True)
+            )
+        )
+
+
+OUTPUT_WIDTHS = Outputs(face_logit=1, shift=2, log_size=2, rotation=9, log_error_deg=1)
+OUTPUTS = sum(OUTPUT_WIDTHS)
 
 
 def network_input(crops: np.ndarray) -> np.ndarray:
@@ -63,7 +89,7 @@ class FaceNet:
             for scale, direction in ((1, 1), (1, -1), (1.15, -1), (0.88, 1))
         ]
         output = self.session.run(None, {"crops": network_input(np.stack(views))})[0]
-        return float(output[:, IS_FACE].mean())
+        return float(Outputs.of(output).face_logit.mean())
 
     def read(self, picture: Picture, xywh: np.ndarray) -> Readings:
         """Look at all the boxes in one call; each comes back corrected, with its confidence."""
@@ -72,12 +98,12 @@ class FaceNet:
         if len(squares):
             crops = np.stack([_crop(picture.grey, square) for square in squares])
             output = self.session.run(None, {"crops": network_input(crops)})[0].astype(float)
-        side = squares[:, 2:]
+        named, side = Outputs.of(output), squares[:, 2:]
         corrected = boxes.from_centres(
-            boxes.centres(squares) + output[:, SHIFT] * side, np.exp(output[:, LOG_SIZE]) * side
+            boxes.centres(squares) + named.shift * side, np.exp(named.log_size) * side
         )
-        rotation = angles.nearest_rotation(output[:, ROTATION].reshape(-1, 3, 3))
+        rotation = angles.nearest_rotation(named.rotation.reshape(-1, 3, 3))
         return Readings(
-            Detections(corrected, 1 / (1 + np.exp(-output[:, IS_FACE]))),
-            Poses(angles.to_angles(rotation), np.exp(output[:, LOG_ERROR])),
+            Detections(corrected, 1 / (1 + np.exp(-named.face_logit))),
+            Poses(angles.to_angles(rotation), np.exp(named.log_error_deg)),
         )

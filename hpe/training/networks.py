@@ -87,8 +87,9 @@ class FaceNetwork(nn.Module):
         with torch.no_grad():
             self.head.weight *= 0.1
             self.head.bias[:] = 0
-            self.head.bias[face_net.ROTATION] = torch.eye(3).flatten()
-            self.head.bias[face_net.LOG_ERROR] = 2.5
+            bias = face_net.Outputs.of(self.head.bias)
+            bias.rotation.copy_(torch.eye(3).flatten())
+            bias.log_error_deg.fill_(2.5)
 
     def forward(self, crops: Tensor) -> Tensor:
         features = self.stem(crops)
@@ -99,14 +100,14 @@ class FaceNetwork(nn.Module):
 
 def face_loss(output: Tensor, target: Tensor) -> Tensor:
     """`target` has the columns of the output, with the pose's weight in place of its error."""
-    is_face, trust = target[:, face_net.IS_FACE], target[:, face_net.LOG_ERROR]
-    entropy = functional.binary_cross_entropy_with_logits(output[:, face_net.IS_FACE], is_face)
-    difference = output - target
-    misplaced = 2 * difference[:, face_net.SHIFT].abs() + difference[:, face_net.LOG_SIZE].abs()
+    said, truth = face_net.Outputs.of(output), face_net.Outputs.of(target)
+    is_face, trust = truth.face_logit, truth.log_error_deg
+    entropy = functional.binary_cross_entropy_with_logits(said.face_logit, is_face)
+    misplaced = 2 * (said.shift - truth.shift).abs() + (said.log_size - truth.log_size).abs()
     # For small angles, the distance between two matrices is √2 times the angle in radians.
-    distance = (difference[:, face_net.ROTATION].square().sum(dim=1) + 1e-4).sqrt()
+    distance = ((said.rotation - truth.rotation).square().sum(dim=1) + 1e-4).sqrt()
     error_deg = torch.rad2deg(distance.detach() / 2**0.5)
-    log_error = output[:, face_net.LOG_ERROR]
+    log_error = said.log_error_deg
     misjudged = log_error + error_deg / log_error.exp()  # least where the guess is the mean error
     per_face = 0.6 * misplaced.sum(dim=1) + 3 * trust * distance + 0.1 * misjudged
     return 2 * entropy + (per_face * is_face).sum() / is_face.sum().clamp(min=1)
