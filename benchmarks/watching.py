@@ -56,5 +56,5 @@ def hpe(
     return watch([sys.executable, "-P", "-m", "hpe", *arguments], cores, skipped_cores, codes)
 
 
-def show(title: str, rows: list[dict[str, object]]) -> None:
+def show(title: str, rows: list[dict[str, object]] | pd.DataFrame) -> None:
     print(f"\n{title}\n{pd.DataFrame(rows).round(2).to_string(index=False, na_rep='')}", flush=True)
