@@ -67,13 +67,13 @@ def scenes() -> dict[Company, list[Scene]]:
 
 def _pictures(staged: Scene) -> Iterator[np.ndarray]:
     room = scene.room(np.random.default_rng(1), SIZE)
-    scene.paste(room, scene.figure(scene.LOOKS[3], 0, 0, 30), *PORTRAIT)
+    scene.paste(room, scene.figure(scene.OUTFITS[3], 0, 0, 30), *PORTRAIT)
     for index in range(SCENE_S * FPS):
         frame, phase = room.copy(), 2 * np.pi * index / FPS / SCENE_S
         for seat, script in enumerate(staged.scripts):
             if pose := POSES.get(script[index // FPS]):
                 dx, dy = 1.5 * np.sin(phase * np.array([3, 5]) + 2 * seat)
-                person = scene.figure(scene.LOOKS[seat], *pose, FACE_PX)
+                person = scene.figure(scene.OUTFITS[seat], *pose, FACE_PX)
                 scene.paste(frame, person, SEATS[seat][0] + dx, SEATS[seat][1] + dy)
         yield cv2.multiply(frame, (0.8 + 0.02 * np.sin(7 * phase),) * 4)  # the screen's light
 

@@ -31,7 +31,7 @@ def _staged(room: np.ndarray, viewers: int) -> Iterator[np.ndarray]:
         for seat in range(viewers):
             yaw = 8 * round(7 * np.clip(4 * np.sin(2 * phase + 2 * seat) - 2, 0, 1))
             dx, dy = height / 250 * np.sin(phase * np.array([3, 5]) + seat)
-            person = scene.figure(scene.LOOKS[seat], yaw, 0, height // 9)
+            person = scene.figure(scene.OUTFITS[seat], yaw, 0, height // 9)
             scene.paste(frame, person, width * (seat + 1) / 5 + dx, 0.48 * height + dy)
         yield frame * np.float32(1 + 0.03 * np.sin(7 * phase))  # the screen's light
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from hpe.parameters import CONFIRMATION
+
 
 @dataclass(frozen=True)
 class Detections:
@@ -26,20 +28,21 @@ class Detections:
             np.concatenate([np.empty(0), *(part.confidence for part in parts)]),
         )
 
-    def distinct(self, max_overlap: float = 0.5) -> "Detections":
+    def distinct(self) -> "Detections":
         """Keep the most confident of each set of boxes on one face, the best first."""
-        if len(self) < 2:
-            return self
-        ranked = self[np.argsort(-self.confidence, kind="stable")]
-        area = ranked.xywh[:, 2:].prod(axis=1)
+        area = self.xywh[:, 2:].prod(axis=1)
         # An eye that passes for a face must not hide the face that it is in.
         alike = area[:, None] < 4 * area
-        clash = (overlap(ranked.xywh, ranked.xywh) > max_overlap) & alike
-        kept: list[int] = []
-        for index in range(len(ranked)):
-            if not clash[index, kept].any():
-                kept.append(index)
-        return ranked[np.array(kept, int)]
+        return self[suppress(same_face(self.xywh, self.xywh) & alike, self.confidence)]
+
+
+def suppress(clash: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """Return the rows that clash with no kept row of higher confidence, the best first."""
+    kept: list[int] = []
+    for index in np.argsort(-confidence, kind="stable").tolist():
+        if not clash[index, kept].any():
+            kept.append(index)
+    return np.array(kept, int)
 
 
 def centres(xywh: np.ndarray) -> np.ndarray:
@@ -65,6 +68,17 @@ def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the share of the smaller box that the other covers, for each pair."""
     smaller = np.minimum(first[:, 2:].prod(axis=1)[:, None], second[:, 2:].prod(axis=1))
     return _intersection(first, second) / smaller
+
+
+def same_face(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return, for each pair of boxes, whether they hold one face."""
+    return overlap(first, second) > CONFIRMATION.same_face_overlap
+
+
+def faces_apart(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the distance between boxes' centres, in longer sides of the larger. It broadcasts."""
+    size = np.maximum(first[..., 2:].max(axis=-1), second[..., 2:].max(axis=-1))
+    return np.linalg.norm(centres(first) - centres(second), axis=-1) / size
 
 
 def crop(image: np.ndarray, xywh: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -9,22 +9,16 @@ import cv2
 import numpy as np
 
 from hpe import boxes, freezes
+from hpe.parameters import FRAME_QUALITY
 from hpe.schemas.states import Unmeasured
 
 THUMBNAIL_STEP = 8
 
-DARK_LEVEL = 22
-"""With 95% of the picture below this, a face would be missed. Raising it loses dim rooms."""
-MIN_STRUCTURE = 0.012
-"""Local contrast, over brightness, that a tenth of a room has and a covered lens lacks."""
 NOISE_TILES = (8, 6)
-MAX_SMEAR_SAMPLES = 100
-SMEAR_CONTRAST, MIN_SMEARED_SHARE = 0.2, 0.08
-"""How unlike, and how much of the picture. Lowering them takes a wave of the arm for damage."""
 
 
 @dataclass(frozen=True)
-class Look:
+class FrameStatistics:
     """What is kept of a picture to judge it by. The last two are columns of `frames`."""
 
     brightness: float = math.nan
@@ -40,7 +34,7 @@ def thumbnail(grey: np.ndarray) -> np.ndarray:
     return boxes.halved(boxes.halved(boxes.halved(grey)))
 
 
-def look_at(small: np.ndarray, previous: np.ndarray | None) -> Look:
+def statistics_of(small: np.ndarray, previous: np.ndarray | None) -> FrameStatistics:
     brightness = cv2.mean(small)[0]
     coarse = cv2.resize(small, (48, 36), interpolation=cv2.INTER_LINEAR)
     coarse = cv2.blur(coarse.astype(np.float32), (2, 2))  # so that noise is not structure
@@ -54,7 +48,7 @@ def look_at(small: np.ndarray, previous: np.ndarray | None) -> Look:
             for way in (cv2.CMP_GT, cv2.CMP_LT)
         )
         noise = float(np.count_nonzero(np.minimum(rose, fell)) / rose.size)
-    return Look(
+    return FrameStatistics(
         brightness,
         float(np.sort(coarse, axis=None)[int(0.95 * coarse.size)]),
         float(contrast[int(0.9 * coarse.size)]) / (brightness + 20),
@@ -63,9 +57,14 @@ def look_at(small: np.ndarray, previous: np.ndarray | None) -> Look:
     )
 
 
+def over_brightness(small: np.ndarray) -> np.ndarray:
+    """The 10 grey levels keep the noise of a dark room from passing for change."""
+    return small.astype(np.float32) / (cv2.mean(small)[0] + 10)
+
+
 def changed_share(first: np.ndarray, second: np.ndarray, by: float) -> float:
     """Return the share of two thumbnails that differs by this much of their own brightness."""
-    one, other = (s.astype(np.float32) / (cv2.mean(s)[0] + 10) for s in (first, second))
+    one, other = over_brightness(first), over_brightness(second)
     return np.count_nonzero(cv2.absdiff(one, other) > by) / one.size
 
 
@@ -75,35 +74,46 @@ class Smears:
 
     def __init__(self) -> None:
         self.found: list[tuple[float, float]] = []
-        self._recent: deque[tuple[float, np.ndarray]] = deque(maxlen=MAX_SMEAR_SAMPLES)
+        self._recent: deque[tuple[float, np.ndarray]] = deque(
+            maxlen=FRAME_QUALITY.max_smear_samples
+        )
         """The samples since the last key frame, and the one before it."""
 
-    def look(self, t_s: float, small: np.ndarray, after_key_frame: bool) -> None:
+    def add(self, t_s: float, small: np.ndarray, after_key_frame: bool) -> None:
         recent = self._recent
         if after_key_frame and recent:
             if len(recent) > 1 and (onset_s := self._onset_s(small)) is not None:
                 self.found.append((onset_s, t_s))
-            self._recent = deque([recent[-1]], MAX_SMEAR_SAMPLES)
+            self._recent = deque([recent[-1]], FRAME_QUALITY.max_smear_samples)
         self._recent.append((t_s, small))
 
     def _onset_s(self, redrawn: np.ndarray) -> float | None:
         (_, earlier), (_, last) = self._recent[-2], self._recent[-1]
-        healed, usual = (changed_share(last, other, SMEAR_CONTRAST) for other in (redrawn, earlier))
-        if healed >= max(MIN_SMEARED_SHARE, 2 * usual):  # flicker changes as much at every step
+        healed, usual = (
+            changed_share(last, other, FRAME_QUALITY.smear_contrast) for other in (redrawn, earlier)
+        )
+        if healed >= max(
+            FRAME_QUALITY.min_smeared_share, 2 * usual
+        ):  # flicker changes as much at every step
             for (later_s, _), (_, earlier) in itertools.pairwise(reversed(self._recent)):
-                if changed_share(redrawn, earlier, SMEAR_CONTRAST) < healed / 2:
+                if changed_share(redrawn, earlier, FRAME_QUALITY.smear_contrast) < healed / 2:
                     return later_s
         return None
 
 
 def reasons(
-    t_s: np.ndarray, looks: np.ndarray, faces: freezes.SeenFaces, smears: list[tuple[float, float]]
+    t_s: np.ndarray,
+    statistics: np.ndarray,
+    faces: freezes.SeenFaces,
+    smears: list[tuple[float, float]],
 ) -> np.ndarray:
-    """Return each sample's `Unmeasured` reason or None. `looks` has `Look`'s fields as columns."""
-    brightness, highlights, structure, change, noise = looks.T
+    """Return each sample's `Unmeasured` reason or None, from rows of `FrameStatistics`."""
+    brightness, highlights, structure, change, noise = statistics.T
     face_seen = np.isin(np.arange(len(t_s)), faces.sample)
-    blank = (structure < MIN_STRUCTURE) & ~face_seen
-    dark = ((highlights < DARK_LEVEL) & ~face_seen) | (blank & (brightness < 2 * DARK_LEVEL))
+    blank = (structure < FRAME_QUALITY.min_structure) & ~face_seen
+    dark = ((highlights < FRAME_QUALITY.dark_level) & ~face_seen) | (
+        blank & (brightness < 2 * FRAME_QUALITY.dark_level)
+    )
     found = np.full(len(t_s), None, object)
     found[freezes.frozen(t_s, change, noise, faces)] = Unmeasured.FROZEN
     for start, end in np.searchsorted(t_s, smears).reshape(-1, 2):

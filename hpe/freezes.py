@@ -9,22 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpe.parameters import FREEZES
 from hpe.runs import runs
-
-MAX_STILL_CHANGE = 6
-"""Grey levels by which an encoder may change a frozen picture."""
-MAX_STILL_NOISE, MIN_LIVE_NOISE = 0.1, 0.35
-"""Shares of the picture with noise in it. Closer together, an encoder's moods pass for freezes."""
-MIN_MOTION_PX = 0.1
-MAX_STILL_DRIFT = 0.01
-"""Of `face_change`, from one sample to the next. Raising it takes in a quiet viewer's breathing."""
-MAX_REDRAW_S = 0.7
-"""An encoder redraws a frozen picture at each key frame, and refines it for a moment after."""
-MIN_FROZEN_S = 2.0
-BESIDE_S, MIN_LIVE_SHARE = 3.0, 0.6
-"""How long is watched before and after a still stretch, and how much of that must be live."""
-LONG_S, MIN_LIVE_SHARE_BEFORE_LONG = 60.0, 0.15
-"""Nobody is as still as a picture for this long, so any face that was alive before will do."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +35,7 @@ class SeenFaces:
     def moved(self, tracks: np.ndarray, samples: slice) -> np.ndarray:
         """Flag each of these samples in which one of these tracks moved."""
         rows = self.rows(samples)
-        moving = np.isin(self.track[rows], tracks) & (self.motion_px[rows] > MIN_MOTION_PX)
+        moving = np.isin(self.track[rows], tracks) & (self.motion_px[rows] > FREEZES.min_motion_px)
         return np.isin(np.arange(samples.start, samples.stop), self.sample[rows][moving])
 
 
@@ -57,33 +43,42 @@ def frozen(t_s: np.ndarray, change: np.ndarray, noise: np.ndarray, faces: SeenFa
     """Flag the frozen samples. `change` and `noise` are those of `frames`; NaN says nothing."""
     flags = np.zeros(len(t_s), bool)
     for start, end in _still_runs(t_s, change, noise, faces):
-        reaches_s = [t_s[start] - LONG_S / 2, t_s[start] - BESIDE_S, t_s[end - 1] + BESIDE_S]
+        reaches_s = [
+            t_s[start] - FREEZES.long_s / 2,
+            t_s[start] - FREEZES.beside_s,
+            t_s[end - 1] + FREEZES.beside_s,
+        ]
         long_before, first, last = np.searchsorted(t_s, reaches_s)
         sides = [slice(*side) for side in ((first, start), (end, last)) if side[1] - side[0] > 3]
         tracks, counts = np.unique(faces.track[faces.rows(slice(start, end))], return_counts=True)
         staying = tracks[counts > (end - start) / 2]
-        live = [(noise[side] >= MIN_LIVE_NOISE) | faces.moved(staying, side) for side in sides]
-        flags[start:end] = min((side.mean() for side in live), default=0) >= MIN_LIVE_SHARE
-        if t_s[end - 1] - t_s[start] >= LONG_S and t_s[start] - t_s[long_before] >= BESIDE_S:
+        live = [
+            (noise[side] >= FREEZES.min_live_noise) | faces.moved(staying, side) for side in sides
+        ]
+        flags[start:end] = min((side.mean() for side in live), default=0) >= FREEZES.min_live_share
+        if (
+            t_s[end - 1] - t_s[start] >= FREEZES.long_s
+            and t_s[start] - t_s[long_before] >= FREEZES.beside_s
+        ):
             before = faces.moved(staying, slice(long_before, start))
-            flags[start:end] |= before.mean() >= MIN_LIVE_SHARE_BEFORE_LONG
+            flags[start:end] |= before.mean() >= FREEZES.min_live_share_before_long
     return flags
 
 
 def _still_runs(
     t_s: np.ndarray, change: np.ndarray, noise: np.ndarray, faces: SeenFaces
 ) -> list[tuple[int, int]]:
-    possible = ~(change > MAX_STILL_CHANGE)
-    possible[faces.sample[faces.motion_px > MIN_MOTION_PX]] = False
-    exact = possible & ~(noise > MAX_STILL_NOISE)
-    exact[faces.sample[faces.drift() > MAX_STILL_DRIFT]] = False
+    possible = ~(change > FREEZES.max_still_change)
+    possible[faces.sample[faces.motion_px > FREEZES.min_motion_px]] = False
+    exact = possible & ~(noise > FREEZES.max_still_noise)
+    exact[faces.sample[faces.drift() > FREEZES.max_still_drift]] = False
     still = exact.copy()
     for start, end in runs(~exact):
-        if start > 0 and end < len(t_s) and t_s[end] - t_s[start] <= MAX_REDRAW_S:
+        if start > 0 and end < len(t_s) and t_s[end] - t_s[start] <= FREEZES.max_redraw_s:
             still[start:end] = possible[start:end].all()
     return [
         (start, end)
         for start, end in runs(still)
-        if t_s[end - 1] - t_s[max(start - 1, 0)] >= MIN_FROZEN_S
-        and (exact[start:end] & ~np.isnan(noise[start:end])).mean() >= 0.7
+        if t_s[end - 1] - t_s[max(start - 1, 0)] >= FREEZES.min_frozen_s
+        and (exact[start:end] & ~np.isnan(noise[start:end])).mean() >= FREEZES.min_exact_share
     ]

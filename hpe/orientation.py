@@ -2,63 +2,61 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
 from hpe.frame_quality import changed_share
+from hpe.parameters import SEARCH, TURNING
 from hpe.picture import Picture
 from hpe.pose.net import FaceNet
 from hpe.schemas.camera import MAX_DISSENT
+from hpe.schemas.observations import Faces
 from hpe.tracking.face_analyzer import FaceAnalyzer
-from hpe.tracking.track import Face
-
-SURE_CONFIDENCE = 0.99
-MAX_ROLL_DEG = {0: 40, 90: 20, 180: 40, 270: 20}
-"""By turn. A head on a cushion lies short of a right angle, so a quarter turn asks for more."""
-MIN_VOTES = {0: 3, 90: 3, 180: 1, 270: 3}
-"""Pictures with an upright face that each turn needs. People lie down; they do not hang."""
-EARLY_VOTES = 10
-"""With this many for a half turn, the rest of the recording is not waited for."""
-MIN_CHANGED_SHARE = 0.003
 
 
 class Orientation:
     """Takes a vote about once a second, until the picture has proved upright."""
 
-    def __init__(self, reader: FaceAnalyzer, face_net: FaceNet) -> None:
-        self._reader, self._face_net = reader, face_net
+    def __init__(self, analyzer: FaceAnalyzer, face_net: FaceNet) -> None:
+        self._analyzer, self._face_net = analyzer, face_net
         self._votes: Counter[int] = Counter()
         self._voted_s = self._next_search_s = -math.inf
         self._searched: np.ndarray | None = None
         """The thumbnail of the last picture in which no turn showed a face."""
 
-    def look(self, t_s: float, picture: Picture, small: np.ndarray, followed: list[Face]) -> None:
-        if t_s - self._voted_s < 0.9 or (self._votes[0] >= MIN_VOTES[0] and not self._best()):
+    def vote(self, t_s: float, picture: Picture, small: np.ndarray, followed: list[Faces]) -> None:
+        if t_s - self._voted_s < SEARCH.every_s or (
+            self._votes[0] >= TURNING.min_votes and not self._best()
+        ):
             return
         self._voted_s = t_s
         if self._has_upright(picture, followed, 0):
             self._votes[0] += 1
         elif t_s >= self._next_search_s and self._has_changed(small):
             turned = {deg: picture.turned(deg) for deg in (90, 180, 270)}
-            found = [d for d, p in turned.items() if self._has_upright(p, self._reader.faces(p), d)]
+            found = [
+                d for d, p in turned.items() if self._has_upright(p, self._analyzer.faces(p), d)
+            ]
             self._votes.update(found)
             self._searched = None if found else small
             # A search costs three runs of the detector, so it is rarer as the recording goes on.
-            promising = found and self._votes[found[0]] < EARLY_VOTES
+            promising = found and self._votes[found[0]] < TURNING.early_votes
             self._next_search_s = t_s if promising else t_s + max(1.9, min(t_s / 10, 30))
 
     def _has_changed(self, small: np.ndarray) -> bool:
         last = self._searched
-        return last is None or changed_share(small, last, 0.09) > MIN_CHANGED_SHARE
+        return (
+            last is None
+            or changed_share(small, last, SEARCH.min_change) > TURNING.min_changed_share
+        )
 
-    def _has_upright(self, picture: Picture, faces: list[Face], turn_deg: int) -> bool:
+    def _has_upright(self, picture: Picture, faces: Iterable[Faces], turn_deg: int) -> bool:
         """The network takes one inverted face in ten for upright, so compare the two ways."""
         height, width = picture.grey.shape
+        max_roll_deg = TURNING.max_quarter_roll_deg if turn_deg % 180 else TURNING.max_roll_deg
         for face in faces:
-            if (
-                face.confidence > SURE_CONFIDENCE
-                and abs(face.angles_deg[2]) < MAX_ROLL_DEG[turn_deg]
-            ):
+            if face.confidence > TURNING.sure_confidence and abs(face.angles_deg[2]) < max_roll_deg:
                 x, y, w, h = face.xywh
                 inverted = picture.turned(180), np.array([width - x - w, height - y - h, w, h])
                 if self._face_net.log_odds(picture, face.xywh) > self._face_net.log_odds(*inverted):
@@ -68,7 +66,8 @@ class Orientation:
     def _best(self) -> int:
         best = max((90, 180, 270), key=self._votes.__getitem__)
         votes = self._votes[best]
-        return best if votes >= MIN_VOTES[best] and self._votes[0] <= MAX_DISSENT * votes else 0
+        needed = TURNING.min_half_turn_votes if best == 180 else TURNING.min_votes
+        return best if votes >= needed and self._votes[0] <= MAX_DISSENT * votes else 0
 
     @property
     def has_seen_upright(self) -> bool:
@@ -78,4 +77,4 @@ class Orientation:
         """Return the clockwise turn that the picture needs, or 0. A quarter turn waits for the
         end, since someone who is lying down may yet get up."""
         best = self._best()
-        return best if finished or (best == 180 and self._votes[180] >= EARLY_VOTES) else 0
+        return best if finished or (best == 180 and self._votes[180] >= TURNING.early_votes) else 0

@@ -11,20 +11,19 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hpe import frame_quality, models
-from hpe.frame_quality import Look
+from hpe.frame_quality import FrameStatistics
 from hpe.freezes import SeenFaces
 from hpe.orientation import Orientation
+from hpe.parameters import FRAME_QUALITY
 from hpe.schemas.camera import Camera
+from hpe.schemas.observations import Faces
 from hpe.schemas.settings import Extraction
 from hpe.schemas.states import Unmeasured
-from hpe.tracking.track import Observation
 from hpe.tracking.tracker import Tracker
 from hpe.video import container
-from hpe.video.sampling import Sample, Sampler, Window
+from hpe.video.sampling import Sample, Sampler, TimeRange
 
 BURST = 10
-MAX_HOLD_S = 1.05
-"""A sample stands for the time up to the next, unless that is longer than this."""
 
 
 class TurnedCameraError(Exception):
@@ -57,25 +56,27 @@ class Frames:
 def observe(
     file: BinaryIO,
     settings: Extraction,
-    on_faces: Callable[[list[Observation], float], None],
-    windows: Sequence[Window] | None = None,
+    on_faces: Callable[[list[Faces], float], None],
+    windows: Sequence[TimeRange] | None = None,
     on_progress: Callable[[float], None] = lambda t_s: None,
     camera: Camera = Camera(),
 ) -> Frames:
     """`on_faces` gets rows as they are made, and the factor from their pixels to full size."""
-    reader = models.load(settings)
-    tracker, smears = Tracker(reader), frame_quality.Smears()
+    analyzer = models.load(settings)
+    tracker, smears = Tracker(analyzer), frame_quality.Smears()
     unstated = camera.rotation_deg is None
-    orientation = Orientation(reader, reader.face_net) if unstated and reader.face_net else None
-    times, looks, seen = array("d"), array("f"), array("d")
+    orientation = (
+        Orientation(analyzer, analyzer.face_net) if unstated and analyzer.face_net else None
+    )
+    times, statistics, seen = array("d"), array("f"), array("d")
     with container.opened(file) as (source, stream):
         sampler = Sampler(source, stream, settings, windows, on_progress, camera)
 
-        def emit(rows: list[Observation], finished: bool = False) -> None:
+        def emit(rows: list[Faces], finished: bool = False) -> None:
             if orientation and (turn_deg := orientation.turn_deg(finished)):
                 raise TurnedCameraError(turn_deg)
             assert sampler.upright is not None
-            for row in (row for row in rows if row.face):
+            for row in (row for row in rows if row.seen):
                 seen.extend([row.t_s, row.track_id, math.hypot(*row.motion), row.face_change])
             on_faces(rows, sampler.upright.to_full_size)
 
@@ -83,18 +84,21 @@ def observe(
         for sample in _in_bursts(sampler):
             times.append(sample.t_s)
             if sample.picture is None:
-                looks.extend(astuple(Look()))
+                statistics.extend(astuple(FrameStatistics()))
                 continue
             small = frame_quality.thumbnail(sample.picture.grey)
-            looks.extend(astuple(frame_quality.look_at(small, previous)))
+            statistics.extend(astuple(frame_quality.statistics_of(small, previous)))
             if sampler.decoder.hides_damage:
-                smears.look(sample.t_s, small, sample.after_key_frame)
+                smears.add(sample.t_s, small, sample.after_key_frame)
             emit(tracker.step(sample.t_s, sample.picture, small))
             if orientation:
-                orientation.look(sample.t_s, sample.picture, small, tracker.faces_in_view())
+                orientation.vote(sample.t_s, sample.picture, small, tracker.faces_in_view())
             previous = small
         emit(tracker.finish(), finished=True)
-        t_s, measures = np.array(times), np.array(looks).reshape(-1, len(fields(Look)))
+        t_s, measures = (
+            np.array(times),
+            np.array(statistics).reshape(-1, len(fields(FrameStatistics))),
+        )
         columns = np.reshape(seen, (-1, 4))
         faces = SeenFaces(np.searchsorted(t_s, columns[:, 0]), *columns[:, 1:].T)
         reason = frame_quality.reasons(t_s, measures, faces, smears.found)
@@ -119,7 +123,7 @@ def _gaps(t_s: np.ndarray, end_s: float, sample_s: float) -> list[tuple[float, f
     )
     # At either end of a slow stretch, most of the neighbours are quick.
     usual_s = sliding_window_view(np.pad(usual_s, 1), 3).max(axis=1)
-    lost = steps_s > np.maximum(MAX_HOLD_S + sample_s, 2.5 * usual_s)
+    lost = steps_s > np.maximum(FRAME_QUALITY.max_hold_s + sample_s, 2.5 * usual_s)
     inner = zip((t_s + np.maximum(usual_s, sample_s))[lost], (t_s + steps_s)[lost], strict=True)
     return [(0.0, t_s[0])] * bool(t_s[0] > 0) + list(inner)
 
@@ -127,10 +131,10 @@ def _gaps(t_s: np.ndarray, end_s: float, sample_s: float) -> list[tuple[float, f
 def _without_gaps(
     t_s: np.ndarray,
     reason: np.ndarray,
-    looks: np.ndarray,
+    statistics: np.ndarray,
     sampler: Sampler,
     settings: Extraction,
-    windows: Sequence[Window] | None,
+    windows: Sequence[TimeRange] | None,
 ) -> Frames:
     assert sampler.upright is not None
     read_s = max([sampler.end_s, *t_s[-1:] + sampler.interval_s])
@@ -141,7 +145,9 @@ def _without_gaps(
     t_s = np.append(t_s, [start for start, _ in extra])
     reason = np.append(reason, np.array([why for _, why in extra], object))
     order = np.argsort(t_s, kind="stable")
-    brightness, _, _, change, noise = np.vstack([looks, *[astuple(Look())] * len(extra)])[order].T
+    brightness, _, _, change, noise = np.vstack(
+        [statistics, *[astuple(FrameStatistics())] * len(extra)]
+    )[order].T
     return Frames(
         t_s[order],
         np.diff(t_s[order], append=max(end_s, t_s.max())),
@@ -156,7 +162,7 @@ def _without_gaps(
 
 
 def _pieces(
-    start_s: float, end_s: float, windows: Sequence[Window] | None, read_s: float
+    start_s: float, end_s: float, windows: Sequence[TimeRange] | None, read_s: float
 ) -> list[tuple[float, Unmeasured]]:
     """Split a gap into what was passed over on purpose, and what was wanted or is not there."""
     if windows is None:

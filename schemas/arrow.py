@@ -14,7 +14,7 @@ def table_of(columns: Any, schema: pa.Schema) -> pa.Table:
     arrays = {
         field.name: pa.array(values, from_pandas=True) if len(values) else pa.array([], field.type)
         for field in schema
-        if isinstance(values := columns[field.name], list | tuple) or np.ndim(values)
+        if isinstance(values := columns[field.name], list | tuple | pa.Array) or np.ndim(values)
     }
     length = len(next(iter(arrays.values())))
     for field in (field for field in schema if field.name not in arrays):

@@ -1,8 +1,14 @@
 """The tables that extraction writes for each recording. They hold observations, not judgements."""
 
+# ruff: noqa: RUF009  # `stored` returns a dataclass field, as `dataclasses.field` does
+
+import math
+from dataclasses import dataclass
+
 import pyarrow as pa
 
 from hpe.schemas.columns import FLAG, MEASURE, NUMBER, RECORDING_ID, TEXT, TRACK_ID, column
+from hpe.schemas.record import Column, Record, stored
 
 HISTOGRAM_BINS = 8
 HISTOGRAM_SHAPE = (2, 3, HISTOGRAM_BINS)
@@ -25,28 +31,59 @@ FRAMES = pa.schema(
     ]
 )
 
-FACES = pa.schema(
-    [
-        RECORDING_ID,
-        T_S,
-        TRACK_ID,
+
+@dataclass(slots=True, kw_only=True)
+class Faces(Record):
+    """Faces, from the face network to the attention rules. To add a measurement, declare it here
+    and set it where it is measured; tracking, storing and reading carry every field."""
+
+    t_s: Column = stored(T_S)
+    track_id: Column = stored(TRACK_ID)
+    xywh: Column = stored(
         column("x", MEASURE, "Left edge of the box, in pixels"),
         column("y", MEASURE, "Top edge of the box"),
         column("w", MEASURE, "Width of the box"),
         column("h", MEASURE, "Height of the box, hairline to chin"),
+        in_pixels=True,
+    )
+    angles_deg: Column = stored(
         column("yaw_deg", MEASURE, "Positive with the nose to the image's left; null if unseen"),
         column("pitch_deg", MEASURE, "Positive with the nose lifted"),
         column("roll_deg", MEASURE, "Positive clockwise"),
-        column("pose_error_deg", MEASURE, "The estimator's own guess of its error, if it has one"),
-        column("seen", FLAG, "True if the face was seen, false if only its place was followed"),
-        column("confidence", MEASURE, "That the box holds a face, 0 to 1"),
+    )
+    pose_error_deg: Column = stored(
+        column("pose_error_deg", MEASURE, "The estimator's own guess of its error, if it has one")
+    )
+    seen: Column = stored(
+        column("seen", FLAG, "True if the face was seen, false if only its place was followed")
+    )
+    confidence: Column = stored(column("confidence", MEASURE, "That the box holds a face, 0 to 1"))
+    motion: Column = stored(
         column("motion_x", MEASURE, "Motion since the sample before, in pixels; null if unknown"),
         column("motion_y", MEASURE, "The same, downwards"),
-        column("face_change", MEASURE, "How much the face changed, over its own contrast"),
-        column("body_change", MEASURE, "The same for hair and shoulders"),
-        column("body_match", MEASURE, "If unseen: likeness of the place to the person, -1 to 1"),
+        in_pixels=True,
+    )
+    face_change: Column = stored(
+        column("face_change", MEASURE, "How much the face changed, over its own contrast")
+    )
+    body_change: Column = stored(column("body_change", MEASURE, "The same for hair and shoulders"))
+    body_match: Column = stored(
+        column("body_match", MEASURE, "If unseen: likeness of the place to the person, -1 to 1")
+    )
+    colours: Column = stored(
         column("colours", pa.list_(pa.uint8()), "Histograms of hair and clothes, once a second"),
-    ]
-)
+        length=math.prod(HISTOGRAM_SHAPE),
+    )
 
+    @property
+    def centre(self) -> Column:
+        return self.xywh[..., :2] + self.xywh[..., 2:] / 2
+
+    @property
+    def size(self) -> Column:
+        """The longer side, which neither a turned nor a rolled head changes much."""
+        return self.xywh[..., 2:].max(axis=-1)
+
+
+FACES = Faces.schema()
 BY_RECORDING = {"frames": FRAMES, "faces": FACES}

@@ -46,7 +46,7 @@ def frames(seconds, cast, effect=None, size=SIZE, fps=FPS, noisy=True):
             frame = room.copy()
             for one in cast(t):
                 dx, dy = one.sway * np.sin(t * np.array([0.9, 1.5]) + one.look)
-                figure = scene.figure(scene.LOOKS[one.look], one.yaw, one.pitch, one.face_px)
+                figure = scene.figure(scene.OUTFITS[one.look], one.yaw, one.pitch, one.face_px)
                 scene.paste(frame, figure, one.x + dx, one.y + dy, one.roll)
             yield frame if effect is None else effect(t, frame).astype(np.float32)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from hpe import angles
-from hpe.attention.observed import Faces, SampleGrid
+from hpe.attention.session import SampleGrid, SessionFaces
 from hpe.schemas.settings import Attention
 
 FACE_HEIGHT_M = 0.19
@@ -71,9 +71,9 @@ def _directions(rotations: np.ndarray) -> np.ndarray:
     return np.degrees(np.column_stack([np.arctan2(-x, z), np.arcsin(np.clip(-y, -1, 1))]))
 
 
-def seats(viewer: Faces, cells: SampleGrid, settings: Attention) -> list[Seat]:
+def seats(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> list[Seat]:
     """Split a viewer's seen rows by where, and which way up, they were; the longest held first."""
-    width = cells.frame_size[0]
+    width = grid.frame_size[0]
     focal_px = width / 2 / np.tan(np.radians(settings.camera_fov_deg / 2))
     directions = _directions(angles.to_matrix(viewer.angles_deg))
     centre, size = viewer.centre, viewer.size
@@ -97,8 +97,8 @@ def seats(viewer: Faces, cells: SampleGrid, settings: Attention) -> list[Seat]:
         bearing = float(np.degrees(np.arctan((place[0] - width / 2) / focal_px)))
         offsets = directions[rows] - screen
         aside = viewer.angles_deg[rows[np.abs(offsets[:, 0]) > LOOK_ASIDE_DEG], 1] - screen[1]
-        horizon = np.percentile(aside, 85) if len(aside) * cells.step_s >= MIN_ASIDE_S else np.nan
-        found.append(Seat(rows, screen, half, offsets, bearing, horizon, len(rows) * cells.step_s))
+        horizon = np.percentile(aside, 85) if len(aside) * grid.step_s >= MIN_ASIDE_S else np.nan
+        found.append(Seat(rows, screen, half, offsets, bearing, horizon, len(rows) * grid.step_s))
     return found
 
 
@@ -172,7 +172,7 @@ def screen_direction(seat: Seat, level_deg: float, settings: Attention) -> np.nd
 
 
 def departure(
-    viewer: Faces, own_seats: list[Seat], level_deg: float, settings: Attention
+    viewer: SessionFaces, own_seats: list[Seat], level_deg: float, settings: Attention
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return how far each pose is from the screen (1 is the tolerance), and whether downwards."""
     distance, downwards = np.zeros(len(viewer)), np.zeros(len(viewer), bool)
@@ -195,3 +195,11 @@ def departure(
         distance[seat.rows] = (sideways**POWER + vertical**POWER) ** (1 / POWER)
         downwards[seat.rows] = (vertical > sideways) & (up < 0)
     return distance, downwards
+
+
+def departures(
+    viewers: list[SessionFaces], grid: SampleGrid, settings: Attention, other_sessions: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    each = [seats(rows, grid, settings) for rows in viewers]
+    level = room_level(evidence([seat for own in each for seat in own], settings), other_sessions)
+    return [departure(*pair, level, settings) for pair in zip(viewers, each, strict=True)]

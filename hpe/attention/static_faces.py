@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpe.attention.observed import Faces
+from hpe.attention.session import SessionFaces
 
 WINDOW_S = 1.4
 """Long enough for breathing to show. The errors of successive motion vectors cancel over it."""
@@ -16,7 +16,7 @@ MAX_STILL_CHANGE = 0.04
 SAME_PLACE_FACES = 0.25
 
 
-def signs_of_life(track: Faces, step_s: float) -> np.ndarray:
+def signs_of_life(track: SessionFaces, step_s: float) -> np.ndarray:
     """Return, for each window in which the face was seen throughout, whether it moved."""
     length = max(1, min(round(WINDOW_S / step_s), len(track) // 2))
     path = np.cumsum(np.nan_to_num(track.motion), axis=0)
@@ -31,7 +31,7 @@ def signs_of_life(track: Faces, step_s: float) -> np.ndarray:
     return (moved | turned)[whole]
 
 
-def motionless(tracks: list[Faces], step_s: float) -> np.ndarray:
+def motionless(tracks: list[SessionFaces], step_s: float) -> np.ndarray:
     """Mark the tracks that show no life. Those that keep to one spot are judged together."""
     signs = [signs_of_life(track, step_s) for track in tracks]
     verdict = np.zeros(len(tracks), bool)
@@ -45,7 +45,7 @@ def motionless(tracks: list[Faces], step_s: float) -> np.ndarray:
     return verdict
 
 
-def _by_spot(tracks: list[Faces]) -> list[list[int]]:
+def _by_spot(tracks: list[SessionFaces]) -> list[list[int]]:
     """Group the tracks that stay on the same spot in the same pose; any other stands alone."""
     groups: list[list[int]] = []
     spots = np.empty((0, 7))

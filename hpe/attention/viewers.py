@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from hpe.attention import static_faces
-from hpe.attention.observed import Faces
+from hpe.attention.session import SessionFaces
 from hpe.schemas.observations import HISTOGRAM_SHAPE
 
 MAX_COST = 1.0
@@ -28,8 +28,8 @@ _CHANNEL_WEIGHTS = np.array([[0.6, 1, 1], [0.9, 1.3, 1.3]])
 
 @dataclass(frozen=True)
 class ViewerAssignment:
-    viewers: list[Faces]
-    """In order of arrival. Each has at most one row a cell."""
+    viewers: list[SessionFaces]
+    """In order of arrival. Each has at most one row a sample."""
     viewer_of_track: dict[int, int]
     reason_of_track: dict[int, str]
 
@@ -46,7 +46,7 @@ class _Person:
     colours: np.ndarray
 
     @classmethod
-    def of(cls, index: int, track: Faces) -> "_Person":
+    def of(cls, index: int, track: SessionFaces) -> "_Person":
         seen = track[track.seen]
         ends = np.column_stack([seen.centre, seen.size])[[0, -1]]
         return cls(
@@ -108,14 +108,16 @@ def _merge(people: list[_Person], reach: int) -> list[_Person]:
     return [people[root] for root in dict.fromkeys(groups[index] for index in range(len(people)))]
 
 
-def _one_row_a_cell(tracks: list[Faces]) -> Faces:
+def _one_row_a_cell(tracks: list[SessionFaces]) -> SessionFaces:
     """A place is no longer followed once the face has turned up elsewhere."""
-    tracks = sorted(tracks, key=lambda track: track.cell[0])
-    limits = [track.cell[0] for track in tracks[1:]] + [np.inf]
-    return Faces.joined([t[t.cell < limit] for t, limit in zip(tracks, limits, strict=True)])
+    tracks = sorted(tracks, key=lambda track: track.sample[0])
+    limits = [track.sample[0] for track in tracks[1:]] + [np.inf]
+    return SessionFaces.joined(
+        [t[t.sample < limit] for t, limit in zip(tracks, limits, strict=True)]
+    ).in_time_order()
 
 
-def cast(faces: Faces, step_s: float, measured_s: float) -> ViewerAssignment:
+def cast(faces: SessionFaces, step_s: float, measured_s: float) -> ViewerAssignment:
     tracks = faces.tracks()
     still = static_faces.motionless(tracks, step_s)
     people: list[_Person] = []
@@ -126,18 +128,18 @@ def cast(faces: Faces, step_s: float, measured_s: float) -> ViewerAssignment:
         people += [_Person.of(index, tracks[index]) for index in chosen]
         people.sort(key=lambda person: min(person.tracks))
         people = _merge(_merge(people, NEIGHBOURS_IN_TIME), 10 * NEIGHBOURS_IN_TIME)
-    reason_of_track = dict.fromkeys(np.unique(faces.track).tolist(), "doubtful")
+    reason_of_track = dict.fromkeys(np.unique(faces.track_id).tolist(), "doubtful")
     reason_of_track |= {
-        int(tracks[index].track[0]): "motionless" for index in np.flatnonzero(still)
+        int(tracks[index].track_id[0]): "motionless" for index in np.flatnonzero(still)
     }
-    viewers: list[Faces] = []
+    viewers: list[SessionFaces] = []
     viewer_of_track = {}
     for person in people:
         own = [tracks[index] for index in person.tracks]
         seen_s, sure_s = step_s * np.sum([(t.seen.sum(), t.sure.sum()) for t in own], axis=0)
         if seen_s > min(MIN_SEEN_S, measured_s / 2) and sure_s >= MIN_SURE_SHARE * seen_s:
             for track in own:
-                viewer_of_track[int(track.track[0])] = len(viewers)
-                del reason_of_track[int(track.track[0])]
+                viewer_of_track[int(track.track_id[0])] = len(viewers)
+                del reason_of_track[int(track.track_id[0])]
             viewers.append(_one_row_a_cell(own))
     return ViewerAssignment(viewers, viewer_of_track, reason_of_track)

@@ -1,7 +1,6 @@
 """Our own face network: is this crop a face, where exactly, and how is the head turned?"""
 
 import itertools
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,10 +8,10 @@ import cv2
 import numpy as np
 
 from hpe import angles, boxes
-from hpe.boxes import Detections
 from hpe.picture import Picture
 from hpe.pose.poses import Poses
 from hpe.runtime import CPU, open_network
+from hpe.schemas.observations import Faces
 
 CROP_PX = 64
 MARGIN = 1.15
@@ -69,18 +68,13 @@ def _crop(grey: np.ndarray, square: np.ndarray) -> np.ndarray:
     return cv2.resize(patch, (CROP_PX, CROP_PX))
 
 
-@dataclass(frozen=True)
-class Readings:
-    faces: Detections
-    poses: Poses
-
-
 class FaceNet:
     def __init__(self, path: Path, provider: str = CPU) -> None:
         self.session = open_network(path, provider)
 
     def __call__(self, picture: Picture, xywh: np.ndarray) -> Poses:
-        return self.read(picture, xywh).poses
+        faces = self.read(picture, xywh)
+        return Poses(faces.angles_deg, faces.pose_error_deg)
 
     def log_odds(self, picture: Picture, xywh: np.ndarray) -> float:
         """Judge one box from four crops. A face passes in all of them, and a lookalike in few."""
@@ -91,7 +85,7 @@ class FaceNet:
         output = self.session.run(None, {"crops": network_input(np.stack(views))})[0]
         return float(Outputs.of(output).face_logit.mean())
 
-    def read(self, picture: Picture, xywh: np.ndarray) -> Readings:
+    def read(self, picture: Picture, xywh: np.ndarray) -> Faces:
         """Look at all the boxes in one call; each comes back corrected, with its confidence."""
         squares = boxes.squares_around(xywh, MARGIN)
         output = np.empty((0, OUTPUTS))
@@ -103,7 +97,11 @@ class FaceNet:
             boxes.centres(squares) + named.shift * side, np.exp(named.log_size) * side
         )
         rotation = angles.nearest_rotation(named.rotation.reshape(-1, 3, 3))
-        return Readings(
-            Detections(corrected, 1 / (1 + np.exp(-named.face_logit))),
-            Poses(angles.to_angles(rotation), np.exp(named.log_error_deg)),
+        return Faces.of(
+            len(squares),
+            xywh=corrected,
+            seen=True,
+            confidence=1 / (1 + np.exp(-named.face_logit)),
+            angles_deg=angles.to_angles(rotation),
+            pose_error_deg=np.exp(named.log_error_deg),
         )

@@ -1,16 +1,11 @@
-"""Hair and shoulders: what tells that someone is there, and roughly who, without their face."""
+"""Compare hair and shoulders over time, and measure their colours."""
 
 import cv2
 import numpy as np
 
+from hpe.parameters import APPEARANCE
 from hpe.schemas.observations import HISTOGRAM_BINS
 from hpe.tracking.window import FACE_CENTRE, FACE_PX, SIZE, View
-
-REACH = 4
-"""How far a hidden person is sought from their place, in pixels of `View.detail`."""
-NOISE = 2.0
-"""Grey levels of detail that a plain surface has anyway."""
-MEMORY = 0.08
 
 
 def _ellipse(down: float, half_width: float, half_height: float) -> np.ndarray:
@@ -19,17 +14,21 @@ def _ellipse(down: float, half_width: float, half_height: float) -> np.ndarray:
     return (np.hypot(x / half_width, (y - down) / half_height) <= 1).astype(np.uint8)
 
 
-FACE = _ellipse(0, 0.36, 0.46)
-HEAD = _ellipse(-0.1, 0.6, 0.72)
-SHOULDERS = _ellipse(1.1, 1.15, 0.6) & ~HEAD
-BODY = (HEAD | SHOULDERS) & ~FACE
-_PARTS = [(mask, NOISE * int(mask.sum())) for mask in (FACE, BODY)]
+def _grid(half_width: float, top: float, bottom: float, across: int) -> np.ndarray:
+    """Points to sample: across and down from the face's centre, in heights of the face."""
+    x, y = np.meshgrid(np.linspace(-half_width, half_width, across), np.linspace(top, bottom, 4))
+    return np.column_stack([x.ravel(), y.ravel()])
 
-_LIGHTNESS_EDGES = np.geomspace(20, 220, HISTOGRAM_BINS - 1)
-_TINT_EDGES = np.linspace(-0.21, 0.21, HISTOGRAM_BINS - 1)
-# Points on hair and on clothes: across and down from the face's centre, in heights of the face.
-_HAIR = np.mgrid[-0.24:0.24:7j, -0.6:-0.42:4j].reshape(2, -1).T
-_CLOTHES = np.mgrid[-0.6:0.6:11j, 0.66:1.0:4j].reshape(2, -1).T
+
+FACE, HEAD = _ellipse(*APPEARANCE.face), _ellipse(*APPEARANCE.head)
+SHOULDERS = _ellipse(*APPEARANCE.shoulders) & ~HEAD
+BODY = (HEAD | SHOULDERS) & ~FACE
+_PARTS = [(mask, APPEARANCE.noise * int(mask.sum())) for mask in (FACE, BODY)]
+
+_LIGHTNESS_EDGES = np.geomspace(*APPEARANCE.lightness_range, HISTOGRAM_BINS - 1)
+_TINT_EDGES = np.linspace(-APPEARANCE.max_tint, APPEARANCE.max_tint, HISTOGRAM_BINS - 1)
+_HAIR, _CLOTHES = _grid(*APPEARANCE.hair, across=7), _grid(*APPEARANCE.clothes, across=11)
+_TINY = 1e-6
 
 
 def changes(before: View, after: View) -> tuple[float, float]:
@@ -51,9 +50,11 @@ def colours(view: View, xywh: np.ndarray, roll_deg: float, room_brightness: floa
         points = (xywh[:2] + xywh[2:] / 2 + offsets @ turn) / 2
         x, y = np.clip(points, 0, SIZE // 2 - 1).astype(int).T
         grey = view.half[y, x].astype(float)
-        red, blue = ((view.chroma[y, x] - 128.0) / (grey[:, None] + 25)).T
+        red, blue = (
+            (view.chroma[y, x].astype(float) - 128) / (grey[:, None] + APPEARANCE.tint_floor)
+        ).T
         # Against the room and not the window, whose backdrop changes with the seat.
-        lightness = grey / view.gain * 110 / max(room_brightness, 1)
+        lightness = grey / view.gain * APPEARANCE.mean_grey / max(room_brightness, 1)
         for values, edges in (lightness, _LIGHTNESS_EDGES), (blue, _TINT_EDGES), (red, _TINT_EDGES):
             counts = np.bincount(np.searchsorted(edges, values), minlength=HISTOGRAM_BINS)
             histograms.append(counts * 255 / len(values))
@@ -72,17 +73,19 @@ class Likeness:
     def learn(self, view: View) -> None:
         self._last, self._templates = view, []
         deviation = view.detail - self._mean
-        cv2.accumulateWeighted(view.detail, self._mean, MEMORY)
-        cv2.accumulateWeighted(deviation * deviation, self._variance, MEMORY)
+        cv2.accumulateWeighted(view.detail, self._mean, APPEARANCE.memory)
+        cv2.accumulateWeighted(deviation * deviation, self._variance, APPEARANCE.memory)
 
     def _template(self, part: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
-        spread = np.sqrt(cv2.blur(self._variance, (3, 3))) + 0.01
+        spread = np.sqrt(cv2.blur(self._variance, (3, 3))) + _TINY
         ranked = np.sort(spread[BODY > 0])
-        # Capped, so that a few restless pixels do not speak for all.
-        theirs = np.minimum(spread / ranked[int(0.7 * len(ranked))], 1) ** 2
-        inner = np.s_[REACH:-REACH, REACH:-REACH]
+        theirs = (
+            np.minimum(spread / ranked[int(APPEARANCE.full_weight_quantile * len(ranked))], 1) ** 2
+        )
+        reach = APPEARANCE.reach_px
+        inner = np.s_[reach:-reach, reach:-reach]
         weights, detail = (theirs * part)[inner].copy(), self._last.detail[inner]
-        floor = max(NOISE**2 * float(weights.sum()), 1e-6)
+        floor = max(APPEARANCE.noise**2 * float(weights.sum()), _TINY)
         return detail * weights, weights, float((detail * detail * weights).sum()) + floor, floor
 
     def match(self, view: View) -> float:

@@ -3,13 +3,9 @@
 import cv2
 import numpy as np
 
+from hpe.parameters import KLT
 from hpe.texture import lbp_codes
 from hpe.tracking.klt import Flow
-
-MIN_POINTS = 3
-MIN_SHARE_KEPT = 0.6
-MAX_SPREAD_CHANGE = 0.12
-MAX_HISTOGRAM_DISTANCE = 0.45
 
 _LBP_CLASSES = 10
 
@@ -32,7 +28,7 @@ def joint_histogram(grey: np.ndarray, chroma: np.ndarray) -> np.ndarray:
 
 
 def enough_points_kept(flow: Flow) -> bool:
-    return len(flow.after) >= MIN_POINTS and flow.share_kept >= MIN_SHARE_KEPT
+    return len(flow.after) >= KLT.min_points and flow.share_kept >= KLT.min_share_kept
 
 
 def _spread(points: np.ndarray) -> float:
@@ -42,8 +38,8 @@ def _spread(points: np.ndarray) -> float:
 
 
 def layout_kept(flow: Flow) -> bool:
-    return abs(_spread(flow.after) / _spread(flow.before) - 1) <= MAX_SPREAD_CHANGE
+    return abs(_spread(flow.after) / _spread(flow.before) - 1) <= KLT.max_spread_change
 
 
 def looks_kept(before: np.ndarray, after: np.ndarray) -> bool:
-    return cv2.compareHist(before, after, cv2.HISTCMP_BHATTACHARYYA) <= MAX_HISTOGRAM_DISTANCE
+    return cv2.compareHist(before, after, cv2.HISTCMP_BHATTACHARYYA) <= KLT.max_histogram_distance

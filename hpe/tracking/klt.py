@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-MAX_POINTS = 20
-MAX_RESIDUAL = 0.5
-"""A point is dropped when its window differs by more than this share of the face's contrast."""
-_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.01)
+from hpe.parameters import KLT
+
+_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, KLT.iterations, KLT.min_update_px)
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,9 @@ def feature_points(grey: np.ndarray, xywh: np.ndarray) -> np.ndarray:
     """Equation 4.1: the points of a box at which both eigenvalues of G are large."""
     left, top = np.maximum(xywh[:2], 0).astype(int)
     right, bottom = (xywh[:2] + xywh[2:]).astype(int)
-    corners = cv2.goodFeaturesToTrack(grey[top:bottom, left:right], MAX_POINTS, 0.02, 2)
+    corners = cv2.goodFeaturesToTrack(
+        grey[top:bottom, left:right], KLT.max_points, KLT.min_corner_quality, 2
+    )
     if corners is None:
         return np.empty((0, 2), np.float32)
     return corners[:, 0] + np.array([left, top], np.float32)
@@ -33,9 +34,15 @@ def follow(before: np.ndarray, after: np.ndarray, points: np.ndarray, contrast: 
     if not len(points):
         return Flow(points, points, 0.0)
     moved, found, residual = cv2.calcOpticalFlowPyrLK(
-        before, after, points, points.copy(), winSize=(8, 8), maxLevel=2, criteria=_STOP
+        before,
+        after,
+        points,
+        points.copy(),
+        winSize=(KLT.window_px, KLT.window_px),
+        maxLevel=2,
+        criteria=_STOP,
     )
-    kept = (found[:, 0] == 1) & (residual[:, 0] < MAX_RESIDUAL * contrast)
+    kept = (found[:, 0] == 1) & (residual[:, 0] < KLT.max_residual * contrast)
     return Flow(points[kept], moved[kept], np.count_nonzero(kept) / len(points))
 
 

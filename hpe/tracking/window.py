@@ -7,16 +7,12 @@ import cv2
 import numpy as np
 
 from hpe import boxes
+from hpe.parameters import APPEARANCE, TRACKING
 from hpe.picture import Picture
 
 SIZE = 96
 FACE_PX = 32
-FACE_CENTRE = np.array([48.0, 36.0])
-MEAN_GREY = 110
-MAX_GAIN = 8
-"""Beyond this, only noise would be amplified."""
-MIN_BANDING = 0.03
-"""Rows whose light has changed less unevenly than this are left as they are."""
+FACE_CENTRE = np.array([48, 36], float)
 
 
 @dataclass(frozen=True)
@@ -55,12 +51,13 @@ class Window:
     def suits(self, xywh: np.ndarray) -> bool:
         x, y, w, h = self.inside(xywh).tolist()
         off = max(abs(x + w / 2 - FACE_CENTRE[0]), abs(y + h / 2 - FACE_CENTRE[1]))
-        return off < 0.25 * FACE_PX and 0.75 < max(w, h) / FACE_PX < 1.3
+        least, most = TRACKING.window_size_ratios
+        return off < TRACKING.max_off_centre_faces * FACE_PX and least < max(w, h) / FACE_PX < most
 
     def view(self, picture: Picture) -> "View":
         grey = boxes.quick_square(picture.grey, self.left, self.top, self.side, SIZE)
         # Bringing every view to one brightness keeps flicker from passing for motion.
-        gain = min(MAX_GAIN, MEAN_GREY / max(1.0, cv2.mean(grey)[0]))
+        gain = min(APPEARANCE.max_gain, APPEARANCE.mean_grey / max(1.0, cv2.mean(grey)[0]))
         return View(cv2.convertScaleAbs(grey, alpha=gain), gain, self, picture.chroma)
 
 
@@ -87,7 +84,7 @@ class View:
     def detail(self) -> np.ndarray:
         """Edges and texture at half size, without the shading that a lamp or the screen changes."""
         pixels = self.half.astype(np.float32)
-        return pixels - cv2.blur(pixels, (7, 7))
+        return pixels - cv2.blur(pixels, (APPEARANCE.detail_px, APPEARANCE.detail_px))
 
     def lit_like(self, other: "View") -> "View":
         """Give each row the other view's light. A lamp's flicker rolls through a picture in bands,
@@ -95,7 +92,7 @@ class View:
         ratios = (other.half[:, 1::4] + np.float32(1)) / (self.half[:, 1::4] + np.float32(1))
         middle = np.sort(ratios, axis=1)[:, ratios.shape[1] // 2, None]
         gains = cv2.blur(middle, (1, 3))
-        if np.ptp(gains) < MIN_BANDING:
+        if np.ptp(gains) < APPEARANCE.min_banding:
             return self
         relit = cv2.multiply(self.grey, cv2.resize(gains, (SIZE, SIZE)), dtype=cv2.CV_8U)
         return replace(self, grey=relit)

@@ -26,7 +26,7 @@ def lookalikes(
             grey = np.rot90(boxes.resized(scene, (stretched[0], stretched[1])), view * (view < 4))
             grey = cv2.flip(grey, 1) if rng.random() < 0.5 else np.ascontiguousarray(grey)
             picture = Picture.from_grey(255 - grey if view == 5 else grey)
-            found = face_net.read(picture, detector(picture).xywh[:12]).faces
+            found = face_net.read(picture, detector(picture).xywh[:12])
             confidences += found.confidence.tolist()
             for square in boxes.squares_around(found.xywh, 2):
                 side = int(min(square[2], 112))

@@ -26,7 +26,7 @@ ROUNDING_S = 0.002
 MAX_PLACEHOLDER_BYTES = 19
 """Xvid and DivX follow a packed key frame with an empty packet that is marked as one too."""
 
-Window = tuple[float, float]
+TimeRange = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Sampler:
         container: InputContainer,
         stream: VideoStream,
         settings: Extraction,
-        windows: Sequence[Window] | None = None,
+        windows: Sequence[TimeRange] | None = None,
         on_progress: Callable[[float], None] = lambda t_s: None,
         camera: Camera = Camera(),
     ) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from hpe.attention.observed import SampleGrid
+from hpe.attention.session import SampleGrid
 from hpe.jobs.aggregation.intervals import Intervals
 from hpe.jobs.aggregation.timeline import Viewer
 from hpe.jobs.schedule.ad_breaks import Schedule
@@ -23,19 +23,19 @@ class Exposure:
         self,
         session_id: str,
         schedule: Schedule,
-        cells: SampleGrid,
+        grid: SampleGrid,
         people: list[Viewer],
         occupied: Intervals,
     ) -> None:
         self._airings, self._people, self._occupied = schedule.airings, people, occupied
         self._owner = schedule.pieces.airing.to_numpy()
         shown_s = schedule.pieces[["from_s", "to_s"]].to_numpy(float)
-        self._from_s, self._to_s = shown_s.clip(0, cells.edges_s[-1]).T
+        self._from_s, self._to_s = shown_s.clip(0, grid.edges_s[-1]).T
         self._start_s = self._airings.start_s.to_numpy()
         self._duration_s = self._airings.duration_s.to_numpy()
-        self._measured = Intervals.of_cells(cells.edges_s, cells.measured)
-        self._recorded = Intervals.of_cells(cells.edges_s, cells.reason != Unmeasured.MISSING.value)
-        self._skipped = Intervals.of_cells(cells.edges_s, cells.reason == Unmeasured.SKIPPED.value)
+        self._measured = Intervals.of_samples(grid.edges_s, grid.measured)
+        self._recorded = Intervals.of_samples(grid.edges_s, grid.reason != Unmeasured.MISSING.value)
+        self._skipped = Intervals.of_samples(grid.edges_s, grid.reason == Unmeasured.SKIPPED.value)
         self._ad_ids = self._airings.ad_id.to_numpy()
         pairs = zip(self._ad_ids, self._start_s.tolist(), strict=True)
         self._ids = np.array([paths.digest(session_id, ad, t + 0.0) for ad, t in pairs], object)

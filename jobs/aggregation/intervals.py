@@ -14,8 +14,8 @@ class Intervals:
     """Rows of start and end, in order and apart."""
 
     @classmethod
-    def of_cells(cls, cell_edges_s: np.ndarray, flags: np.ndarray) -> "Intervals":
-        return cls(cell_edges_s[runs(flags)])
+    def of_samples(cls, sample_edges_s: np.ndarray, flags: np.ndarray) -> "Intervals":
+        return cls(sample_edges_s[runs(flags)])
 
     @cached_property
     def _elapsed_s(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpe.attention.classify import Judgement
-from hpe.attention.observed import Faces, SampleGrid
+from hpe.attention.session import SampleGrid, SessionFaces
 from hpe.jobs.aggregation.footage import TRACKS_A_PART, Footage
 from hpe.jobs.aggregation.intervals import Intervals
 from hpe.schemas.arrow import Columns
@@ -16,7 +16,7 @@ from hpe.schemas.states import AWAY_COLUMNS, State, Unmeasured
 @dataclass(frozen=True)
 class Viewer:
     viewer_id: str
-    faces: Faces
+    faces: SessionFaces
     present: Intervals
     attentive: Intervals
     away: Intervals
@@ -26,9 +26,9 @@ class Viewer:
     away_by_column: dict[str, Intervals]
 
 
-def viewers(session_id: str, judgement: Judgement, cells: SampleGrid) -> list[Viewer]:
+def viewers(session_id: str, judgement: Judgement, grid: SampleGrid) -> list[Viewer]:
     def where(flags: np.ndarray) -> Intervals:
-        return Intervals.of_cells(cells.edges_s, flags)
+        return Intervals.of_samples(grid.edges_s, flags)
 
     return [
         Viewer(
@@ -46,13 +46,13 @@ def viewers(session_id: str, judgement: Judgement, cells: SampleGrid) -> list[Vi
     ]
 
 
-def summary(cells: SampleGrid, people: list[Viewer]) -> Columns:
+def summary(grid: SampleGrid, people: list[Viewer]) -> Columns:
     def seconds(*reasons: str) -> list[float]:
-        return [np.diff(cells.edges_s)[np.isin(cells.reason, reasons)].sum()]
+        return [np.diff(grid.edges_s)[np.isin(grid.reason, reasons)].sum()]
 
     heights = [viewer.faces.xywh[viewer.faces.seen, 3] for viewer in people]
     return {
-        "duration_s": cells.edges_s[-1:],
+        "duration_s": grid.edges_s[-1:],
         "measured_s": seconds(""),
         "dark_s": seconds(Unmeasured.DARK, Unmeasured.COVERED),
         "lost_s": seconds(Unmeasured.FROZEN, Unmeasured.DAMAGED, Unmeasured.MISSING),
@@ -63,8 +63,8 @@ def summary(cells: SampleGrid, people: list[Viewer]) -> Columns:
 
 
 def tracks(footage: Footage, judgement: Judgement, people: list[Viewer]) -> list[Columns]:
-    stored, firsts = np.unique(footage.faces.stored_track, return_index=True)
-    found, joined = stored.tolist(), footage.faces.track[firsts].tolist()
+    stored, firsts = np.unique(footage.faces.stored_track_id, return_index=True)
+    found, joined = stored.tolist(), footage.faces.track_id[firsts].tolist()
     owners = {track: people[n].viewer_id for track, n in judgement.cast.viewer_of_track.items()}
     reasons = judgement.cast.reason_of_track
     return [
@@ -77,10 +77,10 @@ def tracks(footage: Footage, judgement: Judgement, people: list[Viewer]) -> list
     ]
 
 
-def spans(cells: SampleGrid, people: list[Viewer]) -> list[Columns]:
+def spans(grid: SampleGrid, people: list[Viewer]) -> list[Columns]:
     parts: list[Columns] = []
     for reason in Unmeasured:
-        start_s, end_s = Intervals.of_cells(cells.edges_s, cells.reason == reason.value).edges_s.T
+        start_s, end_s = Intervals.of_samples(grid.edges_s, grid.reason == reason.value).edges_s.T
         room = {"viewer_id": None, "state": State.UNMEASURED.label, "reason": reason.value}
         parts.append(
             {"start_s": start_s, "end_s": end_s, **room, **dict.fromkeys(AWAY_COLUMNS.values())}

@@ -43,7 +43,7 @@ ADS = (
 
 @dataclass(frozen=True)
 class Viewer:
-    look: scene.Look
+    look: scene.Outfit
     x: float
     y: float
     script: list[Pose | None]
@@ -74,7 +74,7 @@ def viewers(home: int) -> list[Viewer]:
         x = SIZE[0] * (0.485 + 0.25 * (seat - (count - 1) / 2))
         people.append(
             Viewer(
-                scene.LOOKS[(home + seat) % len(scene.LOOKS)],
+                scene.OUTFITS[(home + seat) % len(scene.OUTFITS)],
                 x,
                 SIZE[1] * rng.uniform(0.45, 0.49),
                 script,

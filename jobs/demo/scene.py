@@ -19,16 +19,16 @@ _HEAD_AT = (210, 134)
 
 
 @dataclass(frozen=True)
-class Look:
+class Outfit:
     shirt: tuple[int, int, int]
     hair_tint: tuple[float, float, float] = (1, 1, 1)
 
 
-LOOKS = (
-    Look((60, 70, 190)),
-    Look((150, 110, 40), (0.5, 0.42, 0.4)),
-    Look((90, 150, 70), (0.6, 0.75, 1.3)),
-    Look((60, 190, 225), (1.5, 1.1, 0.95)),
+OUTFITS = (
+    Outfit((60, 70, 190)),
+    Outfit((150, 110, 40), (0.5, 0.42, 0.4)),
+    Outfit((90, 150, 70), (0.6, 0.75, 1.3)),
+    Outfit((60, 190, 225), (1.5, 1.1, 0.95)),
 )
 
 
@@ -82,9 +82,9 @@ def room(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _body(look: Look) -> np.ndarray:
+def _body(outfit: Outfit) -> np.ndarray:
     body = np.zeros((*_FIGURE[::-1], 4), np.uint8)
-    shirt, fold = (*look.shirt, 255), (*(0.72 * np.array(look.shirt)), 255)
+    shirt, fold = (*outfit.shirt, 255), (*(0.72 * np.array(outfit.shirt)), 255)
     _rounded(body, (72, 232, 348, 490), 46, shirt)
     cv2.ellipse(body, (210, 262), (128, 54), 0, 0, 360, shirt, -1, cv2.LINE_AA)
     for x in (126, 294):
@@ -99,9 +99,9 @@ def _body(look: Look) -> np.ndarray:
 
 
 @lru_cache(maxsize=600)
-def figure(look: Look, yaw_deg: int, pitch_deg: int, face_px: int) -> np.ndarray:
+def figure(outfit: Outfit, yaw_deg: int, pitch_deg: int, face_px: int) -> np.ndarray:
     """Return a seated person as premultiplied BGRA."""
-    whole, face = _body(look).copy(), head.render(yaw_deg, pitch_deg, look.hair_tint)
+    whole, face = _body(outfit).copy(), head.render(yaw_deg, pitch_deg, outfit.hair_tint)
     left, top = np.array(_HEAD_AT) - head.SIDE // 2
     place = whole[top : top + head.SIDE, left : left + head.SIDE]
     place[:] = face + place * (1 - face[..., 3:])

@@ -12,7 +12,6 @@ from hpe.jobs.inputs import pictures
 from hpe.picture import Picture
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
-from hpe.tracking.face_analyzer import FaceAnalyzer
 from hpe.training.teachers import FsaNet, YuNetN
 
 POSTER_SHARE = 0.55
@@ -20,22 +19,18 @@ POSTER_SHARE = 0.55
 FACE_PX, LIGHT, SCENE_PX = 24, 0.35, 128
 
 
-def _boxes(reader: FaceAnalyzer, picture: Picture) -> np.ndarray:
-    return np.reshape([face.xywh for face in reader.faces(picture)], (-1, 4))
-
-
 def _met(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return boxes.iou(first, second).max(axis=1, initial=0) >= labelled.MIN_IOU
 
 
 def in_clips(folder: Path, settings: Extraction, teachers: Path) -> Tables:
-    reader, teacher, rows = models.load(settings), YuNetN(teachers), []
+    analyzer, teacher, rows = models.load(settings), YuNetN(teachers), []
     for clip in footage.clips(folder):
         met: list[bool] = []
         for picture in footage.samples(clip, 3):
             theirs = teacher(picture.bgr).xywh
             people = theirs[theirs[:, 3] >= POSTER_SHARE * theirs[:, 3].max(initial=0)]
-            met += _met(people, _boxes(reader, picture)).tolist()
+            met += _met(people, analyzer.faces(picture).xywh).tolist()
         rows.append({"clip": clip.name, "YuNet-n": len(met), "ours": sum(met)})
     table = pd.DataFrame(rows).set_index("clip")
     table.loc["all"] = table.sum()
@@ -48,10 +43,10 @@ def in_clips(folder: Path, settings: Extraction, teachers: Path) -> Tables:
 
 def in_empty_rooms(folder: Path, settings: Extraction, teachers: Path, out: Path | None) -> Tables:
     """A find that YuNet-n shares, at twice the size, is taken for a picture of a person."""
-    reader, teacher, rooms = models.load(settings), YuNetN(teachers), pictures.read(folder)
+    analyzer, teacher, rooms = models.load(settings), YuNetN(teachers), pictures.read(folder)
     finds, shared, theirs = [], 0, 0
     for bgr in rooms:
-        ours = _boxes(reader, Picture.from_bgr(bgr))
+        ours = analyzer.faces(Picture.from_bgr(bgr)).xywh
         finds += [boxes.crop(bgr, square, (96, 96)) for square in boxes.squares_around(ours, 2.5)]
         shared += int(_met(ours, teacher(cv2.resize(bgr, None, fx=2, fy=2)).xywh / 2).sum())
         theirs += len(teacher(bgr))

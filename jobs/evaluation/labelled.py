@@ -23,10 +23,10 @@ System = Callable[[np.ndarray], list[tuple[np.ndarray, np.ndarray]]]
 
 
 def systems(settings: Extraction, teachers: Path | None) -> dict[str, System]:
-    reader = models.load(settings)
+    analyzer = models.load(settings)
     found: dict[str, System] = {
         f"{settings.detector} + {settings.estimator}": lambda bgr: [
-            (face.xywh, face.angles_deg) for face in reader.faces(Picture.from_bgr(bgr))
+            (face.xywh, face.angles_deg) for face in analyzer.faces(Picture.from_bgr(bgr))
         ]
     }
     if teachers:

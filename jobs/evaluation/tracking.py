@@ -14,10 +14,12 @@ import pandas as pd
 
 from hpe import boxes, models
 from hpe.jobs.evaluation import Tables, footage
+from hpe.parameters import KLT
 from hpe.picture import Picture
 from hpe.schemas.errors import InputError
+from hpe.schemas.observations import Faces
 from hpe.schemas.settings import Extraction
-from hpe.tracking.track import SIGMA, Face, Track
+from hpe.tracking.track import Track
 
 FPS = 5
 PASSAGE_FRAMES = 15
@@ -26,17 +28,17 @@ REACH = {"the rim": 0.75, "the middle": 0.0}
 """How far from the face's centre the object passes, in heights of the face."""
 
 
-def _nearest(faces: list[Face], xywh: np.ndarray, reach: float) -> Face | None:
+def _nearest(faces: Faces, xywh: np.ndarray, reach: float) -> Faces | None:
     apart = [
         np.linalg.norm(boxes.centres(face.xywh) - boxes.centres(xywh)) / xywh[3] for face in faces
     ]
     return faces[int(np.argmin(apart))] if faces and min(apart) < reach else None
 
 
-def _true_path(found: list[list[Face]], first: Face) -> list[Face]:
+def _true_path(found: list[Faces], first: Faces) -> list[Faces]:
     path = [first]
     for faces in found[1:]:
-        if not (face := _nearest(faces, path[-1].xywh, 0.5)):
+        if (face := _nearest(faces, path[-1].xywh, 0.5)) is None:
             return []
         path.append(face)
     return path
@@ -60,22 +62,20 @@ def _with_object(
 
 
 def _drift(
-    pictures: list[Picture], path: list[Face], sigma: float, checked: bool
+    pictures: list[Picture], path: list[Faces], sigma: float, checked: bool
 ) -> tuple[list[float], int]:
     """Return each frame's error in heights of the face, and how often it had to be found again."""
-    reader, track = models.load(Extraction()), Track(0, 0, pictures[0], path[0])
+    analyzer, track = models.load(Extraction()), Track(0, 0, pictures[0], path[0])
     errors, searches = [], 0
     for picture, truth in zip(pictures[1:], path[1:], strict=True):
         track.advance(0, picture, sigma)
-        face: Face | None = Face(track.xywh, 1, np.zeros(3), 0)
+        face: Faces | None = Faces(xywh=track.xywh, confidence=1, angles_deg=np.zeros(3))
         if checked and not track.consistent:
             part, corner = picture.part(boxes.squares_around(track.xywh, 4))
-            moved = [
-                Face(f.xywh + np.array([*corner, 0, 0]), 1, f.angles_deg, 0)
-                for f in reader.faces(part)
-            ]
+            moved = analyzer.faces(part)
+            moved.xywh[:, :2] += corner
             face, searches = _nearest(moved, track.xywh, 1.5), searches + 1
-        if face:
+        if face is not None:
             track.see(picture, face, 110)
         else:
             track.miss()
@@ -89,18 +89,18 @@ def _drift(
 
 
 def evaluate(folder: Path) -> Tables:
-    reader, rng, rows = models.load(Extraction()), np.random.default_rng(0), []
+    analyzer, rng, rows = models.load(Extraction()), np.random.default_rng(0), []
     for clip in footage.clips(folder):
         frames = footage.samples(clip, FPS, 640)
         while len(pictures := list(itertools.islice(frames, PASSAGE_FRAMES))) == PASSAGE_FRAMES:
-            found = [reader.faces(picture) for picture in pictures]
+            found = [analyzer.faces(picture) for picture in pictures]
             for path, (crossing, below) in itertools.product(
                 filter(None, (_true_path(found, f) for f in found[0])), REACH.items()
             ):
                 covered = _with_object(rng, pictures, path[0].xywh, below)
-                for sigma, checked in itertools.product((SIGMA, math.inf), (False, True)):
+                for sigma, checked in itertools.product((KLT.sigma_faces, math.inf), (False, True)):
                     errors, searches = _drift(covered, path, sigma, checked)
-                    kind = "weighted" if sigma == SIGMA else "plain"
+                    kind = "weighted" if sigma == KLT.sigma_faces else "plain"
                     rows.append(
                         (
                             crossing,

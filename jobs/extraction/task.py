@@ -5,13 +5,14 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import BinaryIO, Self
 
+from hpe import parameters
 from hpe.schemas.camera import Camera
 from hpe.schemas.rows import Outcome
 from hpe.schemas.settings import Extraction
 from hpe.schemas.version import release
 
 PIPELINE_VERSION = 2
-"""Raise this with any change to decoding or tracking that makes stored rows incomparable."""
+"""Raise this when the code of decoding or tracking changes its rows. Parameters need no raise."""
 END_BYTES = 65_536
 HEADER_BYTES = 4096
 """A recorder goes back to write lengths here when it closes a file."""
@@ -30,7 +31,7 @@ class Recipe:
     def of(cls, settings: Extraction, models: dict[str, str]) -> Self:
         # Where the models lie and what runs them do not change the results.
         stated = settings.model_dump(exclude={"model_dir", "provider"}) | {
-            "pipeline": PIPELINE_VERSION
+            "pipeline": f"{PIPELINE_VERSION}-{parameters.digest()}"
         }
         return cls(json.dumps(stated, sort_keys=True), json.dumps(models, sort_keys=True))
 

@@ -5,7 +5,6 @@ import json
 import time
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from hpe import models
@@ -20,9 +19,9 @@ from hpe.schemas import observations, paths, tables
 from hpe.schemas.arrow import table_of
 from hpe.schemas.camera import Camera
 from hpe.schemas.errors import ModelError, VideoError
+from hpe.schemas.observations import Faces
 from hpe.schemas.rows import Outcome
 from hpe.schemas.states import Status, Unmeasured
-from hpe.tracking.track import Observation
 
 PAUSES_S = (0.5, 2.0, 6.0)
 """Between the attempts at a file that fails to be read."""
@@ -33,10 +32,10 @@ ROWS_IN_HAND = 2000
 class _FaceRows:
     def __init__(self, recording_id: str, sink: RowSink) -> None:
         self._recording_id, self._sink = recording_id, sink
-        self._rows: list[Observation] = []
+        self._rows: list[Faces] = []
         self._scale = 1.0
 
-    def add(self, rows: list[Observation], to_full_size: float) -> None:
+    def add(self, rows: list[Faces], to_full_size: float) -> None:
         self._rows += rows
         self._scale = to_full_size
         if len(self._rows) >= ROWS_IN_HAND:
@@ -44,29 +43,8 @@ class _FaceRows:
 
     def flush(self) -> None:
         rows, self._rows = self._rows, []
-        unseen = [np.nan] * 5
-        posed = [
-            [*r.face.angles_deg, r.face.error_deg, r.face.confidence] if r.face else unseen
-            for r in rows
-        ]
-        blocks = {
-            "x y w h": np.array([row.xywh for row in rows]) * self._scale,
-            "motion_x motion_y": np.array([row.motion for row in rows]) * self._scale,
-            "yaw_deg pitch_deg roll_deg pose_error_deg confidence": np.array(posed),
-            "t_s face_change body_change body_match": np.array(
-                [[row.t_s, row.face_change, row.body_change, row.body_match] for row in rows]
-            ),
-        }
-        columns: dict[str, object] = {
-            "recording_id": [self._recording_id] * len(rows),
-            "track_id": [row.track_id for row in rows],
-            "seen": [row.face is not None for row in rows],
-            "colours": [None if row.colours is None else row.colours.tolist() for row in rows],
-        }
         if rows:
-            for names, block in blocks.items():
-                columns |= dict(zip(names.split(), block.T, strict=True))
-            self._sink.add(table_of(columns, observations.FACES))
+            self._sink.add(Faces.stacked(rows).scaled(self._scale).to_table(self._recording_id))
 
 
 def extract(task: Task) -> Outcome:

@@ -55,7 +55,7 @@ def test_faces_of_any_size(face_px):
 @pytest.mark.parametrize("shape", [(1, 1), (7, 300), (20, 20)])
 @pytest.mark.parametrize("detector", ["net", "skin", "viola-jones"])
 def test_a_tiny_picture_has_no_face(shape, detector):
-    assert faces(np.zeros((*shape, 3), np.uint8), detector=detector) == []
+    assert not len(faces(np.zeros((*shape, 3), np.uint8), detector=detector))
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_a_track_measures_motion_and_notices_a_cover():
     )
     track = Track(1, 0, first, models.load(Extraction()).faces(first)[0])
     track.advance(0.2, moved)
-    assert track.consistent and track.observation.motion == approx([3.5, 0], abs=0.4)
+    assert track.consistent and track.motion == approx([3.5, 0], abs=0.4)
     track.advance(
         0.4, Picture.from_bgr(cv2.circle(moved.bgr.copy(), (193, 115), 26, (200, 60, 40), -1))
     )

@@ -1,0 +1,58 @@
+"""What was observed in one session, as parallel arrays on the session's own clock."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hpe.schemas.observations import Faces
+from hpe.schemas.record import Column
+
+
+@dataclass(frozen=True)
+class SampleGrid:
+    """The session as consecutive intervals: one for each sampled picture, and one for each gap."""
+
+    edges_s: np.ndarray
+    reason: np.ndarray
+    """Why a sample is unmeasured; empty where it is measured."""
+    frame_size: tuple[int, int]
+
+    def __len__(self) -> int:
+        return len(self.reason)
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        return self.reason == ""
+
+    @cached_property
+    def step_s(self) -> float:
+        lengths = np.diff(self.edges_s)[self.measured]
+        return float(np.median(lengths)) if len(lengths) else 1.0
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionFaces(Faces):
+    """A session's faces, in order of time. `track_id` is unique within the session."""
+
+    sample: Column = 0
+    """Each row's index in the `SampleGrid`."""
+    stored_track_id: Column = 0
+    """A track that runs across a cut between two files is several of these."""
+    sure: Column = False
+    """Seen, and beyond doubt a face."""
+
+    def in_time_order(self) -> "SessionFaces":
+        return self[np.argsort(self.sample, kind="stable")]
+
+    def tracks(self) -> "list[SessionFaces]":
+        """Split by track, the earliest first. Each has a row a sample, from its first seen on."""
+        order = np.lexsort((-self.size, ~self.seen, self.sample, self.track_id))
+        is_new = np.diff([self.track_id[order], self.sample[order]], prepend=-1).any(axis=0)
+        order = order[is_new]
+        parts = [
+            self[rows]
+            for rows in np.split(order, np.flatnonzero(np.diff(self.track_id[order])) + 1)
+        ]
+        tracks = [part[part.seen.argmax() :] for part in parts if part.seen.any()]
+        return sorted(tracks, key=lambda track: (track.sample[0], track.xywh[0, 0]))
