@@ -52,7 +52,7 @@ def photographed(folder: Path, rng: np.random.Generator) -> list[Head]:
 
 def drawn() -> list[Head]:
     """The demo's one portrait, with hair of several colours."""
-    tints = [*(look.hair_tint for look in scene.LOOKS), (1.3, 1.3, 1.3)]
+    tints = [*(look.hair_tint for look in scene.OUTFITS), (1.3, 1.3, 1.3)]
     return [Head(cache(partial(_drawn, tint))) for tint in tints]
 
 
