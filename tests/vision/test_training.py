@@ -1,7 +1,6 @@
-"""`hpe train` and `hpe evaluate`, on little data."""
+"""`hpe train` and `hpe evaluate`, on a little generated data."""
 
 import json
-import shutil
 from importlib.util import find_spec
 
 import cv2
@@ -15,20 +14,16 @@ from hpe.jobs.commands.train import Sources
 from hpe.jobs.evaluation import detection, labelled, tracking
 from hpe.picture import Picture
 from hpe.schemas.settings import Extraction
-from hpe.training import examples, pointing04
+from hpe.training import examples, material, pointing04
 from hpe.training.papers import dirichlet
-from tests import staging
+from tests import generated, staging
 from tests.conftest import need
 from tests.staging import Person, cli
 
 
 @pytest.fixture(scope="module")
-def sitters(shared, tmp_path_factory):
-    """One series of two people."""
-    folder = tmp_path_factory.mktemp("pointing04")
-    for path in (shared / "data/pointing04").glob("Person0[12]/person0?1*.jpg"):
-        shutil.copy(path, folder)
-    return folder
+def sitters(tmp_path_factory):
+    return generated.pointing(tmp_path_factory.mktemp("pointing04"))
 
 
 @pytest.fixture
@@ -56,11 +51,12 @@ def test_coarse_to_fine_trains_from_pointing04_alone_and_gives_true_degrees(sitt
     assert (
         cli("train", "coarse-to-fine", "--pointing04", sitters, "--out", tmp_path).returncode == 0
     )
-    (profile,) = sitters.glob("person011??+0+90.jpg")
+    profiles = [path for pan in ("-90", "+90") for path in sitters.glob(f"*{pan}.jpg")]
     rows = staging.read_csv(
-        cli("pose", profile, "--estimator", "coarse-to-fine", "--model-dir", tmp_path).stdout
+        cli("pose", *profiles, "--estimator", "coarse-to-fine", "--model-dir", tmp_path).stdout
     )
-    assert 50 <= rows.yaw_deg[0] <= 70
+    by_side = rows.yaw_deg.groupby(rows.file.str[-7:-4]).median()
+    assert 40 <= by_side["+90"] <= 70 and -70 <= by_side["-90"] <= -40
 
 
 def test_folds_run_on_dask_and_draw_their_plots(sitters, tmp_path):
@@ -84,9 +80,9 @@ def test_folds_run_on_dask_and_draw_their_plots(sitters, tmp_path):
     }
 
 
-def test_a_small_dirichlet_forest_learns_pose_and_nose(sitters, shared):
+def test_a_small_dirichlet_forest_learns_pose_and_nose(sitters):
     rng = np.random.default_rng(0)
-    every = examples.cropped(examples.sitters(pointing04.photographs(sitters), shared / "models"))
+    every = examples.cropped(examples.sitters(pointing04.photographs(sitters), None))
     held_out = np.arange(len(every)) % 5 == 0
     model = dirichlet.fit(
         rng, dirichlet.Patches(rng, every[~held_out]), dirichlet.Effort(3, 2000, 60, 8)
@@ -105,18 +101,17 @@ def test_skin_is_learnt(sitters, tmp_path):
     assert len(found) == 1
 
 
-def test_the_networks_recipe_is_seeded_and_resumes(pytorch, shared, sitters, tmp_path, monkeypatch):
+def test_the_networks_recipe_is_seeded_and_resumes(pytorch, sitters, tmp_path, monkeypatch):
     from hpe.training import loop
 
-    for name, count in ("fairface", 40), ("coco_scenes", 4):
-        pd.read_parquet(shared / f"data/{name}.parquet")[:count].to_parquet(
-            tmp_path / f"{name}.parquet"
-        )
     sources = Sources(
-        sitters, tmp_path / "fairface.parquet", tmp_path / "coco_scenes.parquet", shared / "models"
+        sitters,
+        generated.portraits(tmp_path / "portraits", 12),
+        generated.scenes(tmp_path / "scenes", 2),
+        generated.stand_in_teachers(tmp_path / "teachers"),
     )
 
-    def train(name):
+    def trained(name):
         return [
             path.read_bytes()
             for path in train.train(
@@ -124,7 +119,7 @@ def test_the_networks_recipe_is_seeded_and_resumes(pytorch, shared, sitters, tmp
             )
         ]
 
-    undisturbed, step = train("undisturbed"), loop.Optimiser.step
+    undisturbed, step = trained("undisturbed"), loop.Optimiser.step
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(loop, "CHECKPOINT_STEPS", 2)
         patch.setattr(
@@ -132,8 +127,13 @@ def test_the_networks_recipe_is_seeded_and_resumes(pytorch, shared, sitters, tmp
             "step",
             lambda self, number, rate: step(self, number, rate + 0 / (number - 3)),
         )
-        train("stopped")
-    assert train("stopped") == undisturbed
+        trained("stopped")
+    assert trained("stopped") == undisturbed
+    labelled_faces = {
+        name: len(material.load_faces(tmp_path / "stopped" / f"{name}.npz"))
+        for name in ("fairface", "coco", "pointing04")
+    }
+    assert labelled_faces == {"fairface": 12, "coco": 2, "pointing04": 182}
 
 
 def test_fine_tuning_learns_the_users_labels(pytorch, tmp_path):

@@ -1,0 +1,114 @@
+"""Training data and teachers that the tests make for themselves, in the forms of the real ones."""
+
+import warnings
+
+import cv2
+import numpy as np
+
+from hpe.jobs.demo import head, scene
+from hpe.training import pointing04, teachers
+
+
+def _on(backdrop, look, angles_deg, face_px, xy):
+    yaw, pitch, roll = angles_deg
+    move = cv2.getRotationMatrix2D((head.SIDE / 2,) * 2, -roll, face_px / head.FACE_HEIGHT)
+    move[:, 2] += np.subtract(xy, head.SIDE / 2)
+    face = head.render(abs(round(yaw)), round(pitch), scene.LOOKS[look].hair_tint)
+    face = cv2.flip(face, 1) if yaw < 0 else face  # mirroring is faster than drawing
+    layer = cv2.warpAffine(face, move, backdrop.shape[1::-1])
+    return (layer[..., :3] + backdrop * (1 - layer[..., 3:])).clip(0, 255).astype(np.uint8)
+
+
+def pointing(folder):
+    """Two people in all 91 poses before a grey wall, named as Pointing'04's photographs are."""
+    rng = np.random.default_rng(0)
+    true_deg = pointing04.true_degrees(pointing04.POSES)
+    for number, (pan, tilt) in enumerate(pointing04.POSES):
+        for person in (1, 2):
+            wall = np.full((288, 384, 3), rng.uniform(160, 190), np.float32)
+            angles_deg = true_deg[number] + (0, 0, rng.normal(0, 2))
+            bgr = _on(wall, person - 1, angles_deg, 130, rng.normal((192, 144), 5))
+            cv2.imwrite(str(folder / f"person0{person}1{number + 1:02}{tilt:+}{pan:+}.jpg"), bgr)
+    return folder
+
+
+def _pictures(folder, count, backdrop, face_px):
+    rng = np.random.default_rng(1)
+    folder.mkdir()
+    for number in range(count):
+        behind, angles_deg = backdrop(rng), rng.choice([-30, 0, 30], 3) * (1, 0.5, 0.2)
+        middle = np.array(behind.shape[1::-1]) / 2
+        bgr = _on(behind, number % 2, angles_deg, face_px, middle)
+        cv2.imwrite(str(folder / f"{number}.png"), bgr)
+    return folder
+
+
+def portraits(folder, count):
+    """Tight crops, like FairFace's."""
+    return _pictures(folder, count, lambda rng: np.full((128, 128, 3), rng.uniform(40, 200)), 100)
+
+
+def scenes(folder, count):
+    """Rooms with a face, like COCO's. They are grey, since the teachers below go by colour."""
+
+    def room(rng):
+        return scene.room(rng, (320, 192)).mean(axis=2, keepdims=True).repeat(3, axis=2)
+
+    return _pictures(folder, count, room, 40)
+
+
+def stand_in_teachers(folder):
+    """Write ONNX files with the inputs and outputs of YuNet-n and FSA-Net. Needs PyTorch.
+
+    Both take whatever is redder than it is blue for the one face. The detector's box follows that
+    region's spread, and the angles its offset from the crop's middle.
+    """
+    import torch
+
+    def grid(plane):
+        ones = torch.ones_like(plane)
+        return torch.stack([ones.cumsum(-1), ones.cumsum(-2)], dim=-1).reshape(-1, 2) - 1
+
+    def centre_and_spread(image, redness):
+        face = (image[0, 2] - image[0, 0] > redness).float()
+        shares = face.reshape(1, -1) / (face.sum() + 1e-6)
+        centre = shares @ grid(face)
+        return centre, (shares @ (grid(face) - centre) ** 2 + 1).sqrt()
+
+    class Detector(torch.nn.Module):
+        def forward(self, image):
+            centre, spread = centre_and_spread(image, 25)
+            outputs = []
+            for stride in teachers.YuNetN.STRIDES:
+                offset = centre / stride - grid(image[0, 0, ::stride, ::stride])
+                near = (offset.abs().amax(dim=1, keepdim=True) < 1).float() * (spread.min() > 2)
+                size = (3.3 * spread / stride).log().expand_as(offset)
+                box, points = torch.cat([offset, size], dim=1), offset.repeat(1, 5)
+                outputs += [near[None], near[None], box[None], points[None]]
+            return outputs
+
+    class Estimator(torch.nn.Module):
+        def forward(self, image):
+            yaw_pitch = 3 * (31.5 - centre_and_spread(image, 25 / 128)[0])
+            return torch.cat([yaw_pitch, torch.zeros(1, 1)], dim=1)
+
+    def export(network, name, outputs, free_axes):
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                network,
+                (torch.zeros(1, 3, 64, 64),),
+                str(folder / name),
+                input_names=["input"],
+                output_names=outputs,
+                dynamic_axes=free_axes,
+                dynamo=False,
+            )
+
+    folder.mkdir()
+    kinds = ("cls", "obj", "bbox", "kps")
+    outputs = [f"{kind}_{stride}" for stride in teachers.YuNetN.STRIDES for kind in kinds]
+    free_axes = {"input": {2: "height", 3: "width"}} | {name: {1: name} for name in outputs}
+    export(Detector(), teachers.YUNET_FILE, outputs, free_axes)
+    for name in teachers.FSANET_FILES:
+        export(Estimator(), name, ["output"], None)
+    return folder
