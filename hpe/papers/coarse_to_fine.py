@@ -20,7 +20,7 @@ GRID = 16
 GROUPS = 15
 WHOLE_FACE = np.array([0.0, 0, 1, 1])
 HOG_LEVELS = 36
-"""HOG is rounded to steps of one over this, which lets the support vectors fit the wheel."""
+"""HOG values are rounded to steps of one over this, so that support vectors are stored as bytes."""
 
 
 @cache
@@ -34,7 +34,7 @@ def _hog() -> cv2.HOGDescriptor:
 
 
 def region(crop: np.ndarray, roi: np.ndarray) -> np.ndarray:
-    """Section 3.2: cut out the region of interest, given in shares of the crop."""
+    """Section 3.2: cut out the region of interest, given in fractions of the crop's side."""
     return boxes.crop(crop, roi * len(crop), (SIDE_PX, SIDE_PX))
 
 
@@ -57,12 +57,12 @@ def hog_features(face: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Svm:
-    """One group's RBF machines, one for each pair of its poses."""
+    """One pose group's RBF SVM: a binary classifier for each pair of its poses."""
 
     poses: np.ndarray
     support: np.ndarray
     coefficients: np.ndarray
-    """Support vectors by pairs. A positive sum votes for the pair's first pose."""
+    """A row for each support vector, a column for each pair. A positive sum votes for the first."""
     intercepts: np.ndarray
     gamma: np.ndarray
 
@@ -116,4 +116,6 @@ class CoarseToFine:
             group: Svm(*(arrays[f"{part}_{group}"] for part in _SVM_PARTS))
             for group in np.unique(arrays["leaf_group"]).tolist()
         }
-        return cls(arrays["roi"], Trees.of(arrays), arrays["leaf_group"], svms, arrays["pose_deg"])
+        return cls(
+            arrays["roi"], Trees.from_arrays(arrays), arrays["leaf_group"], svms, arrays["pose_deg"]
+        )

@@ -6,7 +6,7 @@ from hpe import boxes
 
 SIDE_PX = 125
 MARGIN = 1.1
-"""The crop is square, so that the shape of a detector's box gives nothing away."""
+"""The crop is square, since the shape of a detector's box would leak the pose."""
 
 
 def face(grey: np.ndarray, xywh: np.ndarray) -> np.ndarray:

@@ -4,18 +4,18 @@ import cv2
 import numpy as np
 from scipy import fft
 
-REACH = 12
+RADIUS_PX = 12
 """The kernels are 25 px square."""
 SHARPNESS = np.sqrt(2)
-"""Gamma and eta."""
+"""The thesis's gamma and eta, which set the width of the Gaussian envelope."""
 
 
 def kernel(frequency: float, orientation: float) -> np.ndarray:
-    y, x = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1]
+    y, x = np.mgrid[-RADIUS_PX : RADIUS_PX + 1, -RADIUS_PX : RADIUS_PX + 1]
     along = x * np.cos(orientation) + y * np.sin(orientation)
     envelope = np.exp(-((frequency / SHARPNESS) ** 2) * (x * x + y * y))
     wave = np.exp(2j * np.pi * frequency * along)
-    # A cut-off kernel would otherwise answer to plain brightness.
+    # Remove the mean, or the truncated kernel would respond to uniform brightness.
     wave -= (wave * envelope).sum() / envelope.sum()
     return wave * envelope / envelope.sum()
 
@@ -23,7 +23,7 @@ def kernel(frequency: float, orientation: float) -> np.ndarray:
 class Bank:
     def __init__(self, highest_frequency: float, scales: int, orientations: int, side: int) -> None:
         self._side = side
-        self._padded = 2 * fft.next_fast_len((side + 1) // 2 + REACH)
+        self._padded = 2 * fft.next_fast_len((side + 1) // 2 + RADIUS_PX)
         kernels = [
             kernel(highest_frequency / np.sqrt(2) ** scale, np.pi * turn / orientations)
             for scale in range(scales)
@@ -33,11 +33,11 @@ class Bank:
 
     def magnitudes(self, pixels: np.ndarray) -> np.ndarray:
         """Return each filter's magnitude at every second pixel."""
-        rest, half = self._padded - self._side - REACH, self._padded // 2
-        padded = cv2.copyMakeBorder(pixels, REACH, rest, REACH, rest, cv2.BORDER_REFLECT)
+        rest, half = self._padded - self._side - RADIUS_PX, self._padded // 2
+        padded = cv2.copyMakeBorder(pixels, RADIUS_PX, rest, RADIUS_PX, rest, cv2.BORDER_REFLECT)
         product = self._spectra * fft.fft2(padded)
-        # Folding a spectrum in two drops every second pixel, and leaves a quarter of the work.
+        # Adding a spectrum's halves subsamples its image by two, which quarters the inverse FFT.
         folded = product[:, :half] + product[:, half:]
         responses = fft.ifft2(folded[..., :half] + folded[..., half:])
-        kept = slice(REACH, REACH + (self._side + 1) // 2)
+        kept = slice(RADIUS_PX, RADIUS_PX + (self._side + 1) // 2)
         return np.abs(responses[:, kept, kept]) / 4

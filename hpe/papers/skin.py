@@ -13,10 +13,10 @@ from hpe.picture import Picture
 
 BINS = 32
 THRESHOLDS = (0.0, 1.0, 2.0)
-"""A face that runs into a beige wall at one threshold may stand alone at a higher one."""
+"""Of the log ratio. A face that merges with a beige wall at one may separate at a higher one."""
 MIN_SIDE_PX = 12
 MIN_FILL = 0.45
-MAX_FINDS = 24
+MAX_DETECTIONS = 24
 HEIGHT_OVER_WIDTH = 1.35
 
 
@@ -27,12 +27,12 @@ def colour_bins(bgr: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True)
 class SkinDetector:
     log_ratio: np.ndarray
-    """log(H / h) for each bin of colour."""
+    """For each colour bin, the log of its likelihood on skin over its likelihood elsewhere."""
 
     def __call__(self, picture: Picture) -> Detections:
         likelihood = cv2.blur(self.log_ratio[colour_bins(picture.bgr)], (5, 5))
         found = Detections.joined([_components(likelihood, floor) for floor in THRESHOLDS])
-        return found.distinct()[:MAX_FINDS]
+        return found.distinct()[:MAX_DETECTIONS]
 
     def save(self, path: Path) -> None:
         weights.save(path, {"log_ratio": self.log_ratio.astype(np.float16)})
@@ -49,6 +49,6 @@ def _components(likelihood: np.ndarray, threshold: float) -> Detections:
     x, y, w, h, area = cv2.connectedComponentsWithStats(skin)[2][1:].T.astype(float)
     fill = area / (w * h)
     shaped = (w >= MIN_SIDE_PX) & (h > 0.8 * w) & (h < 2.4 * w) & (fill >= MIN_FILL)
-    # Whatever is longer than a face is its neck.
+    # A blob that is taller than a face includes the neck, so its lower part is cut off.
     xywh = np.column_stack([x, y, w, np.minimum(h, HEIGHT_OVER_WIDTH * w)])
     return Detections(xywh, fill * area / (area + 30))[shaped]

@@ -11,8 +11,8 @@ from hpe.weights import Arrays
 
 LEAF = 65_535
 
-Value = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From tests and samples, pair by pair, to what each test measures."""
+TestValue = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Given equally long arrays of test numbers and samples, return each test's value on its sample."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Trees:
         }
 
     @classmethod
-    def of(cls, arrays: Arrays) -> Self:
+    def from_arrays(cls, arrays: Arrays) -> Self:
         threshold = np.zeros(len(arrays["test"]), arrays["threshold"].dtype)
         threshold[arrays["test"] != LEAF] = arrays["threshold"]
         return cls(arrays["test"], threshold, arrays["sizes"])
@@ -54,15 +54,15 @@ class Trees:
 
     @cached_property
     def _link(self) -> np.ndarray:
-        """An inner node's left child; a leaf's number among the leaves of all the trees."""
+        """For an inner node, its left child. For a leaf, its number among all the trees' leaves."""
         inner = self.test != LEAF
         tree = np.repeat(np.arange(len(self)), self.sizes)
         return np.where(inner, 2 * inner.cumsum() - 1 + tree, (~inner).cumsum() - 1)
 
-    def step(self, value: Value, nodes: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    def step(self, value: TestValue, nodes: np.ndarray, samples: np.ndarray) -> np.ndarray:
         return self._link[nodes] + (value(self.test[nodes], samples) > self.threshold[nodes])
 
-    def leaves(self, value: Value, trees: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    def leaves(self, value: TestValue, trees: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """Return the leaf that each sample reaches in each tree, as trees by samples."""
         nodes = np.repeat(self.roots[trees], len(samples))
         owners = np.tile(samples, len(trees))

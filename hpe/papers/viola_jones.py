@@ -14,7 +14,7 @@ _CASCADES = Path(cv2.__file__).parent / "data"
 FRONTAL = _CASCADES / "haarcascade_frontalface_alt2.xml"
 PROFILE = _CASCADES / "haarcascade_profileface.xml"
 
-# From a cascade's square to the hairline-to-chin box that the estimators learnt on: the shift of
+# From a cascade's square to the hairline-to-chin box that the estimators trained on: the shift of
 # the centre, then the size, in sides of the square. Medians over Pointing'04.
 _FRONTAL_BOX = np.array([0.0, 0.04, 0.86, 1.12])
 _PROFILE_BOX = np.array([-0.03, 0.04, 0.68, 0.92])
@@ -26,7 +26,7 @@ def _load(path: Path) -> cv2.CascadeClassifier:
     return cv2.CascadeClassifier(str(path))
 
 
-def _find(cascade: cv2.CascadeClassifier, grey: np.ndarray, shape: np.ndarray) -> Detections:
+def _detect(cascade: cv2.CascadeClassifier, grey: np.ndarray, shape: np.ndarray) -> Detections:
     found, neighbours = cascade.detectMultiScale2(grey, scaleFactor=1.12, minNeighbors=3)
     squares = np.reshape(found, (-1, 4)).astype(float)
     side = squares[:, 2:3]
@@ -41,8 +41,11 @@ class ViolaJones:
 
     def __call__(self, picture: Picture) -> Detections:
         grey = np.ascontiguousarray(picture.grey)
-        # The profile cascade knows one side only.
-        other_side = _find(self.profile, cv2.flip(grey, 1), _PROFILE_BOX)
+        # The profile cascade detects faces turned one way only, so run it on the mirror image too.
+        other_side = _detect(self.profile, cv2.flip(grey, 1), _PROFILE_BOX)
         other_side.xywh[:, 0] = grey.shape[1] - other_side.xywh[:, 0] - other_side.xywh[:, 2]
-        found = [_find(self.frontal, grey, _FRONTAL_BOX), _find(self.profile, grey, _PROFILE_BOX)]
+        found = [
+            _detect(self.frontal, grey, _FRONTAL_BOX),
+            _detect(self.profile, grey, _PROFILE_BOX),
+        ]
         return Detections.joined([*found, other_side]).distinct()

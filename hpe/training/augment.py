@@ -1,4 +1,4 @@
-"""Place faces in scenes, and spoil pictures the way a cheap camera in a dim room does."""
+"""Paste faces into scenes, and degrade pictures as a cheap camera in a dim room does."""
 
 from dataclasses import dataclass
 
@@ -93,7 +93,7 @@ def paste(
     if matte.size and rng.random() < 0.85:
         mask = cv2.warpAffine(matte, move, (side, side))
     else:
-        # The seam's place and slant are random, or it would give the box and the roll away.
+        # The mask's position and slant are random, or its edge would leak the box and the roll.
         reach = rng.uniform(1.15, 2.0 if face.source == "fairface" else 2.8, 2)
         close = rng.random() < 0.4  # a bald head, a hood or a headscarf
         reach = rng.uniform((1.0, 0.9), (1.45, 1.2)) if close else reach
@@ -112,7 +112,7 @@ def paste(
 def _lit_from_one_side(
     rng: Generator, layer: np.ndarray, centre: np.ndarray, size_px: float
 ) -> np.ndarray:
-    """A lamp beside the sofa leaves one cheek white and the other black."""
+    """Imitate a lamp beside the sofa, which lights one cheek and leaves the other dark."""
     bearing, steps = rng.normal(0, 0.6) + np.pi * rng.integers(2), np.arange(len(layer))
     across = (steps - centre[0]) * np.cos(bearing) + (steps[:, None] - centre[1]) * np.sin(bearing)
     lit = 0.5 + 0.5 * np.tanh(across / size_px * rng.uniform(2, 9) + rng.normal(0, 0.7))
@@ -133,7 +133,7 @@ def _draw_hair_and_shoulders(
 def cover(
     rng: Generator, canvas: np.ndarray, scenes: list[np.ndarray], centre: np.ndarray, wh: np.ndarray
 ) -> None:
-    """Hold something, plain or patterned, in front of a place."""
+    """Occlude an oval region with a plain or patterned object."""
     side = len(canvas)
     if rng.random() < 0.4:
         thing = np.full_like(canvas, rng.integers(256))

@@ -20,11 +20,11 @@ Batch = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass
-class Stock:
+class TrainingSet:
     faces: list[Face]
     scenes: list[np.ndarray]
-    lookalikes: list[np.ndarray] = field(default_factory=list)
-    """Squares of scenery that the detector took for faces, twice as wide as its box."""
+    hard_negatives: list[np.ndarray] = field(default_factory=list)
+    """Squares of background that the detector took for faces, twice as wide as its box."""
 
     def __post_init__(self) -> None:
         self._cumulative = np.cumsum(sampling_shares(self.faces, SOURCE_SHARES))
@@ -33,25 +33,27 @@ class Stock:
         return self.faces[np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])]
 
     def decoy(self, rng: Generator) -> Face:
-        """Scenery to paste like a face, so that a network cannot learn the seam."""
+        """Return background to paste like a face, so that a pasted edge is no sign of a face."""
         image = augment.backdrop(rng, self.scenes, 64, 2)
         box = np.array([8.0, 2, 48, 60])
         return Face(image, np.empty((0, 0), np.uint8), box, np.zeros(3), 0, "fairface")
 
 
-def detector_batch(rng: Generator, stock: Stock, size: int = 24) -> Batch:
-    images, targets = zip(*(_tile(rng, stock) for _ in range(size)), strict=True)
+def detector_batch(rng: Generator, training_set: TrainingSet, size: int = 24) -> Batch:
+    images, targets = zip(*(_tile(rng, training_set) for _ in range(size)), strict=True)
     return np.stack(images)[:, None], np.stack(targets)
 
 
-def _tile(rng: Generator, stock: Stock) -> Batch:
-    canvas = augment.backdrop(rng, stock.scenes, TILE_PX, 2)
+def _tile(rng: Generator, training_set: TrainingSet) -> Batch:
+    canvas = augment.backdrop(rng, training_set.scenes, TILE_PX, 2)
     cells = TILE_PX // detector_net.STRIDE
     target = np.zeros((7, cells, cells), np.float32)
     target[5] = 1
-    if rng.random() < 0.06:  # a face for a coarser level: its eyes and ears are not faces
+    if rng.random() < 0.06:  # too large for this scale: its eyes and ears are negatives
         centre = rng.uniform(0, TILE_PX, 2)
-        augment.paste(rng, canvas, stock.face(rng), centre, rng.uniform(95, 220), rng.normal(0, 15))
+        augment.paste(
+            rng, canvas, training_set.face(rng), centre, rng.uniform(95, 220), rng.normal(0, 15)
+        )
     else:
         # Each quarter holds one paste at most, so that none hides another.
         half = TILE_PX // 2
@@ -62,10 +64,10 @@ def _tile(rng: Generator, stock: Stock) -> Batch:
             quarter = canvas[corner[1] : corner[1] + half, corner[0] : corner[0] + half]
             size_px = log_uniform(rng, *detector_net.FACE_PX)
             centre = half / 2 + rng.uniform(-1, 1, 2) * max(4, half / 2 - 0.8 * size_px)
-            face = stock.face(rng) if kind < 0.65 else stock.decoy(rng)
+            face = training_set.face(rng) if kind < 0.65 else training_set.decoy(rng)
             placed = augment.paste(rng, quarter, face, centre, size_px, augment.random_roll(rng))
             if rng.random() < 0.15:
-                augment.cover_partly(rng, quarter, stock.scenes, placed.xywh)
+                augment.cover_partly(rng, quarter, training_set.scenes, placed.xywh)
             if kind < 0.65:
                 _mark_face(target, centre + corner, placed.xywh[2:])
     return detector_net.network_input(augment.spoil(rng, canvas)), target
@@ -75,7 +77,7 @@ def _mark_face(target: np.ndarray, centre: np.ndarray, wh: np.ndarray) -> None:
     cell_centres = np.arange(target.shape[1]) + 0.5
     dx, dy = np.meshgrid(*(value / detector_net.STRIDE - cell_centres for value in centre))
     distance = np.maximum(np.abs(dx), np.abs(dy))
-    # The cells next to the centre may answer either way, but must know where the face is.
+    # Cells next to the centre are left out of the classification loss, but regress the box.
     near = distance <= 0.7 + wh.max() / 60
     target[5, near] = 0
     target[0, distance <= 0.5] = target[5, distance <= 0.5] = 1
@@ -84,60 +86,62 @@ def _mark_face(target: np.ndarray, centre: np.ndarray, wh: np.ndarray) -> None:
     target[6, near] = np.where(distance[near] <= 0.5, 1, 0.3)
 
 
-def face_batch(rng: Generator, stock: Stock, size: int = 128) -> Batch:
+def face_batch(rng: Generator, training_set: TrainingSet, size: int = 128) -> Batch:
     faces = size * 3 // 4
-    samples = [_face(rng, stock) if n < faces else _non_face(rng, stock) for n in range(size)]
+    samples = [
+        _face(rng, training_set) if n < faces else _non_face(rng, training_set) for n in range(size)
+    ]
     crops, targets = zip(*samples, strict=True)
     return face_net.network_input(np.stack(crops)), np.stack(targets).astype(np.float32)
 
 
-def _face(rng: Generator, stock: Stock) -> Batch:
+def _face(rng: Generator, training_set: TrainingSet) -> Batch:
     side = face_net.CROP_PX
-    canvas = augment.backdrop(rng, stock.scenes, side, 3)
-    # Mostly a detector's box; sometimes a track that has slipped.
-    slip = 2.6 if rng.random() < 0.25 else 1.0
-    shift = np.clip(rng.normal(0, 0.04 * slip, 2), -0.25, 0.25)
-    size_px = side / face_net.MARGIN * np.exp(np.clip(rng.normal(0, 0.07 * slip), -0.45, 0.4))
-    face = stock.face(rng)
+    canvas = augment.backdrop(rng, training_set.scenes, side, 3)
+    # Most boxes are as accurate as a detector's; a quarter are off as a drifting track's are.
+    box_error = 2.6 if rng.random() < 0.25 else 1.0
+    shift = np.clip(rng.normal(0, 0.04 * box_error, 2), -0.25, 0.25)
+    size_px = side / face_net.MARGIN * np.exp(np.clip(rng.normal(0, 0.07 * box_error), -0.45, 0.4))
+    face = training_set.face(rng)
     placed = augment.paste(
         rng, canvas, face, side * (0.5 + shift), size_px, augment.random_roll(rng)
     )
     if rng.random() < 0.2:
-        augment.cover_partly(rng, canvas, stock.scenes, placed.xywh)
+        augment.cover_partly(rng, canvas, training_set.scenes, placed.xywh)
     target = np.r_[1, shift, np.log(placed.xywh[2:] / side), placed.rotation.ravel(), face.trust]
-    return _as_recorded(rng, canvas), target
+    return _degraded(rng, canvas), target
 
 
-def _non_face(rng: Generator, stock: Stock) -> Batch:
+def _non_face(rng: Generator, training_set: TrainingSet) -> Batch:
     side = face_net.CROP_PX
-    canvas = augment.backdrop(rng, stock.scenes, side, 4)
+    canvas = augment.backdrop(rng, training_set.scenes, side, 4)
     middle = np.full(2, side / 2)
     size_px = side / face_net.MARGIN
     roll = augment.random_roll(rng)
     kind = rng.random()
     if kind < 0.1:
-        augment.paste(rng, canvas, stock.decoy(rng), middle, size_px, roll)
+        augment.paste(rng, canvas, training_set.decoy(rng), middle, size_px, roll)
     elif kind < 0.2:  # an ear, a neck or a chin
         bearing = rng.uniform(0, 2 * np.pi)
         size_px *= log_uniform(rng, 0.8, 2.5)
         offset = np.array([np.cos(bearing), np.sin(bearing)]) * size_px * rng.uniform(0.6, 0.9)
-        augment.paste(rng, canvas, stock.face(rng), middle + offset, size_px, roll)
+        augment.paste(rng, canvas, training_set.face(rng), middle + offset, size_px, roll)
     elif kind < 0.26:  # a hidden face has no pose to read
-        augment.paste(rng, canvas, stock.face(rng), middle, size_px, roll)
+        augment.paste(rng, canvas, training_set.face(rng), middle, size_px, roll)
         hiding = size_px * rng.uniform(0.95, 1.4, 2)
-        augment.cover(rng, canvas, stock.scenes, middle + rng.normal(0, 2, 2), hiding)
-    elif kind < 0.88 and stock.lookalikes:
-        patch = stock.lookalikes[rng.integers(len(stock.lookalikes))]
+        augment.cover(rng, canvas, training_set.scenes, middle + rng.normal(0, 2, 2), hiding)
+    elif kind < 0.88 and training_set.hard_negatives:
+        patch = training_set.hard_negatives[rng.integers(len(training_set.hard_negatives))]
         scale = side / face_net.MARGIN / (len(patch) / 2) * np.exp(rng.normal(0, 0.12))
         move = cv2.getRotationMatrix2D((len(patch) / 2,) * 2, rng.normal(0, 12), scale)
         move[:, 2] += middle - len(patch) / 2 + rng.normal(0, 3, 2)
         canvas = cv2.warpAffine(patch, move, (side, side), borderMode=cv2.BORDER_REPLICATE)
         canvas = cv2.flip(canvas, 1) if rng.random() < 0.5 else canvas
-    return _as_recorded(rng, canvas), np.zeros(face_net.OUTPUTS)
+    return _degraded(rng, canvas), np.zeros(face_net.OUTPUTS)
 
 
-def _as_recorded(rng: Generator, canvas: np.ndarray) -> np.ndarray:
-    """Spoil a crop at the size that it had in the frame, then enlarge it as the job does."""
+def _degraded(rng: Generator, canvas: np.ndarray) -> np.ndarray:
+    """Degrade a crop at the size that it had in the frame, then enlarge it as the job does."""
     side = len(canvas)
     recorded = side if rng.random() < 0.3 else int(log_uniform(rng, 16, side))
     small = augment.spoil(rng, boxes.resized(canvas, (recorded, recorded)))

@@ -17,7 +17,7 @@ from hpe.training.pointing04 import Photograph
 from hpe.training.teachers import FsaNet, YuNetN
 
 NOSE_IN_HEAD = np.array([0, 0.1, 0.27])
-"""From the centre of the face's box, in its longer side."""
+"""The nose's offset from the centre of the face's box, in units of the box's longer side."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Examples:
     nominal: np.ndarray
     """Pointing'04's pan and tilt, which give the class."""
     angles_deg: np.ndarray
-    """What the estimator is to answer."""
+    """The regression targets."""
     xywh: np.ndarray
     """The face, in pixels of its crop."""
     nose: np.ndarray
@@ -59,7 +59,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Located:
+class LocatedFace:
     """A photograph's face, before it is cropped."""
 
     grey: np.ndarray
@@ -71,7 +71,7 @@ class Located:
     found: bool = True
 
 
-class Locator:
+class FaceLocator:
     """Finds a portrait's face and nose: with YuNet-n, or else with our detector and geometry."""
 
     def __init__(self, teachers: Path | None) -> None:
@@ -97,24 +97,24 @@ class Locator:
         return xywh, nose, bool(len(found))
 
 
-def sitters(photographs: list[Photograph], teachers: Path | None) -> list[Located]:
-    locate, located = Locator(teachers), []
+def locate_pointing04(photographs: list[Photograph], teachers: Path | None) -> list[LocatedFace]:
+    locate, located = FaceLocator(teachers), []
     for photograph in photographs:
         bgr, nominal = photograph.read(), np.array([photograph.pan, photograph.tilt])
         angles_deg = pointing04.true_degrees(nominal[None])[0]
         xywh, nose, found = locate(boxes.halved(bgr), angles_deg)
         grey = cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)
         located.append(
-            Located(grey, 2 * xywh, 2 * nose, nominal, angles_deg, photograph.person, found)
+            LocatedFace(grey, 2 * xywh, 2 * nose, nominal, angles_deg, photograph.person, found)
         )
     return located
 
 
-def portraits(
+def locate_portraits(
     rng: Generator, images: Iterable[np.ndarray], teachers: Path, count: int
-) -> list[Located]:
+) -> list[LocatedFace]:
     """Label tight crops such as FairFace's with the teachers; keep `count`, rare poses first."""
-    locate, estimator, located = Locator(teachers), FsaNet(teachers), []
+    locate, estimator, located = FaceLocator(teachers), FsaNet(teachers), []
     for bgr in images:
         padded = cv2.copyMakeBorder(
             boxes.resized(bgr, (64, 64)), 16, 16, 16, 16, cv2.BORDER_REPLICATE
@@ -125,7 +125,7 @@ def portraits(
             pose = estimator(bgr, xywh)
             nominal = pointing04.nearest_nominal(pose[None])[0]
             located.append(
-                Located(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY), xywh, nose, nominal, pose, 0)
+                LocatedFace(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY), xywh, nose, nominal, pose, 0)
             )
     _, pose_class, counts = np.unique(
         [face.nominal for face in located], axis=0, return_inverse=True, return_counts=True
@@ -137,8 +137,8 @@ def portraits(
     return [located[index] for index in sorted(kept)]
 
 
-def cropped(faces: list[Located], rng: Generator | None = None) -> Examples:
-    """With `rng`, each crop is off as a detector's is, and some are as poor as a far viewer's."""
+def cropped(faces: list[LocatedFace], rng: Generator | None = None) -> Examples:
+    """With `rng`, jitter each box as a detector would, and degrade half of the crops."""
     rows = []
     for face in faces:
         box, grey, nose, roll = face.xywh, face.grey, face.nose, 0.0

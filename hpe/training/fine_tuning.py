@@ -13,16 +13,16 @@ from hpe.picture import Picture
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
 from hpe.training import batches, loop, networks, recipe
-from hpe.training.batches import Stock
+from hpe.training.batches import TrainingSet
 from hpe.training.labelling import NO_MATTE, with_context
 from hpe.training.material import Face
 
 RATE = 0.1
-"""Of the full recipe's. Raising it forgets more of what the network knew."""
+"""The learning rate, as a fraction of the full recipe's. Raising it causes more forgetting."""
 
 
-def own_stock(labelled: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Stock:
-    """Take pictures with a box, which may be NaN, and angles. The rest of each is scenery."""
+def own_training_set(labelled: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> TrainingSet:
+    """Take pictures with a box, which may be NaN, and angles. The rest of each is background."""
     reader = models.load(Extraction())
     faces, scenes = [], []
     for bgr, stated, angles_deg in labelled:
@@ -47,10 +47,10 @@ def own_stock(labelled: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> 
             scenes.append(boxes.halved(scene) if min(scene.shape) > 700 else scene)
     if not faces:
         raise InputError("No face was found in any of the pictures. Give their boxes: x, y, w, h.")
-    return Stock(faces, scenes)
+    return TrainingSet(faces, scenes)
 
 
-def fine_tune(stock: Stock, work: Path, out: Path, steps: int, seed: int) -> None:
+def fine_tune(training_set: TrainingSet, work: Path, out: Path, steps: int, seed: int) -> None:
     recipe.seed_and_keep_to_one_core(seed)
     network = networks.FaceNetwork()
     shipped = onnx.load(weights.locate(weights.FACE)).graph.initializer
@@ -62,7 +62,7 @@ def fine_tune(stock: Stock, work: Path, out: Path, steps: int, seed: int) -> Non
     loop.fit(
         network,
         networks.face_loss,
-        lambda rng, _: batches.face_batch(rng, stock),
+        lambda rng, _: batches.face_batch(rng, training_set),
         checkpoint,
         steps=steps,
         seed=seed,

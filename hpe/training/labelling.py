@@ -99,7 +99,7 @@ class Labeller:
 
 
 def _sitter_matte(bgr: np.ndarray, xywh: np.ndarray) -> np.ndarray:
-    """Flood the plain wall from the upper corners; what stays dry is the sitter."""
+    """Flood-fill the plain wall from the picture's edges. What is not filled is the person."""
     height, width = bgr.shape[:2]
     flooded = np.zeros((height + 2, width + 2), np.uint8)
     smooth = cv2.medianBlur(bgr, 3)
@@ -113,7 +113,7 @@ def _sitter_matte(bgr: np.ndarray, xywh: np.ndarray) -> np.ndarray:
 
 
 def _without_blunders(faces: list[Face], poses: np.ndarray) -> list[Face]:
-    """Where the teacher is far from the other sitters of a nominal pose, take their median."""
+    """Replace a label that is far from the median of its nominal pose with that median."""
     labels = np.array([face.angles_deg for face in faces])
     mended = []
     for face, pose in zip(faces, poses, strict=True):

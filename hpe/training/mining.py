@@ -1,4 +1,4 @@
-"""Find the scenery that the networks mistake for faces, so that they can learn from it."""
+"""Hard negative mining: collect background that the networks mistake for faces."""
 
 import cv2
 import numpy as np
@@ -10,17 +10,17 @@ from hpe.picture import Picture
 from hpe.pose.net import FaceNet
 from hpe.training.augment import log_uniform
 
-VIEWS_OF_A_SCENE = 6
+VIEWS_PER_SCENE = 6
 KEPT = 4000
 
 
-def lookalikes(
+def hard_negatives(
     rng: Generator, scenes: list[np.ndarray], detector: NetDetector, face_net: FaceNet
 ) -> list[np.ndarray]:
-    """Return the detector's finds in faceless scenes that best fool the face network too."""
+    """Return the false detections in these scenes that the face network scores highest."""
     patches, confidences = [], []
     for scene in scenes:
-        for view in range(VIEWS_OF_A_SCENE):
+        for view in range(VIEWS_PER_SCENE):
             zoom = log_uniform(rng, 0.5, 1.6)
             stretched = (zoom * np.array(scene.shape[::-1]) * rng.uniform(0.8, 1.25, 2)).astype(int)
             grey = np.rot90(boxes.resized(scene, (stretched[0], stretched[1])), view * (view < 4))

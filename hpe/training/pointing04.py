@@ -51,7 +51,7 @@ _NAME = re.compile(r"person(\d\d)\d\d\d([+-]\d+)([+-]\d+)\.jpg")
 
 @dataclass(frozen=True)
 class Photograph:
-    """One picture, with the nominal angles at which its sitter was told to point."""
+    """One picture, with the nominal angles at which the person was told to point their head."""
 
     path: Path
     person: int

@@ -19,13 +19,13 @@ from hpe import weights
 from hpe.detection.net import NetDetector
 from hpe.pose.net import CROP_PX, FaceNet
 from hpe.training import batches, loop, material, mining, networks
-from hpe.training.batches import Batch, Stock
+from hpe.training.batches import Batch, TrainingSet
 from hpe.training.labelling import Labeller
 
 log = logging.getLogger(__name__)
 
 MINING_ROUNDS = (0.45, 0.6, 0.75, 0.87)
-"""How far through the face network's training new lookalikes are sought."""
+"""The fractions of the face network's training at which new hard negatives are mined."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Photographs:
     pointing04: Path
 
 
-def labelled_stock(photographs: Photographs, teachers: Path, work: Path) -> Stock:
+def labelled_training_set(photographs: Photographs, teachers: Path, work: Path) -> TrainingSet:
     work.mkdir(parents=True, exist_ok=True)
     fairface, coco, sitters = (work / f"{name}.npz" for name in ("fairface", "coco", "pointing04"))
     if not sitters.exists():
@@ -50,7 +50,7 @@ def labelled_stock(photographs: Photographs, teachers: Path, work: Path) -> Stoc
         log.info("labelling FairFace")
         material.save_faces(fairface, Labeller(teachers).tight_crops(photographs.fairface()))
     faces = [face for path in (fairface, coco, sitters) for face in material.load_faces(path)]
-    return Stock(faces, material.load_images(work / "scenes.npz"))
+    return TrainingSet(faces, material.load_images(work / "scenes.npz"))
 
 
 def seed_and_keep_to_one_core(seed: int) -> None:
@@ -68,13 +68,13 @@ def export_face_network(network: torch.nn.Module, path: Path) -> None:
     loop.export(copy.deepcopy(network), path, "crops", CROP_PX, {0: "n"})
 
 
-def train_detector(stock: Stock, work: Path, out: Path, steps: int, seed: int) -> None:
+def train_detector(training_set: TrainingSet, work: Path, out: Path, steps: int, seed: int) -> None:
     seed_and_keep_to_one_core(seed)
     network = networks.DetectorNetwork()
     loop.fit(
         network,
         networks.detector_loss,
-        lambda rng, _: batches.detector_batch(rng, stock),
+        lambda rng, _: batches.detector_batch(rng, training_set),
         work / "detector.npz",
         steps=steps,
         seed=seed,
@@ -82,7 +82,9 @@ def train_detector(stock: Stock, work: Path, out: Path, steps: int, seed: int) -
     export_detector(network, out / weights.DETECTOR)
 
 
-def train_face_network(stock: Stock, work: Path, out: Path, steps: int, seed: int) -> None:
+def train_face_network(
+    training_set: TrainingSet, work: Path, out: Path, steps: int, seed: int
+) -> None:
     """Needs the detector in `out` by the first round of mining."""
     seed_and_keep_to_one_core(seed)
     network = networks.FaceNetwork()
@@ -93,17 +95,17 @@ def train_face_network(stock: Stock, work: Path, out: Path, steps: int, seed: in
             due = rounds.pop(0)
             mined = work / f"lookalikes-{due}.npz"
             if not mined.exists():
-                log.info("looking for scenery that passes for a face")
+                log.info("mining hard negatives")
                 export_face_network(network, work / "face-so-far.onnx")
-                found = mining.lookalikes(
+                found = mining.hard_negatives(
                     np.random.default_rng([seed, due, 1]),
-                    stock.scenes,
+                    training_set.scenes,
                     NetDetector(out / weights.DETECTOR, min_confidence=0.12),
                     FaceNet(work / "face-so-far.onnx"),
                 )
                 material.save_images(mined, found)
-            stock.lookalikes += material.load_images(mined)
-        return batches.face_batch(rng, stock)
+            training_set.hard_negatives += material.load_images(mined)
+        return batches.face_batch(rng, training_set)
 
     loop.fit(network, networks.face_loss, batch, work / "face.npz", steps=steps, seed=seed)
     export_face_network(network, out / weights.FACE)

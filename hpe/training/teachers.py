@@ -26,7 +26,7 @@ class YuNetN:
         return self.with_noses(bgr, min_confidence)[0].distinct()
 
     def with_noses(self, bgr: np.ndarray, min_confidence: float) -> tuple[Detections, np.ndarray]:
-        """Return every find, repeats included, and the tip of the nose in each."""
+        """Return every detection, overlapping ones included, and the tip of the nose in each."""
         height, width = bgr.shape[:2]
         padded = cv2.copyMakeBorder(bgr, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT)
         results = self.session.run(self.outputs, {"input": cv2.dnn.blobFromImage(padded)})

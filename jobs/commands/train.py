@@ -83,12 +83,12 @@ def _training_photographs(sources: Sources) -> list[pointing04.Photograph]:
 
 
 def _examples(rng: Generator, sources: Sources) -> Examples:
-    located = examples.sitters(_training_photographs(sources), sources.teachers)
+    located = examples.locate_pointing04(_training_photographs(sources), sources.teachers)
     parts = [examples.cropped(located, rng), examples.cropped(located, rng).mirrored()]
     if sources.fairface:
         teachers = sources.required("teachers", "Labelling FairFace")
         images = itertools.islice(pictures.read(sources.fairface).split("train"), PORTRAITS_SEEN)
-        portraits = examples.portraits(rng, images, teachers, PORTRAITS_KEPT)
+        portraits = examples.locate_portraits(rng, images, teachers, PORTRAITS_KEPT)
         parts += [
             examples.cropped(portraits[::2], rng),
             examples.cropped(portraits[1::2], rng).mirrored(),
@@ -117,12 +117,14 @@ def _networks(
 
     if model == "fine-tune":
         own = pictures.read(sources.required("faces", "Fine-tuning"), with_angles=True)
-        stock = fine_tuning.own_stock(
+        training_set = fine_tuning.own_training_set(
             zip(own, own.boxes, own.rows[pictures.ANGLES].to_numpy(float), strict=True)
         )
-        log.info("Fine-tuning on the %d faces found in %d pictures", len(stock.faces), len(own))
+        log.info(
+            "Fine-tuning on the %d faces found in %d pictures", len(training_set.faces), len(own)
+        )
         work.mkdir(parents=True, exist_ok=True)
-        fine_tuning.fine_tune(stock, work, out, steps or FINE_TUNING_STEPS, seed)
+        fine_tuning.fine_tune(training_set, work, out, steps or FINE_TUNING_STEPS, seed)
         return [out / weights.FACE]
     fairface, coco, sitters, teachers = (
         sources.required(name, "Training the networks")
@@ -131,7 +133,7 @@ def _networks(
     photographs = recipe.Photographs(
         lambda: pictures.read(fairface).split("train"), lambda: pictures.read(coco), sitters
     )
-    stock = recipe.labelled_stock(photographs, teachers, work)
-    recipe.train_detector(stock, work, out, steps or DETECTOR_STEPS, seed)
-    recipe.train_face_network(stock, work, out, steps or FACE_STEPS, seed)
+    training_set = recipe.labelled_training_set(photographs, teachers, work)
+    recipe.train_detector(training_set, work, out, steps or DETECTOR_STEPS, seed)
+    recipe.train_face_network(training_set, work, out, steps or FACE_STEPS, seed)
     return [out / weights.DETECTOR, out / weights.FACE]

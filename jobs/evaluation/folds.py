@@ -10,7 +10,7 @@ from hpe.papers.dirichlet import layers
 from hpe.papers.dirichlet.forest import DirichletForest, Method
 from hpe.training.examples import Examples
 from hpe.training.papers import coarse_to_fine, dirichlet, roi
-from hpe.training.papers.dirichlet import THOROUGH, Effort
+from hpe.training.papers.dirichlet import THOROUGH, ForestSize
 
 
 def answers(
@@ -55,11 +55,11 @@ def liu_answers(model: DirichletForest, test: Examples, method: Method) -> pd.Da
     )
 
 
-def liu(train: Examples, test: Examples, seed: int, effort: Effort) -> tuple[pd.DataFrame, None]:
+def liu(train: Examples, test: Examples, seed: int, size: ForestSize) -> tuple[pd.DataFrame, None]:
     cv2.setNumThreads(1)
     rng = np.random.default_rng(seed)
     return liu_answers(
-        dirichlet.fit(rng, dirichlet.Patches(rng, train), effort), test, Method()
+        dirichlet.fit(rng, dirichlet.Patches(rng, train), size), test, Method()
     ), None
 
 

@@ -29,8 +29,8 @@ TRAINING_SHARE = 2100 / 2790
 
 def _located(
     photographs: list[pointing04.Photograph], teachers: Path | None
-) -> list[examples.Located]:
-    located = examples.sitters(photographs, teachers)
+) -> list[examples.LocatedFace]:
+    located = examples.locate_pointing04(photographs, teachers)
     missed = sum(not face.found for face in located)
     finder = "YuNet-n" if teachers else "our detector"
     log.info(
@@ -117,8 +117,8 @@ def retrained(
     is_wu = name == "coarse-to-fine"
     every = _examples(folder, teachers, with_poles=not is_wu)
     # The split by person predicts use, so it grows forests of the size that is shipped.
-    effort = dirichlet.THOROUGH if split == "random" else dirichlet.SHIPPED
-    extra = seed, with_roi if is_wu else effort
+    forest_size = dirichlet.THOROUGH if split == "random" else dirichlet.SHIPPED
+    extra = seed, with_roi if is_wu else forest_size
     results = _on_dask(
         "wu" if is_wu else "liu",
         [(*pair, *extra) for pair in _splits(every, split, count, seed)],

@@ -82,10 +82,10 @@ def test_folds_run_on_dask_and_draw_their_plots(sitters, tmp_path):
 
 def test_a_small_dirichlet_forest_learns_pose_and_nose(sitters):
     rng = np.random.default_rng(0)
-    every = examples.cropped(examples.sitters(pointing04.photographs(sitters), None))
+    every = examples.cropped(examples.locate_pointing04(pointing04.photographs(sitters), None))
     held_out = np.arange(len(every)) % 5 == 0
     model = dirichlet.fit(
-        rng, dirichlet.Patches(rng, every[~held_out]), dirichlet.Effort(3, 2000, 60, 8)
+        rng, dirichlet.Patches(rng, every[~held_out]), dirichlet.ForestSize(3, 2000, 60, 8)
     )
     found = [model.estimate(crop) for crop in every[held_out].crops]
     assert np.abs([one.angles_deg for one in found] - every[held_out].angles_deg)[:, 0].mean() < 14

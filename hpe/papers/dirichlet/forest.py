@@ -16,7 +16,7 @@ from hpe.picture import Picture
 from hpe.pose.poses import Poses
 
 MIN_POSITIVE = 20
-"""The likeliest patches are kept even if they are negative, so that every face has an answer."""
+"""This many patches are kept even if classified as negative, so that every face gets a pose."""
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,15 @@ class DirichletForest:
         return Poses(np.reshape(found, (-1, 3)).astype(float), np.full(len(found), np.nan))
 
     def estimate(self, crop: np.ndarray, method: Method = Method()) -> Estimate:
-        memory = patches.integral_channels(crop, self.projection)
+        features_flat = patches.integral_channels(crop, self.projection)
         corners = patches.random_corners(np.random.default_rng(0), crop)
 
-        def value(tests: np.ndarray, bases: np.ndarray) -> np.ndarray:
-            return self.tests.values(memory, tests, bases)
+        def value(tests: np.ndarray, starts: np.ndarray) -> np.ndarray:
+            return self.tests.values(features_flat, tests, starts)
 
         if method.positive_patches:
-            corners = corners[self._positive(value, patches.bases(corners))]
-        bases = patches.bases(corners).astype(np.uint32)
+            corners = corners[self._positive(value, patches.starts(corners))]
+        starts = patches.starts(corners).astype(np.uint32)
         sub_forests = self.class_of_pose.max(axis=1) + 1
         size = len(self.pose_forest) // sub_forests.sum()
         firsts = (sub_forests.cumsum() - sub_forests) * size
@@ -68,22 +68,22 @@ class DirichletForest:
             chosen = first + choose_trees(
                 np.bincount(class_of_pose, shares), size, method.adaptive_trees
             )
-            reached.append(self.pose_forest.leaves(value, chosen, bases).ravel())
+            reached.append(self.pose_forest.leaves(value, chosen, starts).ravel())
             layer = self.leaves[reached[-1]]
             shares = (
                 shares * voting.pose_shares(layer, np.ones(len(reached[-1]), np.float32)) + 1e-12
             )
         leaves = self.leaves[np.concatenate(reached)]
-        places = np.tile(patches.centres(corners).astype(np.float32), (size * len(reached), 1))
+        patch_xy = np.tile(patches.centres(corners).astype(np.float32), (size * len(reached), 1))
         if not method.offsets:
             return voting.texture_vote(leaves)
         if method.composite_voting:
-            return voting.composite_vote(leaves, places, crops.SIDE_PX / 2, method.min_pf)
-        return voting.average_vote(leaves, places)
+            return voting.composite_vote(leaves, patch_xy, crops.SIDE_PX / 2, method.min_pf)
+        return voting.average_vote(leaves, patch_xy)
 
-    def _positive(self, value: trees.Value, bases: np.ndarray) -> np.ndarray:
+    def _positive(self, value: trees.TestValue, starts: np.ndarray) -> np.ndarray:
         """Figure 3: drop the patches of hair, background and whatever covers the face."""
-        reached = self.patch_forest.leaves(value, np.arange(len(self.patch_forest)), bases)
+        reached = self.patch_forest.leaves(value, np.arange(len(self.patch_forest)), starts)
         share = self.positive_share[reached].mean(axis=0, dtype=float)
         return share >= min(0.5, np.sort(share)[-MIN_POSITIVE])
 
@@ -104,9 +104,11 @@ class DirichletForest:
         return cls(
             arrays["projection"],
             RectangleTests(arrays["rectangles"]),
-            Trees.of({name: arrays[f"patch_{name}"] for name in ("test", "threshold", "sizes")}),
+            Trees.from_arrays(
+                {name: arrays[f"patch_{name}"] for name in ("test", "threshold", "sizes")}
+            ),
             arrays["positive_share"],
-            Trees.of(arrays),
+            Trees.from_arrays(arrays),
             Leaves(*(arrays[field.name].T.copy() for field in fields(Leaves))),
             arrays["class_of_pose"],
         )

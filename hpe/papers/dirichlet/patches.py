@@ -1,6 +1,6 @@
 """A face's feature channels, its patches, and the tests on them (Liu 2016, 2.1 and 2.2.2).
 
-Channels are kept in cells of 2 px, as integral images of 16 bits. Those wrap round, and still give
+Channels are kept in cells of 2 px, as integral images of 16 bits. Those overflow, but still give
 exact sums, since no rectangle of a patch sums to more than 65,535.
 """
 
@@ -23,11 +23,11 @@ TEXTURES = COMPONENTS + 4
 """Gabor components, two Sobel directions, LBP and grey. Two channels of position follow."""
 CHANNELS = TEXTURES + 2
 ROW = (CELLS + 1) * CHANNELS
-FACE_WORDS = (CELLS + 1) * ROW
+VALUES_PER_FACE = (CELLS + 1) * ROW
 
 SQUARES = 6
 MAX_UNIFORMITY = 0.6
-STEPS_A_LEVEL = 16
+STEPS_PER_GREY_LEVEL = 16
 """Thresholds are whole numbers, so a test's value is in fractions of a grey level."""
 
 
@@ -58,7 +58,7 @@ def integral_channels(crop: np.ndarray, projection: np.ndarray) -> np.ndarray:
 
 
 def foreground(crop: np.ndarray) -> np.ndarray:
-    """Figure 2: a square at the rim whose histogram is nearly uniform is background."""
+    """Figure 2: a square at the edge whose histogram is nearly uniform is background."""
     side = len(crop) // SQUARES
     levels = np.clip(4 * crops.standardised(crop) + 12, 0, 23).astype(int)[2:, 2:][
         : side * SQUARES, : side * SQUARES
@@ -66,7 +66,7 @@ def foreground(crop: np.ndarray) -> np.ndarray:
     square = np.arange(SQUARES**2).reshape(SQUARES, SQUARES).repeat(side, 0).repeat(side, 1)
     shares = np.bincount((square * 24 + levels).ravel(), minlength=SQUARES**2 * 24) / side**2
     kept = (shares.reshape(SQUARES, SQUARES, -1) ** 2).sum(axis=2) < MAX_UNIFORMITY
-    kept[1:-1, 1:-1] = True  # a cheek is plain too
+    kept[1:-1, 1:-1] = True  # inner squares are always kept, since a cheek is uniform too
     return kept
 
 
@@ -81,7 +81,8 @@ def centres(corners: np.ndarray) -> np.ndarray:
     return (corners + PATCH_CELLS / 2) * CELL_PX
 
 
-def bases(corners: np.ndarray) -> np.ndarray:
+def starts(corners: np.ndarray) -> np.ndarray:
+    """Return the index of each patch's top left cell in the flattened integral images."""
     return corners[..., 0] * CHANNELS + corners[..., 1] * ROW
 
 
@@ -114,11 +115,13 @@ class RectangleTests:
     @cached_property
     def weights(self) -> np.ndarray:
         edges = self.rows[:, 1:].reshape(-1, 2, 4)
-        weights = STEPS_A_LEVEL / (edges[..., 2:] - edges[..., :2]).prod(axis=2)
+        weights = STEPS_PER_GREY_LEVEL / (edges[..., 2:] - edges[..., :2]).prod(axis=2)
         weights[self.rows[:, 0] >= TEXTURES, 1] = 0
         return weights.astype(np.float32)
 
-    def values(self, memory: np.ndarray, tests: np.ndarray, base: np.ndarray) -> np.ndarray:
-        c = memory.take(self.offsets.take(tests, axis=0) + base[:, None]).T
+    def values(
+        self, features_flat: np.ndarray, tests: np.ndarray, start_index: np.ndarray
+    ) -> np.ndarray:
+        c = features_flat.take(self.offsets.take(tests, axis=0) + start_index[:, None]).T
         weights = self.weights.take(tests, axis=0).T
         return (c[0] - c[1] - c[2] + c[3]) * weights[0] - (c[4] - c[5] - c[6] + c[7]) * weights[1]

@@ -34,14 +34,14 @@ class Leaves:
 @dataclass(frozen=True)
 class Estimate:
     shares: np.ndarray
-    """Of the vote, for each of the 25 poses."""
+    """The share of the vote for each of the 25 poses."""
     angles_deg: np.ndarray
     nose: np.ndarray
     """In pixels of the crop."""
 
 
 def confidence(to_nose_px: np.ndarray) -> np.ndarray:
-    """Equation 10: `pf`."""
+    """Equation 10: a leaf's confidence `pf`, which falls with its distance from the nose."""
     return np.exp(-np.hypot(*to_nose_px.astype(np.float32).T) / GAMMA_PX)
 
 
@@ -64,17 +64,17 @@ def pose_shares(leaves: Leaves, weights: np.ndarray) -> np.ndarray:
 
 
 def _angles_deg(leaves: Leaves, weights: np.ndarray) -> np.ndarray:
-    """The mode of the Gaussians that vote for the winning pose; a narrow one stands higher."""
+    """Return the mode of the Gaussians that vote for the winning pose. Narrow ones weigh more."""
     yaw, tilt = divmod(int(pose_shares(leaves, weights).argmax()), 5)
     weights = weights * leaves.yaw_shares[:, yaw] * leaves.tilt_shares[:, tilt] + 1e-12
     heights = weights / (leaves.angle_spread_deg.astype(np.float32) ** 2 + 100)
     return mean_shift(leaves.angles_deg.astype(np.float32), heights, ANGLE_BANDWIDTH_DEG)
 
 
-def average_vote(leaves: Leaves, places: np.ndarray) -> Estimate:
-    shares = pose_shares(leaves, np.ones(len(places)))
+def average_vote(leaves: Leaves, patch_xy: np.ndarray) -> Estimate:
+    shares = pose_shares(leaves, np.ones(len(patch_xy)))
     return Estimate(
-        shares, leaves.angles_deg.mean(axis=0), (places + leaves.to_nose_px).mean(axis=0)
+        shares, leaves.angles_deg.mean(axis=0), (patch_xy + leaves.to_nose_px).mean(axis=0)
     )
 
 
@@ -85,13 +85,13 @@ def texture_vote(leaves: Leaves) -> Estimate:
 
 
 def composite_vote(
-    leaves: Leaves, places: np.ndarray, face_centre: float, min_pf: float
+    leaves: Leaves, patch_xy: np.ndarray, face_centre: float, min_pf: float
 ) -> Estimate:
-    """Equation 11: a leaf counts as far as it agrees on the nose and the face's centre."""
+    """Equation 11: weight each leaf by how well it predicts the nose and the face's centre."""
     pf = confidence(leaves.to_nose_px)
     weights = (pf >= min(min_pf, pf.max())).astype(np.float32)
-    noses = places + leaves.to_nose_px
+    noses = patch_xy + leaves.to_nose_px
     nose = mean_shift(noses, weights, NOSE_BANDWIDTH_PX)
     weights *= _kernel(noses - nose, NOSE_BANDWIDTH_PX)
-    weights *= _kernel(places + leaves.to_centre_px - face_centre, NOSE_BANDWIDTH_PX)
+    weights *= _kernel(patch_xy + leaves.to_centre_px - face_centre, NOSE_BANDWIDTH_PX)
     return Estimate(pose_shares(leaves, weights), _angles_deg(leaves, weights), nose)

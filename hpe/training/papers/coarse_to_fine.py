@@ -14,7 +14,7 @@ from hpe.training.examples import Examples
 from hpe.training.papers import growing
 
 TREES = 300
-PENALTY = 10
+SVM_C = 10
 
 
 def groups(nominal: np.ndarray) -> np.ndarray:
@@ -51,7 +51,7 @@ def fit_svm(features: np.ndarray, poses: np.ndarray) -> Svm:
     # As one matrix product the kernel takes a fraction of the time that libsvm would spend on it.
     squares = (rows * rows).sum(axis=1)
     kernel = np.exp(-gamma * (squares[:, None] + squares - 2 * rows @ rows.T))
-    machine = SVC(C=PENALTY, kernel="precomputed").fit(kernel, poses)
+    machine = SVC(C=SVM_C, kernel="precomputed").fit(kernel, poses)
     owner = np.repeat(np.arange(len(classes)), machine.n_support_)
     # libsvm keeps, for each support vector, one coefficient for every class but its own.
     pairs = [

@@ -9,19 +9,19 @@ from numpy.random import Generator
 from hpe.papers.trees import LEAF, Trees
 
 THRESHOLDS = 25
-JUDGES = 600
+SPLIT_SAMPLES = 600
 """A larger node chooses its test on this many of its samples."""
 
 
 @dataclass(frozen=True)
 class Tests:
-    """A test reads `memory` at offsets from a sample's base.
+    """A test reads `features_flat` at offsets from the index at which a sample starts.
 
-    With one offset it is that value. With eight, they are the corners of two rectangles in an
-    integral image, whose sums are multiplied by `weights` and subtracted.
+    With one offset, the test is that value. With eight, they are the corners of two rectangles in
+    an integral image, whose sums are multiplied by `weights` and subtracted.
     """
 
-    memory: np.ndarray
+    features_flat: np.ndarray
     offsets: np.ndarray
     weights: np.ndarray
 
@@ -34,7 +34,7 @@ class Tests:
 def grow(
     rng: Generator,
     tests: Tests,
-    bases: np.ndarray,
+    starts: np.ndarray,
     labels: np.ndarray,
     *,
     candidates: int,
@@ -43,10 +43,10 @@ def grow(
 ) -> tuple[Trees, np.ndarray]:
     """Return a tree, and the leaf of each sample. The samples must come in random order."""
     arguments = (
-        tests.memory,
+        tests.features_flat,
         tests.offsets,
         tests.weights,
-        bases.astype(np.uint64),
+        starts.astype(np.uint64),
         labels.astype(np.uint8),
     )
     test, threshold, leaf = _grow(
@@ -57,21 +57,25 @@ def grow(
 
 @numba.njit(inline="always")
 def _value(
-    memory: np.ndarray, base: np.uint64, offsets: np.ndarray, weights: np.ndarray, n: int
+    features_flat: np.ndarray,
+    start_index: np.uint64,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    n: int,
 ) -> np.float32:
     if offsets.shape[1] == 1:
-        return np.float32(memory[base + offsets[n, 0]])
+        return np.float32(features_flat[start_index + offsets[n, 0]])
     first = (
-        memory[base + offsets[n, 0]]
-        - memory[base + offsets[n, 1]]
-        - memory[base + offsets[n, 2]]
-        + memory[base + offsets[n, 3]]
+        features_flat[start_index + offsets[n, 0]]
+        - features_flat[start_index + offsets[n, 1]]
+        - features_flat[start_index + offsets[n, 2]]
+        + features_flat[start_index + offsets[n, 3]]
     )
     second = (
-        memory[base + offsets[n, 4]]
-        - memory[base + offsets[n, 5]]
-        - memory[base + offsets[n, 6]]
-        + memory[base + offsets[n, 7]]
+        features_flat[start_index + offsets[n, 4]]
+        - features_flat[start_index + offsets[n, 5]]
+        - features_flat[start_index + offsets[n, 6]]
+        + features_flat[start_index + offsets[n, 7]]
     )
     return (
         np.float32(np.uint16(first)) * weights[n, 0] - np.float32(np.uint16(second)) * weights[n, 1]
@@ -79,7 +83,7 @@ def _value(
 
 
 @numba.njit(fastmath=True)
-def _best_cut(
+def _best_split(
     values: np.ndarray,
     labels: np.ndarray,
     totals: np.ndarray,
@@ -87,7 +91,7 @@ def _best_cut(
     n_log_n: np.ndarray,
     min_leaf: int,
 ) -> tuple[float, float]:
-    """Liu 2016, equation 4: return the least entropy that a cut leaves, and that cut."""
+    """Liu 2016, equation 4: return the lowest entropy after a split, and its threshold."""
     low = high = values[0]
     for value in values:
         low, high = min(low, value), max(high, value)
@@ -116,10 +120,10 @@ def _best_cut(
 
 @numba.njit
 def _grow(
-    memory: np.ndarray,
+    features_flat: np.ndarray,
     offsets: np.ndarray,
     weights: np.ndarray,
-    bases: np.ndarray,
+    starts: np.ndarray,
     labels: np.ndarray,
     candidates: int,
     max_depth: int,
@@ -127,30 +131,32 @@ def _grow(
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     np.random.seed(seed)
-    size = len(bases)
+    size = len(starts)
     order, leaf = np.arange(size), np.zeros(size, np.int64)
     test, threshold = np.full(2 * size, LEAF, np.uint16), np.zeros(2 * size, np.int16)
-    n_log_n = np.arange(JUDGES + 1) * np.log(np.maximum(np.arange(JUDGES + 1), 1))
-    values = np.empty((candidates, JUDGES), np.float32)
+    n_log_n = np.arange(SPLIT_SAMPLES + 1) * np.log(np.maximum(np.arange(SPLIT_SAMPLES + 1), 1))
+    values = np.empty((candidates, SPLIT_SAMPLES), np.float32)
     nodes = [(0, size, 0)]
     node = leaves = 0
     while node < len(nodes):
         start, end, depth = nodes[node]
-        judges = order[start : min(end, start + JUDGES)]
-        own, totals = _renumbered(labels[judges])
+        subset = order[start : min(end, start + SPLIT_SAMPLES)]
+        own, totals = _renumbered(labels[subset])
         middle = start
         if depth < max_depth and len(totals) > 1 and end - start >= 2 * min_leaf:
             tried = np.random.randint(0, len(offsets), candidates)
             corners, factors = offsets[tried], weights[tried]
-            for n in range(len(judges)):
-                base = bases[judges[n]]
+            for n in range(len(subset)):
+                start_index = starts[subset[n]]
                 for candidate in range(candidates):
-                    values[candidate, n] = _value(memory, base, corners, factors, candidate)
+                    values[candidate, n] = _value(
+                        features_flat, start_index, corners, factors, candidate
+                    )
             counts = np.empty((THRESHOLDS + 1, len(totals)), np.int32)
             least, chosen = 1e30, -1
             for candidate in range(candidates):
-                entropy, cut = _best_cut(
-                    values[candidate, : len(judges)], own, totals, counts, n_log_n, min_leaf
+                entropy, cut = _best_split(
+                    values[candidate, : len(subset)], own, totals, counts, n_log_n, min_leaf
                 )
                 if entropy < least:
                     least, chosen, threshold[node] = entropy, candidate, np.floor(cut)
@@ -158,7 +164,7 @@ def _grow(
                 samples = order[start:end].copy()
                 right = np.array(
                     [
-                        _value(memory, bases[s], corners, factors, chosen) > threshold[node]
+                        _value(features_flat, starts[s], corners, factors, chosen) > threshold[node]
                         for s in samples
                     ]
                 )

@@ -9,13 +9,13 @@ from hpe.papers.trees import LEAF, Trees
 from hpe.training.examples import Examples
 from hpe.training.papers.coarse_to_fine import groups, random_trees
 
-# The thesis gives none of these three.
+# The thesis does not state these three values.
 SHARE_KEPT = 0.4
 VARIABLES = 100
 TREES = 60
 
 
-def _accuracy_lost(
+def _permutation_loss(
     rng: Generator, tree: Trees, leaf_class: np.ndarray, features: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
     """Permuting a variable can only change the samples whose path tests it, so redo only those."""
@@ -53,7 +53,7 @@ def importance(
     total = np.zeros(features.shape[1])
     for tree, leaf_class, bag in random_trees(rng, features, labels, trees):
         out = np.setdiff1d(np.arange(len(labels)), bag)
-        total += _accuracy_lost(rng, tree, leaf_class, features[out], labels[out])
+        total += _permutation_loss(rng, tree, leaf_class, features[out], labels[out])
     return total / trees
 
 
@@ -77,7 +77,7 @@ def keypoints(rng: Generator, examples: Examples) -> np.ndarray:
 
 
 def rectangle(chosen: np.ndarray) -> np.ndarray:
-    """Section 3.2.4: the least rectangle around the marked cells, in shares of the crop."""
+    """Section 3.2.4: the marked cells' bounding box, in fractions of the crop's side."""
     if not chosen.any():
         return WHOLE_FACE
     cells = np.argwhere(chosen)[:, ::-1]

@@ -17,9 +17,10 @@ def _oval(shape: tuple[int, ...], xywh: np.ndarray, scale: float) -> np.ndarray:
 
 
 def fit(pictures: Iterable[tuple[np.ndarray, np.ndarray]]) -> SkinDetector:
-    """Take pictures with their faces' boxes: the middle of a face is skin, and far from any is not.
+    """Learn from pictures and their face boxes.
 
-    Each face counts the same, whatever its size.
+    The middle of a face counts as skin, and pixels far from every face as background. Each face has
+    the same weight, whatever its size.
     """
     skin, other = np.zeros((2, BINS**3))
     for bgr, faces in pictures:
