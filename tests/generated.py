@@ -9,11 +9,11 @@ from hpe.jobs.demo import head, scene
 from hpe.training import pointing04, teachers
 
 
-def _on(backdrop, look, angles_deg, face_px, xy):
+def _on(backdrop, outfit, angles_deg, face_px, xy):
     yaw, pitch, roll = angles_deg
     move = cv2.getRotationMatrix2D((head.SIDE / 2,) * 2, -roll, face_px / head.FACE_HEIGHT)
     move[:, 2] += np.subtract(xy, head.SIDE / 2)
-    face = head.render(abs(round(yaw)), round(pitch), scene.LOOKS[look].hair_tint)
+    face = head.render(abs(round(yaw)), round(pitch), scene.OUTFITS[outfit].hair_tint)
     face = cv2.flip(face, 1) if yaw < 0 else face  # mirroring is faster than drawing
     layer = cv2.warpAffine(face, move, backdrop.shape[1::-1])
     return (layer[..., :3] + backdrop * (1 - layer[..., 3:])).clip(0, 255).astype(np.uint8)
