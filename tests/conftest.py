@@ -28,11 +28,29 @@ def need(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+class DataFolder:
+    """Gives paths below `HPE_DATA`, and skips a test when it asks for one that is missing.
+
+    Not everything can be fetched, so a folder that holds only some of the data is normal.
+    """
+
+    def __init__(self, root):
+        self.root = root
+
+    def glob(self, pattern):
+        found = sorted(self.root.glob(pattern))
+        need(found, f"{pattern} under HPE_DATA: see docs/data.md")
+        return found
+
+    def __truediv__(self, path):
+        self.glob(path)
+        return self.root / path
+
+
 @pytest.fixture(scope="session")
 def shared():
-    folder = Path(os.environ.get("HPE_DATA", Path(__file__).parents[2] / "shared")).resolve()
-    need((folder / "panel").is_dir(), "the data folder: set HPE_DATA")
-    return folder
+    default = Path(__file__).parents[2] / "shared"
+    return DataFolder(Path(os.environ.get("HPE_DATA", default)).resolve())
 
 
 @pytest.fixture(scope="session")
