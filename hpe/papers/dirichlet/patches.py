@@ -58,7 +58,7 @@ def integral_channels(crop: np.ndarray, projection: np.ndarray) -> np.ndarray:
 
 
 def foreground(crop: np.ndarray) -> np.ndarray:
-    """Figure 2: a square at the edge whose histogram is nearly uniform is background."""
+    """Figure 2: a square at the edge whose grey level is nearly uniform is background."""
     side = len(crop) // SQUARES
     levels = np.clip(4 * crops.standardised(crop) + 12, 0, 23).astype(int)[2:, 2:][
         : side * SQUARES, : side * SQUARES
