@@ -1,13 +1,18 @@
 """The manual's examples run, and its reference is complete."""
 
+import doctest
+import logging
 import re
+import shlex
 import shutil
 import tomllib
 from pathlib import Path
 
 import pandas as pd
 from pytest import approx
+from typer.testing import CliRunner
 
+from hpe.jobs.cli import app
 from hpe.jobs.inputs import run_inputs
 from hpe.schemas import tables
 from hpe.schemas.settings import SECTION_OF, Inputs, Settings
@@ -48,6 +53,34 @@ def test_the_api_example_runs(demo, tmp_path, monkeypatch):
     assert run("api.md", demo, tmp_path, monkeypatch)["done"].complete
 
 
+def wording(line):
+    """A line without its spacing and figures, which move a little whenever a model changes."""
+    return re.sub(r"[\d.]+", "0", re.sub(r"[\s─]+", " ", line)).strip()
+
+
+def test_the_tutorials_commands_print_what_it_shows(demo, tmp_path, monkeypatch, in_process):
+    monkeypatch.chdir(shutil.copytree(demo, tmp_path / "hpe-demo"))
+    for name in ("handlers", "propagate", "level"):  # the command line sets these for good
+        monkeypatch.setattr(logging.getLogger("hpe"), name, getattr(logging.getLogger("hpe"), name))
+    for example, name in zip(blocks("tutorial.md", "csv"), ("recordings", "ads"), strict=True):
+        assert Path(f"{name}.csv").read_text(encoding="utf-8").startswith(example)
+    for block in blocks("tutorial.md", "console"):
+        command, *shown = block.splitlines()
+        done = CliRunner().invoke(app, shlex.split(command.removeprefix("$ hpe ")))
+        assert done.exit_code == 0, command
+        assert set(map(wording, shown)) <= set(map(wording, done.stdout.splitlines())), command
+    (session,) = blocks("tutorial.md", "pycon")
+    names = {}
+    for example in doctest.DocTestParser().get_examples(session):
+        if example.want:
+            printed = repr(eval(example.source, names)).splitlines()
+            assert list(map(wording, printed)) == list(map(wording, example.want.splitlines()))
+        else:
+            exec(example.source, names)
+    assert "Dog on a surfboard won the most" in Path("client.html").read_text(encoding="utf-8")
+    assert Path("client.xlsx").exists()
+
+
 def test_the_example_inputs_are_read(tmp_path):
     counts = {"path": 0, "ad": 0, "tuning": 0}
     for example in blocks("inputs.md", "csv"):
@@ -74,7 +107,15 @@ def test_the_tables_page_has_every_column():
         assert set(schema.names) <= set(re.findall(r"`(\w+)`", sections[name])), name
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for link in re.findall(r"\]\((?!https?:)([^)]+)", page.read_text(encoding="utf-8")):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {link}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {link}"
