@@ -1,222 +1,107 @@
-"""Planning in a large store, aggregating many hours, and matching a long log. Linux only."""
+"""What one more night costs, with its report, in a young store and in one a year old. Linux only.
+
+The night is a real `hpe run` on two workers, but for the decoding of its videos, which would cost
+the same in both stores and hide any difference. Costs are processor time, so a busy machine changes
+them little. `history` says how the earlier nights are made.
+"""
 
 import argparse
+import json
 import os
+import resource
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
-from datetime import UTC, datetime, timedelta
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-
-from benchmarks import watching
+import hpe
+from benchmarks import generated_panel as panel
+from benchmarks.history import FIRST_NIGHTS, History, place_in_cycle
 from benchmarks.watching import show
-from hpe.jobs import planning
-from hpe.jobs.inputs import run_inputs
-from hpe.jobs.schedule.matching import Matcher
-from hpe.jobs.store.files import Files
-from hpe.jobs.store.writing import StoreWriter, held
-from hpe.schemas import observations, paths, tables
-from hpe.schemas.arrow import table_of
-from hpe.schemas.rows import Description, Entry, Outcome
-from hpe.schemas.settings import Settings
+from hpe.jobs.extraction import dispatch
 
-FIRST_NIGHT = datetime(2026, 3, 1, 20, tzinfo=UTC)
-SAMPLES, VIEWERS, TEMPLATES = 18_000, 3, 5
-"""A session is an hour long."""
+YOUNG_NIGHTS = 10
+MAX_RATIO, MAX_DRIVER_MB = 1.5, 2000
+PROJECTED_HOMES = 5000
 
 
-def _catalogue(store: Path, count: int, homes: int, channels: int) -> list[Entry]:
-    recipe = planning.recipe_of(Settings())
-    with held(Files(store)) as own:
-        for number in range(count):
-            name, began = f"r{number}", FIRST_NIGHT + timedelta(days=number // homes)
-            home = {
-                "household_id": f"h{number % homes}",
-                "household_stated": True,
-                "channel": f"c{number % homes % channels}",
-            }
-            described = Description(
-                recording_id=name,
-                session_id=name,
-                start_time=began,
-                local_date=f"{began:%F}",
-                **home,
-            )
-            outcome = Outcome(
-                status="ok",
-                duration_s=3600,
-                measured_s=3600,
-                width=1280,
-                height=720,
-                settings=recipe.settings,
-                models=recipe.models,
-                content=f"{number:032}",
-                fingerprint="1:1",
-            )
-            own.entries[name] = Entry(
-                source=f"/videos/{name}.mp4",
-                intake_date=f"{began:%F}",
-                described=described,
-                outcome=outcome,
-            )
-        own.save_entries()
-    return list(own.entries.values())
+def _peak_mb() -> float:
+    """Linux's `ru_maxrss` would include the process that started this one."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
 
 
-def _log(path: Path, nights: int, channels: int, hours: int) -> int:
-    """Four breaks of five ads an hour, on each channel, from 200 ads."""
-    night, channel, opening, slot = np.indices((nights, channels, 4 * hours, 5)).reshape(4, -1)
-    start = pd.Timestamp(FIRST_NIGHT) + pd.to_timedelta(
-        86_400 * night + 900 * opening + 30 * slot + 300, unit="s"
+def _drive(store: str, recordings: str, ads: str) -> None:
+    """Run one night in this process, and print what it cost."""
+    dispatch.EXTRACT = "benchmarks.generated_panel:extract"
+    run, started = hpe.run, time.perf_counter()
+    idle_mb = _peak_mb()
+    done = run(recordings, store, ads=ads, workers=2)
+    assert done.complete and done.extracted == done.recordings
+    driver, workers = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    cost = {
+        "sessions aggregated": done.sessions_aggregated,
+        "airings in all": int(done.store.ad_metrics.airings.sum()),
+        "driver s": driver.ru_utime + driver.ru_stime,
+        "workers s": workers.ru_utime + workers.ru_stime,
+        "wall s": time.perf_counter() - started,
+        "driver MB": _peak_mb(),
+        "idle MB": idle_mb,
+    }
+    print(json.dumps(cost))
+
+
+def _one_more_night(store: Path, night: int, homes: int, place: int) -> dict[str, float]:
+    inputs = panel.write_inputs(store.parent, night, homes, place)
+    script = "import sys; from benchmarks import scale; scale._drive(*sys.argv[1:])"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, store, *inputs],
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},  # for the workers too
     )
-    ad_id = np.random.default_rng(0).integers(200, size=len(start))
-    rows = {
-        "channel": np.char.add("c", channel.astype(str)),
-        "ad_id": ad_id,
-        "start": start,
-        "duration": 30,
-    }
-    pd.DataFrame(rows).to_csv(path, index=False)
-    return len(start)
+    cost = json.loads(printed)
+    assert cost["airings in all"] == (night + 1) * homes * panel.AIRINGS
+    return {"earlier nights": night, "processor s": cost["driver s"] + cost["workers s"]} | cost
 
 
-def _hour_of_rows(rng: np.random.Generator) -> dict[str, pa.Table]:
-    t_s, size = np.arange(SAMPLES) / 5, SAMPLES * VIEWERS
-    seat, sample = np.tile(np.arange(VIEWERS), SAMPLES), np.repeat(np.arange(SAMPLES), VIEWERS)
-    away = rng.choice([0, 0, 0, 55, -55], (SAMPLES // 25, VIEWERS))[sample // 25, seat]
-    colours = np.zeros((VIEWERS, *observations.HISTOGRAM_SHAPE), np.uint8)
-    colours[np.arange(VIEWERS), ..., 3 * np.arange(VIEWERS)] = 255
-    means = {
-        "x": 300 + 250 * seat,
-        "y": 300,
-        "w": 40,
-        "h": 52,
-        "yaw_deg": away,
-        "pose_error_deg": 6,
-    }
-    faces = {
-        f.name: rng.normal(means.get(f.name, 0), 1, size)
-        for f in observations.FACES
-        if f.type == pa.float32()
-    }
-    faces |= {"recording_id": ["r"] * size, "t_s": t_s[sample], "seen": np.ones(size, bool)}
-    faces["track_id"] = sample // 600 * VIEWERS + seat  # each track lasts two minutes
-    faces["colours"] = [
-        None if n % 5 else colours[s].ravel() for n, s in zip(sample, seat, strict=True)
-    ]
-    frames = {
-        "recording_id": ["r"] * SAMPLES,
-        "t_s": t_s,
-        "duration_s": np.full(SAMPLES, 0.2),
-        "reason": [None] * SAMPLES,
-    }
-    frames |= {"measured": np.ones(SAMPLES, bool), "brightness": rng.normal(90, 2, SAMPLES)}
-    frames |= {"change": rng.integers(2, 60, SAMPLES), "noise": rng.integers(30, 49, SAMPLES) / 48}
-    return {
-        "faces": table_of(faces, observations.FACES),
-        "frames": table_of(frames, observations.FRAMES),
-    }
-
-
-def aggregation(folder: Path, hours: int) -> dict[str, object]:
-    store, rng = folder / f"store{hours}", np.random.default_rng(0)
-    entries, files = _catalogue(store, hours, homes=50, channels=5), Files(store)
-    for number, entry in enumerate(entries):
-        made = _hour_of_rows(rng) if number < TEMPLATES else {}
-        for table in tables.BY_RECORDING:
-            path, template = (
-                store / paths.of_recording(table, e.intake_date, e.described.recording_id)
-                for e in (entry, entries[number % TEMPLATES])
-            )
-            if made:
-                files.write_table(str(path.relative_to(store)), made[table])
-            else:
-                path.parent.mkdir(exist_ok=True)
-                os.link(template, path)
-    _log(folder / "ads.csv", hours // 50, 5, 1)
-    first = watching.hpe("aggregate", store, "--ads", folder / "ads.csv", "--workers", 2, cores=2)
-    again, report = watching.hpe("aggregate", store, cores=2), watching.hpe("report", store)
-    megabytes = sum(path.stat().st_size for path in store.rglob("*.parquet")) / 1e6
-    return {
-        "hours": hours,
-        "aggregate s": first.seconds,
-        "largest process MB": first.largest_mb,
-        "nothing changed s": again.seconds,
-        "report s": report.seconds,
-        "report MB": report.largest_mb,
-        "stored MB an hour": megabytes / hours,
-    }
-
-
-def _plan(store: str, videos: str) -> None:
-    """What `hpe extract` does before the first video is opened."""
-    settings = Settings()
-    read = run_inputs.read(videos, None, None, settings.inputs)
-    with held(Files(store)) as own:
-        plan = planning.make(read, own, planning.recipe_of(settings), settings)
-        own.entries = plan.intake.entries
-        own.save_entries()
-    print(len(plan.tasks))
-
-
-def _match(store: str, log: str) -> None:
-    started = time.perf_counter()
-    ads = run_inputs.read(None, log, None, Settings().inputs).ads
-    assert ads is not None
-    read_s, own = time.perf_counter() - started, StoreWriter.load(Files(store))
-    sessions, started = planning.sessions_of(own.entries), time.perf_counter()
-    matcher = Matcher(own.logs.with_ads(ads.rows, "2026-03-01"))
-    count = sum(matcher.during(matcher(session, 3600), 3600).sum() for session in sessions)
-    print(read_s, time.perf_counter() - started, count)
-
-
-def _apart(function: str, *arguments: Path) -> watching.Watched:
-    script = f"import sys; from benchmarks import scale; scale.{function}(*sys.argv[1:])"
-    return watching.watch([sys.executable, "-c", script, *arguments], 1)
-
-
-def large_store(folder: Path) -> None:
-    store, videos = folder / "large", folder / "videos"
-    _catalogue(store, 100_000, homes=5000, channels=105)
-    rows = _log(folder / "long.csv", 20, 105, 24)
-    run = _apart("_match", store, folder / "long.csv")
-    read_s, match_s, airings = map(float, run.printed.split())
-    show(
-        "100,000 sessions",
-        [
-            {
-                "log rows": rows,
-                "reading s": read_s,
-                "matching s": match_s,
-                "airings": int(airings),
-                "MB": run.largest_mb,
-            }
-        ],
-    )
-    videos.mkdir()
-    for number in range(1000):
-        (videos / f"new{number}.mp4").write_bytes(bytes(number))
-    run = _apart("_plan", store, videos)
-    show(
-        "Planning in a store of 100,000",
-        [{"new files": int(run.printed), "s": run.seconds, "MB": run.largest_mb}],
-    )
+def measure(folder: Path, homes: int, nights: int) -> list[dict[str, float]]:
+    history = History(folder, homes, nights)
+    history.add_aggregated(range(YOUNG_NIGHTS))
+    # No file of a store is changed in place, so links make a true copy.
+    young = shutil.copytree(history.store, folder / "young", copy_function=os.link)
+    with ThreadPoolExecutor() as threads:
+        first = threads.submit(_one_more_night, young, YOUNG_NIGHTS, homes, YOUNG_NIGHTS)
+        history.add_rest(YOUNG_NIGHTS)
+        hpe.aggregate(history.store, workers=2)
+    last = _one_more_night(history.store, nights, homes, place_in_cycle(nights, nights))
+    return [first.result(), last]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hours", type=int, nargs="*", default=[100, 1000])
+    parser.add_argument("--homes", type=int, default=500)
+    parser.add_argument("--nights", type=int, default=365, help="of the older store")
     options = parser.parse_args()
+    if options.nights < panel.CYCLE or YOUNG_NIGHTS > FIRST_NIGHTS:
+        parser.error(f"--nights must be at least {panel.CYCLE}")
     with tempfile.TemporaryDirectory() as folder:
-        large_store(Path(folder))
-        show(
-            "Aggregation on two workers",
-            [aggregation(Path(folder), hours) for hours in options.hours],
-        )
+        young, old = measure(Path(folder), options.homes, options.nights)
+    show(f"One more night of {options.homes:,} homes, with its report", [{**young}, {**old}])
+    factor = PROJECTED_HOMES / options.homes
+    projected = {
+        "processor hours": factor * old["processor s"] / 3600,
+        "of them the driver's": factor * old["driver s"] / 3600,
+        "driver MB, at most": old["idle MB"] + factor * (old["driver MB"] - old["idle MB"]),
+    }
+    show(
+        f"Projected to {PROJECTED_HOMES:,} homes, as if every cost grew with them", [{**projected}]
+    )
+    ratio = old["processor s"] / young["processor s"]
+    print(f"\nThe older store's night costs {ratio:.2f} times as much; the limit is {MAX_RATIO}.")
+    print(f"Its driver takes {old['driver MB']:,.0f} MB; the limit is {MAX_DRIVER_MB:,}.")
+    sys.exit(ratio > MAX_RATIO or old["driver MB"] > MAX_DRIVER_MB)
 
 
 if __name__ == "__main__":

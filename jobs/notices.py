@@ -6,10 +6,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from hpe.jobs.extraction.intake import Intake
+from hpe.jobs.extraction.task import Task
 from hpe.jobs.inputs.run_inputs import RunInputs
-from hpe.jobs.planning import Plan
 from hpe.jobs.store import remembered
-from hpe.jobs.store.catalogue import Catalogue
+from hpe.jobs.store.catalogue import Catalogue, Entries
 from hpe.schemas.settings import Settings
 
 log = logging.getLogger("hpe")
@@ -24,21 +25,20 @@ def _tell(what: str, names: Iterable[str], level: int = logging.INFO) -> None:
         log.log(level, "%s: %s%s", what, ", ".join(every[:MAX_NAMES]), more)
 
 
-def of_plan(given: RunInputs, plan: Plan) -> None:
-    if given.ads:
-        counts = ", ".join(f"{count:,} {what}" for what, count in given.ads.counts.items())
-        log.info("%s: %s", given.ads.name, counts)
+def of_plan(inputs: RunInputs, intake: Intake) -> None:
+    if inputs.ads:
+        counts = ", ".join(f"{count:,} {what}" for what, count in inputs.ads.counts.items())
+        log.info("%s: %s", inputs.ads.name, counts)
     by_extension = defaultdict(list)
-    for path in given.listing.passed_over if given.listing else []:
+    for path in inputs.listing.passed_over if inputs.listing else []:
         by_extension[posixpath.splitext(path)[1].lower()].append(path)
     for paths in by_extension.values():
         _tell("Passed over, as not named like a video", paths)
-    intake = plan.intake
     _tell("Passed over, as a copy", (f"{path} of {name}" for path, name in intake.copies.items()))
     if intake.forgotten:
         log.info("Passed over, because their household was forgotten: %d", len(intake.forgotten))
-    given_names = {name: item.described.recording_id for name, item in intake.listed.items()}
-    _tell("Kept under another id", (f"{n} as {i}" for i, n in given_names.items() if n != i))
+    listed_as = {name: item.described.recording_id for name, item in intake.listed.items()}
+    _tell("Kept under another id", (f"{n} as {i}" for i, n in listed_as.items() if n != i))
 
 
 def of_settings(earlier: Settings, now: Settings, is_first_run: bool) -> None:
@@ -51,8 +51,8 @@ def of_settings(earlier: Settings, now: Settings, is_first_run: bool) -> None:
         log.info("Settings that the store remembers: %s", ", ".join(kept))
 
 
-def of_extraction(plan: Plan, entries: Catalogue) -> None:
-    done = {task.recording_id: entries[task.recording_id] for task in plan.tasks}
+def of_extraction(tasks: list[Task], entries: Entries) -> None:
+    done = {task.recording_id: entries[task.recording_id] for task in tasks}
     _tell(
         "Turned upright, going by the faces (a manifest's rotation_deg settles it)",
         (
@@ -68,11 +68,14 @@ def of_extraction(plan: Plan, entries: Catalogue) -> None:
         (name for name, entry in done.items() if counts[entry.outcome.content] > 1),
         logging.WARNING,
     )
-    recipes = Counter((outcome.settings, outcome.models) for outcome in outcomes)
+
+
+def of_recipes(catalogue: Catalogue) -> None:
+    recipes = catalogue.recipes()
     if len(recipes) > 1:
         log.warning(
             "This store mixes %d sets of extraction settings or models (%s recordings), and the "
             "figures pool them. `hpe status` lists them; run on the older recordings to redo them.",
             len(recipes),
-            " and ".join(f"{count:,}" for count in recipes.values()),
+            " and ".join(f"{recipe['recordings']:,}" for recipe in recipes),
         )

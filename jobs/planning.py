@@ -1,48 +1,35 @@
-"""Everything that can refuse a run, done before anything is written or decoded."""
+"""Everything that can refuse a run, done before anything is written or extracted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from hpe.jobs import locations
-from hpe.jobs.extraction import ad_windows, plan
-from hpe.jobs.extraction.plan import Intake
+import pandas as pd
+
+from hpe.cluster.pool import Pool
+from hpe.jobs.extraction import ad_windows, lengths, plan
+from hpe.jobs.extraction.intake import Intake, take_in
 from hpe.jobs.extraction.task import Recipe, Task
-from hpe.jobs.inputs import run_inputs as inputs
+from hpe.jobs.inputs.ad_log import AdLog
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.inputs.run_inputs import RunInputs
-from hpe.jobs.schedule import layout, new_log
+from hpe.jobs.schedule import dates, layout, new_log
 from hpe.jobs.schedule.layout import Session
-from hpe.jobs.store import remembered
-from hpe.jobs.store.catalogue import Catalogue
-from hpe.jobs.store.files import Files
-from hpe.jobs.store.forgotten import Forgotten
-from hpe.jobs.store.logs import Logs
-from hpe.jobs.store.writing import StoreWriter
+from hpe.jobs.schedule.log_check import LogCheck
+from hpe.jobs.store import catalogue, changes
+from hpe.jobs.store.catalogue import Entries
+from hpe.jobs.store.state import State
 from hpe.schemas.errors import InputError
-from hpe.schemas.settings import Extraction, Settings
-
-SettingsLike = Settings | locations.Location | None
+from hpe.schemas.settings import Extraction, Job, Settings
 
 
 @dataclass(frozen=True)
 class Plan:
+    state: State
+    """The store's, with the run's recordings and logs in it. None of that is committed yet."""
     intake: Intake
-    logs: Logs
-    forgotten: Forgotten
     tasks: list[Task]
-
-
-def settings_of(
-    settings: SettingsLike, changes: dict[str, object], files: Files | None = None
-) -> Settings:
-    """What was not given is as the store in `files` remembers it."""
-    if not isinstance(settings, Settings):
-        settings = Settings() if settings is None else inputs.read_settings(settings)
-    settings = (settings.over(remembered.load(files)) if files else settings).changed(**changes)
-    if settings.job.workers and settings.job.scheduler:
-        raise InputError("Give workers or a scheduler, not both: a scheduler has its own workers.")
-    folder = settings.extraction.model_dir  # workers have another working directory
-    return settings.changed(model_dir=folder and folder.expanduser().absolute())
+    log_check: LogCheck | None
+    """If the run has an ad log."""
 
 
 def recipe_of(settings: Settings) -> Recipe:
@@ -55,40 +42,77 @@ def recipe_of(settings: Settings) -> Recipe:
     return Recipe.of(extraction, models.versions(extraction))
 
 
-def sessions_of(entries: Catalogue) -> list[Session]:
-    problems = Problems()
-    sessions = layout.sessions(entries.values(), problems)
-    problems.raise_any()
-    return sessions
-
-
-def make(given: RunInputs, store: StoreWriter, recipe: Recipe | None, settings: Settings) -> Plan:
+def make(inputs: RunInputs, state: State, recipe: Recipe | None, settings: Settings) -> Plan:
     today = datetime.now(UTC).date().isoformat()
-    problems = Problems()
-    intake = plan.take_in(given.listing.recordings if given.listing else [], store, today, problems)
-    sessions = layout.sessions(intake.entries.values(), problems)
-    problems.raise_any()
-    names = {
-        entry.described.session_id
-        for name, entry in intake.entries.items()
-        if name in intake.listed
-    }
-    scope = sessions if given.listing is None else [s for s in sessions if s.session_id in names]
-    if given.ads:
-        given = replace(given, ads=new_log.with_stored_ids(given.ads, intake.ids_by_name()))
-    # A forgotten home's later recordings are marked too, since a log may name them alone.
-    forgotten = store.forgotten.plus_recordings(
-        e for e in intake.forgotten if e.described.recording_id not in store.entries
+    intake, sessions = _take_in_recordings(inputs, state, today)
+    if inputs.tuning is not None:
+        changes.add_tuning(state, inputs.tuning)
+    added = None
+    if inputs.ads:
+        scope = sessions if inputs.listing else None
+        added = _take_in_ads(inputs.ads, inputs.tuning, state, intake, scope, today)
+    tasks = []
+    if recipe:
+        needed = {}
+        if settings.job.ads_only:
+            if not state.ad_log.partitions:
+                raise InputError(
+                    "--ads-only needs an ad log, to know where the ads are. Give --ads."
+                )
+            logs = dates.logs_before_extraction(state, sessions)
+            needed = ad_windows.needed(sessions, logs, settings.ads)
+        tasks = plan.tasks(intake, state, recipe, settings, needed)
+    log_check = (
+        LogCheck(inputs.ads.name, added, state) if inputs.ads and added is not None else None
     )
-    logs = forgotten.without(new_log.with_given(store.logs, given, scope, today), intake.entries)
-    needed = {}
-    if settings.job.ads_only and recipe:
-        if logs.ads.empty:
-            raise InputError("--ads-only needs an ad log, to know where the ads are. Give --ads.")
-        needed = ad_windows.needed(scope, logs, settings.ads)
-    tasks = plan.tasks(intake, store, recipe, settings, needed) if recipe else []
-    if given.ads:
-        # A file that has changed may have grown.
-        unknown = {task.recording_id for task in tasks}
-        new_log.require_a_match(given.ads.name, store.logs, logs, sessions, unknown)
-    return Plan(intake, logs, forgotten, tasks)
+    return Plan(state, intake, tasks, log_check)
+
+
+def require_a_match(planned: Plan, job: Job, pool: Pool) -> None:
+    """Refuse the run if its ad log matches no recording."""
+    tasks = {task.recording_id: task for task in planned.tasks}
+
+    def with_lengths(names: list[str]) -> Entries:
+        probed = lengths.probe([tasks[name] for name in names], job, pool)
+        by_id = {video.task.recording_id: video for video in probed}
+        return {
+            name: video.applied_to(planned.intake.entries[name]) for name, video in by_id.items()
+        }
+
+    if planned.log_check:
+        planned.log_check.require_a_match(set(tasks), with_lengths)
+
+
+def _take_in_recordings(
+    inputs: RunInputs, state: State, today: str
+) -> tuple[Intake, list[Session]]:
+    """Also return the sessions of the run's recordings."""
+    problems, entries = Problems(), state.catalogue.entries
+    intake = take_in(inputs.listing.recordings if inputs.listing else [], state, today, problems)
+    entries.update(intake.entries)
+    state.catalogue.load_with(catalogue.id_keys(intake.entries.values()))
+    names = {entry.described.session_id for entry in intake.entries.values()}
+    own = [entry for entry in entries.values() if entry.described.session_id in names]
+    layout.check_agreement(own, problems)
+    problems.raise_any()
+    changes.stage_entries(state)
+    # A forgotten home's later recordings are forgotten too, since a log may name them alone.
+    later = [entry for entry in intake.forgotten if entry.described.recording_id not in entries]
+    state.forgotten = state.forgotten.plus_recordings(later)
+    changes.remove_forgotten_rows(state, state.ad_log.dates_with(catalogue.id_keys(later)))
+    return intake, layout.sessions(own)
+
+
+def _take_in_ads(
+    log: AdLog,
+    tuning: pd.DataFrame | None,
+    state: State,
+    intake: Intake,
+    scope: list[Session] | None,
+    today: str,
+) -> pd.DataFrame:
+    """Return the rows that were added. Without a `scope`, the log is about the whole store."""
+    log = new_log.with_stored_ids(log, state.catalogue, set(intake.listed))
+    state.catalogue.load(new_log.reachable_dates(state, log.rows, scope is None))
+    scope = layout.sessions(state.catalogue.entries.values()) if scope is None else scope
+    return changes.add_ads(state, new_log.addressed(log, tuning, scope), today)

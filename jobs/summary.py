@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from hpe.jobs.inputs.run_inputs import RunInputs
-from hpe.jobs.locations import Location
 from hpe.jobs.planning import Plan
-from hpe.jobs.store import failed_sessions
+from hpe.jobs.store import recording_files
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.runs import Run
-from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas.states import Status
 
 
@@ -34,24 +32,26 @@ class Summary:
         return not (self.failed or self.partial or self.failed_sessions)
 
     @classmethod
-    def of(cls, run: Run, given: RunInputs, plan: Plan, store: StoreWriter, out: Location) -> Self:
-        attempts = {name: store.entries[name].last_attempt for name in sorted(plan.intake.listed)}
+    def of(
+        cls, store: Store, inputs: RunInputs, plan: Plan, run: Run, failed_sessions: dict[str, str]
+    ) -> Self:
+        entries = dict(sorted(plan.intake.entries.items()))
+        attempts = {name: entry.last_attempt for name, entry in entries.items()}
         failed, partial = (
             {name: one.error or "" for name, one in attempts.items() if one.status == status}
             for status in (Status.FAILED, Status.PARTIAL)
         )
-        failed |= {name: store.lost_rows[name] for name in attempts if name in store.lost_rows}
-        sessions = [] if run.command == "extract" else failed_sessions.load(store.files)
+        failed |= recording_files.lost(store.files, entries.values())
         return cls(
-            store=Store(out),
+            store=store,
             recordings=len(attempts),
             extracted=len(plan.tasks),
             sessions_aggregated=run.sessions_aggregated,
-            failed=failed | (given.listing.unreadable if given.listing else {}),
+            failed=failed | (inputs.listing.unreadable if inputs.listing else {}),
             partial=partial,
-            failed_sessions={session.session_id: session.error for session in sessions},
+            failed_sessions=failed_sessions,
             passed_over=[
-                *(given.listing.passed_over if given.listing else []),
+                *(inputs.listing.passed_over if inputs.listing else []),
                 *plan.intake.copies,
             ],
             unreachable=sum(bool(attempts[task.recording_id].unreachable) for task in plan.tasks),

@@ -1,9 +1,12 @@
 """Build Arrow tables that have exactly a declared schema."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Columns = dict[str, Any]
 """Each column's values by its name. A single value stands for a whole column of it."""
@@ -21,3 +24,8 @@ def table_of(columns: Any, schema: pa.Schema) -> pa.Table:
         value = pa.scalar(columns[field.name], field.type, from_pandas=True)
         arrays[field.name] = pa.repeat(value, length)
     return pa.Table.from_arrays([arrays[f.name].cast(f.type) for f in schema], schema=schema)
+
+
+def as_frame(table: pa.Table) -> "pd.DataFrame":
+    frame: pd.DataFrame = table.to_pandas()
+    return frame

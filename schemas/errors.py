@@ -17,6 +17,10 @@ class StoreError(HpeError):
     """A store cannot be opened, or must not be written as asked."""
 
 
+class LostFileError(StoreError):
+    """A file that a store's index names is gone, or is not as it was written."""
+
+
 class OutageError(HpeError):
     """A server that holds the store or an input does not answer. What was done is kept."""
 

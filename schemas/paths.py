@@ -10,22 +10,24 @@ REPORT = "report.html"
 WORKBOOK = "report.xlsx"
 EXPORTS = "exports"
 
-# pandas skips names that begin with an underscore.
-CATALOGUE = "_state/catalogue.parquet"
+# Parquet readers skip names that begin with an underscore.
+STATE = "_state"
+INDEX = "_state/index.json"  # names the current version of every file in the versioned folders
+TALLIES = "_state/tallies"
+TOTALS = "_state/totals"
 RECEIPTS = "_state/receipts"
 STAGED = "_state/staged"  # rows that a worker has finished, and the driver has not yet taken in
 BATCH = "_state/batch.json"  # names the extraction whose receipts count
-AD_LOG = "_state/ad_log.parquet"
-TUNING_LOG = "_state/tuning_log.parquet"
-AGGREGATED = "_state/aggregated.parquet"
 FAILED_SESSIONS = "_state/failed_sessions.json"
-LEVELS = "_state/levels.parquet"
 SETTINGS = "_state/settings.json"
 FORGOTTEN = "_state/forgotten.json"
-BEHIND = "_state/behind"  # there while the derived tables lag behind what they derive from
+STALE = "_state/behind"  # exists while the derived tables are out of date
+WRITING = "_state/writing"  # exists while a run writes, and so after one that was stopped
 NOTE = "_state/note.json"  # a line for the top of every report
 RUNS = "_state/runs"
 LOCKS = "_state/locks"
+
+PLACEHOLDER_DATE = "1970-01-01"
 
 
 def digest(*parts: object) -> str:
@@ -50,14 +52,32 @@ def of_date(table: str, date: str) -> str:
     return f"{table}/date={date}/part.parquet"
 
 
+def recordings_of(date: str) -> str:
+    """Not in a `date=` folder, which would add a column that users' merges would then join on."""
+    return f"recordings/{date}.parquet"
+
+
 def of_whole(table: str) -> str:
     return f"{table}/part.parquet"
 
 
 def placeholder(table: str) -> str:
-    """A file without rows, which lets pandas open a partitioned table that has no others."""
-    return f"{table}/empty.parquet"
+    """A file without rows, which gives readers the columns of a table that has no other file."""
+    folder = table if table == "recordings" else f"{table}/date={PLACEHOLDER_DATE}"
+    return f"{folder}/empty.parquet"
 
 
 def receipt(recording_id: str) -> str:
     return f"{RECEIPTS}/{file_key(recording_id)}.json"
+
+
+def of_state(table: str, label: str, version: str) -> str:
+    return f"{STATE}/{table}/{label}-{version}.parquet"
+
+
+def tally(name: str, date: str, version: str) -> str:
+    return f"{TALLIES}/{date}-{version}-{name}.parquet"
+
+
+def total(name: str, part: int, version: str) -> str:
+    return f"{TOTALS}/{version}-{part}-{name}.parquet"

@@ -9,6 +9,9 @@ from hpe.schemas import tables
 from hpe.schemas.columns import COUNT, FLAG, NUMBER, TEXT
 from hpe.schemas.states import Status
 
+UNKNOWN_LENGTH_S = 86_400.0
+"""A recording that has not been read is taken to be no longer than this."""
+
 
 @dataclass(slots=True, kw_only=True)
 class Description:
@@ -27,6 +30,11 @@ class Description:
     stated_rotation_deg: int | None = None
     stated_frame_rate: float | None = None
     segments: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def start_s(self) -> float | None:
+        """The first frame by the log's clock, in seconds since 1970."""
+        return self.start_time.timestamp() + self.clock_offset_s if self.start_time else None
 
 
 def dated_id(name: str, described: Description) -> str | None:
@@ -56,8 +64,8 @@ class Outcome:
     extraction_s: float = 0.0
     extracted_at_s: float | None = None
     """In seconds since 1970. The footage cannot be from later than this."""
-    stored_bytes: int | None = None
-    """Of its `frames` and `faces` together, to notice the loss of either."""
+    stored_bytes: dict[str, int | None] = field(default_factory=dict)
+    """The size of its file in each table that it wrote, to notice a loss. None if not known."""
     unreachable: bool | None = None
     """Whether it failed only because the server that holds it was down."""
     fingerprint: str | None = None
@@ -74,6 +82,15 @@ class Outcome:
     @property
     def has_rows(self) -> bool:
         return self.status in (Status.OK, Status.PARTIAL)
+
+    @property
+    def file_size(self) -> int:
+        return int((self.fingerprint or "0").partition(":")[0])
+
+    @property
+    def footage(self) -> str | None:
+        """What the file is known by. One that could not be read has only its fingerprint."""
+        return self.content if self.has_rows else self.fingerprint
 
 
 @dataclass(slots=True, kw_only=True)
@@ -107,6 +124,12 @@ class Entry:
         return new.has_rows
 
 
+def session_date(entries: list[Entry]) -> str:
+    """Return the local date of a session's start, or else the day it was first taken in."""
+    first = min((e.described for e in entries), key=lambda d: (d.start_s or 0, d.recording_id))
+    return first.local_date or min(entry.intake_date for entry in entries)
+
+
 @dataclass(frozen=True)
 class FailedSession:
     """A session that the last aggregation could not do."""
@@ -135,7 +158,7 @@ CATALOGUE = pa.schema(
         ("raw_frame_rate", NUMBER),
         ("camera", TEXT),
         ("extracted_at_s", NUMBER),
-        ("stored_bytes", pa.int64()),
+        ("stored_bytes", pa.map_(TEXT, pa.int64())),
         ("unreachable", FLAG),
         ("listed_as", TEXT),
         ("failed_redo", TEXT),  # as JSON
@@ -144,6 +167,8 @@ CATALOGUE = pa.schema(
 
 AUDIENCES = ("recording_id", "session_id", "household_id", "channel")
 """The columns that can say who was shown an ad, the most particular first."""
+ID_AUDIENCES = AUDIENCES[:2]
+"""Those that name one recording or session."""
 EVERYONE = "everyone"
 
 AD_LOG = pa.schema(
@@ -159,7 +184,7 @@ AD_LOG = pa.schema(
         ("ad_id", TEXT),
         ("start_s", NUMBER),
         ("duration_s", NUMBER),
-        ("local_date", TEXT),
+        ("local_date", TEXT),  # of a row of offsets, the date of the session that it names
         ("skipped", TEXT),  # `not aired`, `programme` or `duplicate`
         ("name", TEXT),
         ("brand", TEXT),
@@ -180,6 +205,8 @@ TUNING_LOG = pa.schema(
 )
 
 AGGREGATION_VERSION = 2
-"""Raise this with any change to the attention rules or the derived tables, to have them redone."""
-AGGREGATED = pa.schema([("session_id", TEXT), ("date", TEXT), ("fingerprint", TEXT)])
-LEVELS = pa.schema([("fingerprint", TEXT), ("evidence", pa.list_(pa.float32()))])
+"""Raise this with any change to how derived rows or tallies are computed, to have them redone."""
+FINGERPRINTS = pa.schema([("session_id", TEXT), ("fingerprint", TEXT)])
+"""What each session's derived rows were made from. No id stands for the unmatched airings."""
+CALIBRATION = pa.schema([("fingerprint", TEXT), ("evidence", pa.list_(pa.float32()))])
+"""What each session's footage says of the height of its home's screen."""

@@ -234,5 +234,5 @@ BY_DATE = {
     "exposures": EXPOSURES,
     "airing_seconds": AIRING_SECONDS,
 }
-WHOLE = {"recordings": RECORDINGS, "ad_seconds": AD_SECONDS, "ad_metrics": AD_METRICS}
-ALL = BY_RECORDING | BY_DATE | WHOLE
+WHOLE = {"ad_seconds": AD_SECONDS, "ad_metrics": AD_METRICS}
+ALL = BY_RECORDING | BY_DATE | {"recordings": RECORDINGS} | WHOLE

@@ -8,8 +8,8 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
+from hpe.jobs.store import opening
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.writing import held
 from hpe.schemas import observations, paths
 from hpe.schemas.arrow import table_of
 from hpe.schemas.rows import Description, Entry, Outcome
@@ -44,7 +44,7 @@ def face_rows(name, script, seat, x=None, level=0, roll=0, track=None, colour=No
 
 
 def add(store, name, *scripts, dark=(), start=None, level=0, **described):
-    """Add one recording to a held store. A script may be given as its rows."""
+    """Add one recording to a locked store. A script may be given as its rows."""
     seconds = max(len(s) if isinstance(s, str) else round(s["t_s"][-1].as_py()) for s in scripts)
     t_s = np.arange(seconds * RATE) / RATE
     lit = ~np.isin(t_s.astype(int), dark)
@@ -84,6 +84,7 @@ def add(store, name, *scripts, dark=(), start=None, level=0, **described):
         settings="{}",
         models="{}",
         content=repr(scripts)[:200],
+        stored_bytes=dict.fromkeys(["frames", "faces"]),
     )
     store.entries[name] = Entry(
         source=f"/videos/{name}.mp4", intake_date=DAY, described=description, outcome=outcome
@@ -92,11 +93,10 @@ def add(store, name, *scripts, dark=(), start=None, level=0, **described):
 
 def make(folder, *recordings):
     """Each recording is its name, its scripts, and perhaps a dict of what else `add` takes."""
-    with held(Files(folder)) as store:
+    with opening.locked(Files(folder)) as store:
         for *arguments, last in recordings:
             extra = last if isinstance(last, dict) else {}
             add(store, *arguments, *([] if isinstance(last, dict) else [last]), **extra)
-        store.save_entries()
     return folder
 
 

@@ -1,10 +1,6 @@
 """Real video of scripted scenes, drawn with the demo's figures."""
 
-import errno
 import io
-import itertools
-import os
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -15,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hpe.jobs.demo import scene
-from hpe.jobs.store.files import Files
-from hpe.schemas import paths, tables
+from hpe.schemas import tables
 
 SIZE, FPS = (384, 256), 10
 
@@ -126,29 +121,3 @@ def assert_same(first, second, names=tables.ALL):
     ours, theirs = contents(first, names), contents(second, names)
     for name in names:
         pd.testing.assert_frame_equal(ours[name], theirs[name], obj=name)
-
-
-def stopped_at_each_change(monkeypatch, before, folder, act):
-    """Yield a copy of a store for each write, move or removal at which `act` can be stopped."""
-    for allowed in itertools.count():
-        store, left = shutil.copytree(before, folder / f"stop{allowed}"), iter(range(allowed))
-
-        def failing(original, left=left):
-            def change(files, path, *more):
-                if paths.LOCKS not in "".join([path, *more]) and next(left, None) is None:
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-                return original(files, path, *more)
-
-            return change
-
-        with monkeypatch.context() as patch:
-            for name in ("move", "remove"):
-                patch.setattr(Files, name, failing(getattr(Files, name)))
-            try:
-                act(store)
-            except OSError:
-                pass
-            else:
-                assert allowed > 8
-                return
-        yield store

@@ -3,18 +3,16 @@
 import logging
 from datetime import UTC, datetime
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from hpe.cluster.isolation import Fault
 from hpe.jobs import locations
 from hpe.jobs.aggregation import uncounted
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import Matcher
+from hpe.jobs.store import derived
 from hpe.jobs.store.files import Files
-from hpe.schemas import paths, tables
+from hpe.schemas import tables
 from hpe.schemas.arrow import Columns, table_of
-from hpe.schemas.errors import OutageError
+from hpe.schemas.errors import LostFileError, OutageError
 from hpe.schemas.rows import FailedSession
 
 
@@ -34,7 +32,7 @@ def cause_of(result: object) -> str | None:
 
 def stand_in(
     files: Files, session: Session, matcher: Matcher, cause: str
-) -> tuple[dict[str, pa.Table], FailedSession]:
+) -> tuple[derived.Rows, FailedSession]:
     """Return the session's earlier rows, or else rows that show what was left out."""
     rows = _earlier_rows(files, session)
     failure = FailedSession(
@@ -52,18 +50,15 @@ def stand_in(
     return rows, failure
 
 
-def _earlier_rows(files: Files, session: Session) -> dict[str, pa.Table]:
+def _earlier_rows(files: Files, session: Session) -> derived.Rows:
     """They stand unless a manifest has since given them to another home or session."""
-
-    def own(name: str) -> pa.Table:
-        wanted = pc.field("session_id") == session.session_id
-        parts = [part.filter(wanted) for part in files.batches(paths.of_date(name, session.date))]
-        return pa.concat_tables(parts or [tables.BY_DATE[name].empty_table()])
-
-    summary = own("sessions").to_pylist()
+    try:
+        rows = derived.rows_of_session(files, session.date, session.session_id)
+    except LostFileError:
+        return {}
+    summary = rows["sessions"].to_pylist()
     if not (summary and summary[0]["measured_s"]):
         return {}
-    rows = {name: own(name) for name in tables.BY_DATE}
     recordings = set(rows["tracks"]["recording_id"].to_pylist())
     unmoved = recordings <= {part.recording_id for part in session.parts}
     return rows if unmoved and summary[0]["household_id"] == session.household_id else {}

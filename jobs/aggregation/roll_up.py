@@ -1,71 +1,98 @@
-"""Per-ad figures over a range of dates, holding one date's rows at a time."""
+"""Bring the totals, `ad_metrics` and `ad_seconds` up to date with the dates' tallies.
 
-import functools
-import operator
+Only the tallies of dates that changed are read: their old version is taken out of the totals, and
+their new one added. The ads are dealt out to the workers in parts of a bounded size.
+"""
 
+import math
+from typing import Any
+
+import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from hpe.jobs.metrics import ads
-from hpe.jobs.store.reading import Store, as_frame
-from hpe.schemas import paths, tables
-from hpe.schemas.arrow import table_of
+from hpe.cluster.isolation import Call, Fault
+from hpe.cluster.pool import Pool
+from hpe.jobs.aggregation import faults
+from hpe.jobs.aggregation.summing import PartToSum, SummedPart
+from hpe.jobs.metrics import ads, totals
+from hpe.jobs.store import tally_files
+from hpe.jobs.store.files import Files
+from hpe.jobs.store.writing import StoreWriter
+from hpe.schemas import paths, tables, tallies
+from hpe.schemas.arrow import as_frame, table_of
+from hpe.schemas.errors import LostFileError, StoreError
+from hpe.schemas.index import Totals, new_version
 
-ROWS_IN_HAND = 1_500_000
-"""Of household, ad and second. With more, the curves are made in several passes."""
-
-
-def with_sessions(rows: pd.DataFrame, sessions: pd.DataFrame) -> pd.DataFrame:
-    own = sessions.set_index("session_id").reindex(rows.session_id).set_axis(rows.index)
-    return rows.assign(household_stated=own.household_stated.eq(True), session_start=own.start_time)
-
-
-def _tally(store: Store, date: str) -> ads.Tally:
-    airings = with_sessions(store.of_date("airings", date), store.of_date("sessions", date))
-    return ads.tally(airings, store.of_date("exposures", date))
+ROWS_A_PART = 1_000_000
+"""Of the largest tally. A worker needs about 700 MB for this many."""
+_SUMMING = "hpe.jobs.aggregation.summing"
 
 
-def ad_metrics(store: Store, dates: list[str]) -> pd.DataFrame:
-    total = functools.reduce(operator.add, (_tally(store, date) for date in dates or [""]))
-    return as_frame(table_of(ads.metrics(total), tables.AD_METRICS))
+def _result(answer: Any, what: str) -> Any:
+    if isinstance(answer, Fault):
+        error = LostFileError if "LostFileError" in answer.classes else StoreError
+        raise error(f"{what}: {faults.cause_of(answer)}")
+    return answer
 
 
-def ad_seconds(store: Store, dates: list[str], metrics: pd.DataFrame) -> pd.DataFrame:
-    sessions = store.of_dates("sessions", dates, ["household_id", "household_stated"])
-    stated = sessions.groupby("household_id").household_stated.all()
-    measured = metrics[metrics.airings > 0].sort_values("ad_id")
-    sizes = measured.airings.clip(upper=len(stated)) * measured.duration_s
-    parts = [tables.AD_SECONDS.empty_table()]
-    for _, ad_ids in measured.ad_id.groupby(sizes.cumsum() // ROWS_IN_HAND):
-        rows = _home_seconds(store, dates, pa.array(ad_ids, pa.string()))
-        rows["household_stated"] = rows.household_id.map(stated).eq(True)
-        parts.append(table_of(ads.curves(rows), tables.AD_SECONDS))
-    return as_frame(pa.concat_tables(parts))
+def tally_dates(store: StoreWriter, dates: list[str], pool: Pool) -> None:
+    """Call once the dates' derived rows and `recordings` are written."""
+    versions = {date: new_version() for date in dates if date in store.index.derived}
+    has_sessions = store.state.catalogue.table.partitions
+    calls = (
+        Call(f"{_SUMMING}:tally_date", (store.files.location, date, version, date in has_sessions))
+        for date, version in versions.items()
+    )
+    answers = dict(pool.map("tally", calls))
+    for number, (date, version) in enumerate(versions.items()):
+        rows = _result(answers[number], f"The rows of {date} could not be tallied")
+        store.index.derived[date].tally, store.index.derived[date].tally_rows = version, rows
 
 
-def _home_seconds(store: Store, dates: list[str], ad_ids: pa.Array) -> pd.DataFrame:
-    keys, amounts = ["ad_id", "second", "household_id", "weight"], ["present_s", "attentive_s"]
-
-    def summed(parts: list[pa.Table]) -> pa.Table:
-        grouped = pa.concat_tables(parts).group_by(keys, use_threads=False)
-        table = grouped.aggregate([(name, "sum") for name in amounts])
-        return table.select([*keys, *(f"{name}_sum" for name in amounts)]).rename_columns(
-            keys + amounts
-        )
-
-    held = [tables.AIRING_SECONDS.empty_table().select(keys + amounts)]
-    for rows in store.stream("airing_seconds", dates, keys + amounts):
-        held.append(rows.select(keys + amounts).filter(pc.is_in(rows["ad_id"], ad_ids)))
-        if sum(map(len, held[1:])) > ROWS_IN_HAND:
-            held = [summed(held)]
-    return as_frame(summed(held))
+def _most_rows(files: Files, versions: dict[str, str]) -> float:
+    """Bound these dates' sum of the largest tally: a row for each home and second of an ad."""
+    every = range(tallies.SHARDS)
+    homes, spots = (
+        as_frame(totals.added(name, tally_files.of_dates(files, name, versions, every)))
+        for name in ("sessions", "spots")
+    )
+    return homes.household_id.nunique() * np.ceil(spots.groupby("ad_id").duration_s.max()).sum()
 
 
-def write(store: Store) -> pd.DataFrame:
-    """Write `ad_metrics` and `ad_seconds`, and return the first."""
-    dates = store.dates()
-    metrics = ad_metrics(store, dates)
-    for name, frame in ("ad_seconds", ad_seconds(store, dates, metrics)), ("ad_metrics", metrics):
-        store.files.write_table(paths.of_whole(name), table_of(frame, tables.WHOLE[name]))
-    return metrics
+def _parts_needed(store: StoreWriter) -> int:
+    index, earlier = store.index, store.index.totals
+    new = {
+        d: v for d, v in index.tally_versions().items() if not earlier or d not in earlier.tallies
+    }
+    rows: float = sum(index.derived[date].tally_rows for date in new)
+    if rows > ROWS_A_PART:  # dates mostly repeat each other's homes and ads
+        rows = min(rows, _most_rows(store.files, new))
+    rows += earlier.rows if earlier else 0
+    return min(tallies.SHARDS, max(1, math.ceil(rows / ROWS_A_PART)))
+
+
+def update_totals(store: StoreWriter, pool: Pool) -> None:
+    index, files = store.index, store.files
+    versions, earlier = index.tally_versions(), index.totals
+    count, version = _parts_needed(store), new_version()
+    if earlier and 2 * len(versions.items() & earlier.tallies.items()) < len(versions):
+        earlier = None  # adding every date is less work than replacing most of them
+    parts = [
+        PartToSum(number, tally_files.shards_of(number, count), version, versions, earlier)
+        for number in range(count)
+    ]
+    calls = (Call(f"{_SUMMING}:sum_part", (files.location, part)) for part in parts)
+    summed: list[SummedPart] = [
+        _result(answer, "The totals could not be summed")
+        for _, answer in pool.map("roll up", calls, ordered=True)
+    ]
+    curves = pd.concat([part.curves for part in summed]).sort_values(["ad_id", "second"])
+    store.check_lock()
+    for name, rows in (
+        ("ad_seconds", curves),
+        ("ad_metrics", ads.ranked([p.metrics for p in summed])),
+    ):
+        files.write_table(paths.of_whole(name), table_of(rows, tables.WHOLE[name]))
+    rows_in_all = sum(part.rows for part in summed)
+    index.totals = Totals(version=version, tallies=versions, parts=count, rows=rows_in_all)
+    store.commit()

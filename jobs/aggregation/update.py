@@ -1,189 +1,84 @@
-"""Bring the derived tables up to date, redoing only the sessions that changed.
+"""Bring the derived tables and the totals up to date, reading only the dates that are stale."""
 
-A session's fingerprint is blanked before its rows are touched and written back after, so a run
-that is killed at any point leaves the next one to redo exactly what was unfinished.
-"""
+import logging
+from collections.abc import Iterator
 
-import contextlib
-import hashlib
-import itertools
-import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from hpe.cluster.isolation import Call
+from hpe.attention import parameters
 from hpe.cluster.pool import Pool
-from hpe.jobs import progress
-from hpe.jobs.aggregation import faults, uncounted
-from hpe.jobs.aggregation.screen_calibration import Levels
-from hpe.jobs.schedule import ad_breaks
-from hpe.jobs.schedule.layout import Session
-from hpe.jobs.schedule.matching import Matcher
-from hpe.jobs.store import failed_sessions
-from hpe.jobs.store.files import Files
+from hpe.jobs.aggregation import deriving, roll_up
+from hpe.jobs.store import audit
 from hpe.jobs.store.writing import StoreWriter
-from hpe.schemas import paths, rows, tables
-from hpe.schemas.rows import FailedSession
+from hpe.schemas import paths, rows, tables, tallies
+from hpe.schemas.errors import LostFileError
 from hpe.schemas.settings import Settings
 
-State = dict[tuple[str, str | None], str | None]
-"""The fingerprint of each date's and session's rows. None stands for the unmatched airings."""
-Rows = dict[str, pa.Table]
-SAVE_EVERY_S = 20.0
+log = logging.getLogger("hpe")
+
+RECORDINGS_AT_A_TIME = 10_000
+DATES_AT_A_TIME = 31
+"""Stale dates are taken in batches within both limits, which bounds the driver's memory."""
 
 
-def update(store: StoreWriter, sessions: list[Session], settings: Settings, pool: Pool) -> int:
-    """Return how many sessions were redone."""
-    files = store.files
-    matcher, levels = Matcher(store.logs), Levels(sessions, settings.attention)
-    stated = rows.AGGREGATION_VERSION, settings.attention.model_dump(), settings.ads.model_dump()
-    recipe = paths.digest(stated)
-
-    def fingerprints(chosen: list[Session]) -> State:
-        return {
-            (s.date, s.session_id): _fingerprint(s, matcher, recipe, levels.others[s.session_id])
-            for s in chosen
-        }
-
-    wanted = fingerprints(sessions)
-    unmatched = _unmatched(matcher)
-    wanted |= {(date, None): _hashed(matcher.contents[index]) for date, index in unmatched.items()}
-    state = _load(files)
-    incomplete = _incomplete_dates(files, {date for date, _ in state})
-    state |= {key: None for key in state if key[0] in incomplete}
-    stale = {key for key in wanted.keys() | state.keys() if wanted.get(key, "") != state.get(key)}
-    causes = {
-        (session.date, session.session_id): f"{cause} Restore it, or run on the recording again."
-        for session in sessions
-        for part in session.parts
-        if (cause := store.lost_rows.get(part.recording_id))
-    }
-    stale |= causes.keys()
-    changed = sorted((s for s in sessions if (s.date, s.session_id) in stale), key=lambda s: s.date)
-    levels.gather(changed, files, pool)
-    wanted |= fingerprints(changed)
-    failed: list[FailedSession] = []
-    if not stale:
-        failed_sessions.save(files, failed)
+def update(store: StoreWriter, settings: Settings, pool: Pool, verify: bool = False) -> int:
+    """Return how many sessions were redone. With `verify`, look for lost files on every date."""
+    index = store.index
+    store.commit()
+    _mark_for_new_rules(store, settings)
+    _mark_for_lost_files(store, verify)
+    index.stale_dates |= index.retry_dates
+    if index.totals and not index.stale_dates and not store.files.exists(paths.STALE):
         return 0
-    state |= dict.fromkeys(stale)
-    _save(store, state)
-
-    def call(session: Session) -> Call:
-        logged = ad_breaks.logged(matcher, matcher(session, session.duration_s))
-        arguments = files.location, session, logged, levels.of_others(session)
-        return Call(
-            "hpe.jobs.aggregation.session:derive", (*arguments, settings.attention, settings.ads)
-        )
-
-    keys_by_date = defaultdict(list)
-    for key in state:
-        keys_by_date[key[0]].append(key)
-
-    def kept(date: str) -> list[str | None]:
-        return [key[1] for key in keys_by_date[date] if key not in stale]
-
-    # What has moved to another date leaves its old one first, so that no reader sees it twice.
-    moving = {session.session_id for session in changed}
-    for date in sorted({date for date, name in stale - wanted.keys() if name in moving}):
-        _rewrite(store, date, [n for _, n in keys_by_date[date] if (date, n) in wanted], [])
-    work = [session.duration_s + 60 for session in changed]
-    saved_s = time.monotonic()
-    with progress.showing("Aggregating", len(changed), sum(work)) as advance:
-
-        def derived() -> Iterator[Rows]:
-            whole = (s for s in changed if (s.date, s.session_id) not in causes)
-            answers = pool.map("aggregate", map(call, whole), ordered=True)
-            for session, share in zip(changed, work, strict=True):
-                key = session.date, session.session_id
-                result = {} if key in causes else next(answers)[1]
-                advance(share)
-                if cause := causes.get(key) or faults.cause_of(result):
-                    result, failure = faults.stand_in(files, session, matcher, cause)
-                    failed.append(failure)
-                    wanted[key] = None  # so that the next run tries again
-                yield result
-
-        results = derived()
-        for date in sorted({date for date, _ in stale}):
-            redone = [key for key in keys_by_date[date] if key in stale and key in wanted]
-            new: Iterable[Rows] = itertools.islice(
-                results, sum(key[1] is not None for key in redone)
-            )
-            if (date, None) in redone:
-                new = itertools.chain(
-                    new, [{"airings": uncounted.unmatched(matcher, unmatched[date])}]
-                )
-            _rewrite(store, date, kept(date), new, empty=not (redone or kept(date)))
-            for key in keys_by_date[date]:
-                del state[key]
-            state |= {key: wanted[key] for key in keys_by_date[date] if key in wanted}
-            if time.monotonic() - saved_s > SAVE_EVERY_S:
-                _save(store, state)
-                saved_s = time.monotonic()
-    _save(store, state)
-    failed_sessions.save(files, failed)
-    return len(changed) - len(failed)
+    store.mark_stale()
+    redone = derive_stale_dates(store, settings, pool)
+    try:
+        roll_up.update_totals(store, pool)
+    except LostFileError as error:
+        log.warning("%s Every date is tallied again.", error)
+        index.totals, index.stale_dates = None, store.state.dates
+        redone += derive_stale_dates(store, settings, pool)
+        roll_up.update_totals(store, pool)
+    store.mark_up_to_date()
+    return redone
 
 
-def _incomplete_dates(files: Files, dates: set[str]) -> set[str]:
-    """Return the dates of which a derived table has lost its file."""
-    sizes = {path: size for name in tables.BY_DATE for path, size in files.sizes(name).items()}
-    return {
-        date for date in dates if not all(sizes.get(paths.of_date(n, date)) for n in tables.BY_DATE)
-    }
+def _mark_for_new_rules(store: StoreWriter, settings: Settings) -> None:
+    rules = rows.AGGREGATION_VERSION, parameters.digest(), settings.attention.model_dump()
+    columns = [schema.names for schema in (*tables.BY_DATE.values(), *tallies.SCHEMAS.values())]
+    digest = paths.digest(rules, settings.ads.model_dump(), columns)
+    if store.index.aggregated_with != digest:
+        store.index.aggregated_with = digest
+        store.index.stale_dates |= store.state.dates
 
 
-def _hashed(*arrays: np.ndarray) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+def _mark_for_lost_files(store: StoreWriter, verify: bool) -> None:
+    state, index = store.state, store.index
+    damage = audit.damage(state, sorted(state.dates) if verify else audit.next_dates(state))
+    if damage.dates_to_rebuild:
+        log.warning("Lost files are made again for %s.", ", ".join(sorted(damage.dates_to_rebuild)))
+    index.stale_dates |= damage.dates_to_rebuild | damage.dates_to_retry
+    index.unpublished_dates |= damage.dates_to_rebuild
+    if audit.has_lost_totals(state):
+        index.totals = None
 
 
-def _fingerprint(session: Session, matcher: Matcher, recipe: str, others: list[str]) -> str:
-    matches = matcher(session, session.duration_s)
-    matches["row"] = matcher.contents[matches["row"]].view(np.int64)  # a row's number is not stable
-    return paths.digest(session, recipe, others, _hashed(matches))
+def derive_stale_dates(store: StoreWriter, settings: Settings, pool: Pool) -> int:
+    store.commit()
+    dates, redone = sorted(store.index.stale_dates), 0
+    deriving.clear_the_way(store, dates)
+    for batch in _batches(store, dates):
+        redone += deriving.derive(store, batch, settings, pool)
+        roll_up.tally_dates(store, batch, pool)
+        store.index.stale_dates.difference_update(batch)
+        store.commit()
+    return redone
 
 
-def _unmatched(matcher: Matcher) -> dict[str, np.ndarray]:
-    index = np.flatnonzero(matcher.aired & ~matcher.reached)
-    left = matcher.rows.iloc[index]
-    dates = left.local_date.fillna(left.intake_date)
-    return {str(date): index[own] for date, own in dates.groupby(dates).indices.items()}
-
-
-def _rewrite(
-    store: StoreWriter, date: str, kept: list[str | None], new: Iterable[Rows], empty: bool = False
-) -> None:
-    files = store.files
-    if empty:
-        for name in tables.BY_DATE:
-            files.remove(paths.of_date(name, date))
-            files.remove_if_empty(f"{name}/date={date}")
-        return
-    keep = pa.array(kept, pa.string())
-    with contextlib.ExitStack() as stack:
-        sinks = {}
-        for name, schema in tables.BY_DATE.items():
-            sinks[name] = stack.enter_context(files.writing(paths.of_date(name, date), schema))
-            for old in files.batches(paths.of_date(name, date)) if kept else []:
-                sinks[name].add(old.filter(pc.is_in(old["session_id"], keep)))
-        for result in new:
-            for name, table in result.items():
-                sinks[name].add(table)
-        store.still_held()
-
-
-def _load(files: Files) -> State:
-    columns = files.read_table(paths.AGGREGATED, rows.AGGREGATED).to_pydict()
-    keys = zip(columns["date"], columns["session_id"], strict=True)
-    return dict(zip(keys, columns["fingerprint"], strict=True))
-
-
-def _save(store: StoreWriter, state: State) -> None:
-    store.still_held()
-    columns = [[name for _, name in state], [date for date, _ in state], list(state.values())]
-    store.files.write_table(paths.AGGREGATED, pa.table(columns, schema=rows.AGGREGATED))
+def _batches(store: StoreWriter, dates: list[str]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    recordings = 0
+    for date in dates:
+        batch.append(date)
+        recordings += len(store.state.catalogue.table.read(date))
+        if len(batch) == DATES_AT_A_TIME or recordings >= RECORDINGS_AT_A_TIME or date == dates[-1]:
+            yield batch
+            batch, recordings = [], 0

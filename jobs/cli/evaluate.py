@@ -26,12 +26,12 @@ Clips = Annotated[Path, Argument(metavar="CLIPS", help="A video, or a folder of 
 def _prepared(out: Path | None, **changes: object) -> "Settings":
     import cv2
 
-    from hpe.jobs import planning
+    from hpe.jobs import configuration
 
     cv2.setNumThreads(1)
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    return planning.settings_of(None, changes)
+    return configuration.settings_of(None, changes)
 
 
 def _show(tables: "Tables", out: Path | None, as_json: bool) -> None:

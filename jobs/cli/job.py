@@ -3,17 +3,21 @@
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import hpe
 from hpe.jobs.cli import options
 
+if TYPE_CHECKING:
+    from hpe.jobs.summary import Summary
 
-def _extracting(name: str, summary: str) -> Callable[..., None]:
-    """`run` and `extract` take the same arguments."""
 
-    def command(
+def _extracting(command: Callable[[dict[str, Any]], None]) -> Callable[..., None]:
+    """Give `run` and `extract` their arguments, which are the same."""
+
+    def with_arguments(
         context: typer.Context,
         recordings: options.Recordings,
         out: options.Out,
@@ -34,18 +38,16 @@ def _extracting(name: str, summary: str) -> Callable[..., None]:
         ads_only: options.AdsOnly = None,
         retry_failed: options.RetryFailed = None,
     ) -> None:
-        _do(name, context.params)
+        command(context.params)
 
-    command.__name__, command.__doc__ = name, summary
-    return command
+    with_arguments.__name__, with_arguments.__doc__ = command.__name__, command.__doc__
+    return with_arguments
 
 
-def _do(name: str, arguments: dict[str, Any]) -> None:
+def _finish(done: "Summary", with_ads: bool) -> None:
     from hpe.jobs.cli import printing
-    from hpe.jobs.commands import nightly
 
-    done = getattr(nightly, name)(**arguments)
-    printing.summary(done, with_ads=name != "extract")
+    printing.summary(done, with_ads)
     if done.unreachable:
         printing.line(f"Recordings whose server was down: {done.unreachable:,}. Run this again.")
         raise typer.Exit(options.STOPPED)
@@ -53,8 +55,16 @@ def _do(name: str, arguments: dict[str, Any]) -> None:
         raise typer.Exit(options.SOME_INPUTS_FAILED)
 
 
-run = _extracting("run", "Extract what is new, aggregate, and write the report.")
-extract = _extracting("extract", "Find and follow the faces in new or changed videos.")
+@_extracting
+def run(arguments: dict[str, Any]) -> None:
+    """Extract what is new, aggregate, and write the report."""
+    _finish(hpe.run(**arguments), with_ads=True)
+
+
+@_extracting
+def extract(arguments: dict[str, Any]) -> None:
+    """Find and follow the faces in new or changed videos."""
+    _finish(hpe.extract(**arguments), with_ads=False)
 
 
 def aggregate(
@@ -69,9 +79,12 @@ def aggregate(
     timezone: options.Timezone = None,
     date_order: options.DateOrder = None,
     timecode_fps: options.TimecodeFps = None,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Look for lost files on every date, not just a few.")
+    ] = False,
 ) -> None:
     """Redo viewers, attention and ad metrics; opens no video."""
-    _do("aggregate", context.params)
+    _finish(hpe.aggregate(**context.params), with_ads=True)
 
 
 def check(
@@ -106,12 +119,12 @@ def check(
     from hpe.jobs.commands import check
 
     if recordings is None:
-        given = {
+        arguments = {
             name: value
             for name, value in context.params.items()
             if name not in ("recordings", "out")
         }
-        printing.line(f"All in order, with the models {', '.join(check.set_up(**given))}.")
+        printing.line(f"All in order, with the models {', '.join(check.set_up(**arguments))}.")
         return
     found = check.check(**context.params)
     length = f"{found.hours:,.2f} hours ({timedelta(seconds=round(found.hours * 3600))})"

@@ -41,13 +41,15 @@ def status(store: options.Store, as_json: options.Json = False) -> None:
     if found["running"]:
         printing.line("A run is writing to the store.")
     elif not found["aggregated"]:
-        printing.line("The derived tables are behind: run `hpe aggregate`.")
+        printing.line("The derived tables are out of date: run `hpe aggregate`.")
     for problem in found["problems"]:
         printing.line(
             f"{problem['status'].capitalize()}: {problem['recording_id']}: {problem['error']}"
         )
     for session in found["failed_sessions"]:
         printing.line(f"Not aggregated: {session['session_id']}: {session['error']}")
+    if dates := ", ".join(found["damaged_dates"]):
+        printing.line(f"Derived files are lost for {dates}: run `hpe aggregate --verify`.")
     for recipe in found["recipes"] if len(found["recipes"]) > 1 else []:
         stated = recipe["settings"] | {
             name: digest[:8] for name, digest in recipe["models"].items()

@@ -22,7 +22,7 @@ def pose(
 ) -> None:
     """Print each face's box and head pose as CSV."""
     from hpe import models
-    from hpe.jobs import locations, planning
+    from hpe.jobs import configuration, locations
     from hpe.jobs.commands import pose
 
     changes: dict[str, object] = {
@@ -30,7 +30,7 @@ def pose(
         "estimator": estimator,
         "model_dir": model_dir,
     }
-    chosen = planning.settings_of(settings, changes).extraction
+    chosen = configuration.settings_of(settings, changes).extraction
     models.load(chosen)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["file", *(field.name for field in fields(pose.Pose))])

@@ -4,13 +4,15 @@ import logging
 import unicodedata
 
 from hpe.cluster.pool import Pool
-from hpe.jobs.commands import nightly
+from hpe.jobs.aggregation import update
 from hpe.jobs.locations import Location
 from hpe.jobs.report import erasing
 from hpe.jobs.report import writing as report_writing
-from hpe.jobs.store import runs
+from hpe.jobs.store import catalogue, changes, forgetting, opening, runs
+from hpe.jobs.store.files import Files
+from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
-from hpe.jobs.store.writing import held
+from hpe.jobs.store.state import State
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError
 
@@ -25,19 +27,21 @@ def forget(store: Location, household_id: str) -> int:
     opened = Store(store)
     files, settings = opened.files, opened.settings
     household_id = unicodedata.normalize("NFC", household_id)
-    with held(files) as own, Pool(settings.job) as pool:
-        entries = [e for e in own.entries.values() if e.described.household_id == household_id]
-        forgotten = own.forgotten.plus_household(household_id).plus_recordings(entries)
-        logs = forgotten.without(own.logs, own.entries)
-        logged = len(logs.ads) < len(own.logs.ads) or len(logs.tuning) < len(own.logs.tuning)
-        if not (entries or logged or own.forgotten.has("household_id", household_id)):
+    with opening.locked(files) as writer, Pool(settings.job) as pool:
+        state = writer.state
+        dates = state.catalogue.table.dates_with(catalogue.household_keys(household_id))
+        stored = (entry for date in dates for entry in state.catalogue.read(date))
+        entries = [entry for entry in stored if entry.described.household_id == household_id]
+        forgotten = state.forgotten.plus_household(household_id).plus_recordings(entries)
+        is_known = entries or state.forgotten.has("household_id", household_id)
+        if not (is_known or _is_logged(files, forgotten)):
             raise InputError(f"{files.name} has no household {household_id!r}.")
         with runs.recording(files, "forget") as record:
-            own.mark_stale()  # no report can be written from here on
+            writer.mark_stale()  # no report can be written from here on
             removed, left = erasing.erase(files, [e.described.recording_id for e in entries])
-            own.remember_as_forgotten(forgotten)
-            own.drop_forgotten()
-            record.sessions_aggregated = nightly.bring_up_to_date(own, settings, pool)
+            forgetting.begin(writer, forgotten)
+            forgetting.finish(writer)
+            record.sessions_aggregated = update.update(writer, settings, pool)
             report_writing.write(opened, files)
     for path in removed:
         if path != paths.REPORT and path.lower().endswith((".html", ".mp4")):
@@ -45,3 +49,11 @@ def forget(store: Location, household_id: str) -> int:
     for path in left:
         log.warning("Left as it is, so check it yourself: %s", path)
     return len(entries)
+
+
+def _is_logged(files: Files, forgotten: Forgotten) -> bool:
+    """Whether forgetting would remove any log row. It is tried on a state that is thrown away."""
+    trial = State(files)
+    trial.forgotten = forgotten
+    dates = list(trial.ad_log.partitions), list(trial.tuning_log.partitions)
+    return changes.remove_forgotten_rows(trial, *dates)

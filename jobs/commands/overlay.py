@@ -12,14 +12,16 @@ import numpy as np
 import pandas as pd
 
 from hpe import drawing
-from hpe.jobs import locations, planning
+from hpe.jobs import locations
 from hpe.jobs.extraction.task import content_digest
 from hpe.jobs.inputs.listed import stat
 from hpe.jobs.locations import Location
 from hpe.jobs.report.erasing import overlay_mark
-from hpe.jobs.store import catalogue
+from hpe.jobs.schedule import layout
+from hpe.jobs.store.catalogue import Entries
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
+from hpe.jobs.store.state import State
 from hpe.schemas.camera import Camera
 from hpe.schemas.errors import InputError, StoreError
 from hpe.schemas.rows import Entry
@@ -37,10 +39,10 @@ _GREY, _BLACK = (110, 110, 110), (30, 30, 30)
 class _Results:
     """One recording's rows, on the recording's own clock."""
 
-    def __init__(self, store: Store, entries: catalogue.Catalogue, name: str) -> None:
+    def __init__(self, store: Store, entries: Entries, name: str) -> None:
         session_id = entries[name].described.session_id
-        (session,) = planning.sessions_of(
-            {n: e for n, e in entries.items() if e.described.session_id == session_id}
+        (session,) = layout.sessions(
+            e for e in entries.values() if e.described.session_id == session_id
         )
         offset_s = next(part.offset_s for part in session.parts if part.recording_id == name)
 
@@ -105,7 +107,10 @@ def overlay(
     """Write an MP4. `video` is where the recording is now, if it has moved."""
     opened = Store(store)
     opened.require_aggregated()
-    entries = catalogue.load(opened.files)
+    catalogue = State(opened.files).catalogue
+    stored_at = locations.redacted(locations.absolute(out))
+    catalogue.load_with([("recording_id", recording_id), ("source", stored_at)])
+    entries = catalogue.entries
     if recording_id not in entries:
         raise StoreError(f"{opened.files.name} has no recording {recording_id!r}.")
     entry = entries[recording_id]

@@ -1,70 +1,87 @@
 """What a store holds, and what each run did. Safe to call while a run is writing."""
 
-import json
 from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
 from hpe.jobs.locations import Location
-from hpe.jobs.store import catalogue, failed_sessions, lock, runs
+from hpe.jobs.store import audit, failed_sessions, lock, receipts, runs
 from hpe.jobs.store.reading import Store
+from hpe.jobs.store.state import State
 from hpe.schemas import paths
+from hpe.schemas.errors import LostFileError
 from hpe.schemas.states import Status
 
 
 def status(store: Location) -> dict[str, Any]:
-    """Return what `hpe status --json` prints."""
+    """Return what `hpe status --json` prints. It checks the files of every date."""
     files = Store(store).files
-    entries = catalogue.load(files)
-    outcomes = {name: entry.outcome for name, entry in entries.items()}
-    counts = Counter(outcome.status for outcome in outcomes.values())
-    done = [outcome for outcome in outcomes.values() if outcome.has_rows]
-    recipes = Counter((outcome.settings or "{}", outcome.models or "{}") for outcome in done)
-    history = list(runs.history(files).values())
-    wanted = {mark for run in history for mark in run.errors}
-    names = {
-        mark: name
-        for name in (outcomes if wanted else [])
-        if (mark := paths.digest(name)) in wanted
-    }
+    while True:
+        state = State(files)
+        try:
+            return _status(state)
+        except LostFileError:
+            # A run removes the old version of a file once it has committed the new one.
+            if State(files).committed_files == state.committed_files:
+                raise
+
+
+def _status(state: State) -> dict[str, Any]:
+    files, catalogue = state.files, state.catalogue
     running = lock.holder(files) is not None
-    # A run replaces rows before it saves their sizes.
-    lost = (
-        {} if running or files.exists(paths.BATCH) else catalogue.lost_rows(files, entries.values())
-    )
-    problems = {
-        name: (entry.last_attempt.status, entry.last_attempt.error)
-        for name, entry in entries.items()
-    }
-    problems |= {name: (Status.FAILED, cause) for name, cause in lost.items()}
+    _include_receipts(state)
+    history = list(runs.history(files).values())
+    ids_with_errors: dict[str, str | None] = {key: None for run in history for key in run.errors}
+    counts: Counter[str] = Counter()
+    problems: dict[str, tuple[str, str | None]] = {}
+    footage_s = measured_s = 0.0
+    for entry in (entry for date in catalogue.dates for entry in catalogue.read(date)):
+        name, outcome, attempt = entry.described.recording_id, entry.outcome, entry.last_attempt
+        counts[outcome.status] += 1
+        footage_s += outcome.duration_s * outcome.has_rows
+        measured_s += outcome.measured_s * outcome.has_rows
+        if attempt.status in (Status.FAILED, Status.PARTIAL):
+            problems[name] = attempt.status, attempt.error
+        if ids_with_errors and (key := paths.digest(name)) in ids_with_errors:
+            ids_with_errors[key] = name
+    # A run replaces files before it commits their sizes.
+    is_settled = not (running or files.exists(paths.BATCH))
+    damage = audit.damage(state, sorted(state.dates) if is_settled else [])
+    problems |= {name: (Status.FAILED, cause) for name, cause in damage.recordings.items()}
     for run in history:
         if run.ended == "unfinished":
             run.ended = "running" if running and run is history[-1] else "killed"
     return {
         "store": files.name,
-        "format_version": files.read_json(paths.FORMAT)["format_version"],
+        "format_version": state.format_version,
         "running": running,
-        "aggregated": not files.exists(paths.BEHIND),
-        "recordings": {state.value: counts[state] for state in Status},
-        "hours": sum(outcome.duration_s for outcome in done) / 3600,
-        "measured_hours": sum(outcome.measured_s for outcome in done) / 3600,
+        "aggregated": not files.exists(paths.STALE),
+        "recordings": {kind.value: counts[kind] for kind in Status},
+        "hours": footage_s / 3600,
+        "measured_hours": measured_s / 3600,
         "problems": [
-            {"recording_id": name, "status": str(state), "error": error}
-            for name, (state, error) in problems.items()
-            if state in (Status.FAILED, Status.PARTIAL)
+            {"recording_id": name, "status": str(kind), "error": error}
+            for name, (kind, error) in sorted(problems.items())
         ],
         "failed_sessions": [asdict(session) for session in failed_sessions.load(files)],
-        "recipes": [
-            {"recordings": count, "settings": json.loads(settings), "models": json.loads(models)}
-            for (settings, models), count in recipes.most_common()
-        ],
+        "damaged_dates": sorted(damage.dates_to_rebuild - state.index.stale_dates),
+        "recipes": catalogue.recipes(),
         "runs": [
             asdict(run)
             | {
                 "hours": run.footage_s / 3600,
                 "times_real_time": run.footage_s / run.wall_s if run.wall_s else None,
-                "errors": {names[m]: error for m, error in run.errors.items() if m in names},
+                "errors": {n: text for k, text in run.errors.items() if (n := ids_with_errors[k])},
             }
             for run in history
         ],
     }
+
+
+def _include_receipts(state: State) -> None:
+    """Count what a stopped or running job has finished since the catalogue was committed."""
+    catalogue, (_, outcomes) = state.catalogue, receipts.waiting(state.files)
+    catalogue.load_with(("recording_id", name) for name in outcomes)
+    for name in outcomes.keys() & catalogue.entries.keys() if state.format_version > 1 else ():
+        catalogue.entries[name].take(outcomes[name])
+    catalogue.stage()

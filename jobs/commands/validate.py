@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+from hpe.jobs.configuration import SettingsLike, settings_of
 from hpe.jobs.inputs import coded_seconds
 from hpe.jobs.inputs.coded_seconds import STATES
 from hpe.jobs.locations import Location
 from hpe.jobs.metrics.uncertainty import ratio
-from hpe.jobs.planning import SettingsLike, settings_of
 from hpe.jobs.store.reading import Store
 from hpe.schemas.errors import InputError
 

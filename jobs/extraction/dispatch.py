@@ -19,6 +19,7 @@ from hpe.schemas.states import Status
 
 log = logging.getLogger("hpe")
 
+EXTRACT = "hpe.jobs.extraction.video:extract"
 _CAUSES = {
     "crashed": "Decoding it crashed.",
     "hung": "Decoding it hung.",
@@ -35,7 +36,7 @@ def _call(task: Task, job: Job) -> Call:
         stall_s=job.stall_s,
         memory_mb=job.memory_mb + size_mb / 10,
     )
-    return Call("hpe.jobs.extraction.video:extract", (task,), limits)
+    return Call(EXTRACT, (task,), limits)
 
 
 def _failure(task: Task, fault: Fault) -> Outcome:
@@ -54,29 +55,29 @@ def _failure(task: Task, fault: Fault) -> Outcome:
 
 
 def extract_all(tasks: list[Task], store: StoreWriter, pool: Pool, job: Job, run: Run) -> None:
+    if not tasks:
+        return
     for why, count in Counter(task.why for task in tasks).items():
         log.info("To extract, because %s: %d", why, count)
     for task in tasks:
         entry = store.entries[task.recording_id]
         if not entry.outcome.has_rows:  # any other keeps its results until it has new ones
             entry.outcome = task.outcome(Status.PENDING)
-    store.save_entries()
-    if not tasks:
-        return
+    store.mark_stale()
+    store.commit()
     batch = receipts.open_batch(store.files)
     calls = (_call(replace(task, batch=batch), job) for task in tasks)
     work = [task.size + 1e5 for task in tasks]
     with progress.showing("Extracting", len(tasks), sum(work)) as advance:
         for index, result in pool.map("extract", calls):
             name = tasks[index].recording_id
-            store.still_held()
+            store.check_lock()
             if isinstance(result, Fault):
                 result = _failure(tasks[index], result)
                 receipts.leave(store.files, batch, name, result)
             entry = store.entries[name]
             receipts.take_in(store.files, batch, entry, result)
-            if not entry.failed_redo:
-                store.lost_rows.pop(name, None)
             run.count(entry)
             advance(work[index])
-    store.save_entries()
+    store.commit()
+    receipts.close_batch(store.files)

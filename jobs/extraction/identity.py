@@ -9,11 +9,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from hpe.jobs import locations
-from hpe.jobs.extraction.source import ReadError, opened_source
-from hpe.jobs.extraction.task import content_digest, opening_digest
+from hpe.jobs.extraction.candidates import Digests
 from hpe.jobs.inputs.listed import Listed, stat
 from hpe.jobs.inputs.problems import Problems
-from hpe.jobs.store.catalogue import Catalogue
+from hpe.jobs.store.catalogue import Catalogue, file_name
 from hpe.schemas.rows import Description, Entry, dated_id
 
 
@@ -62,27 +61,25 @@ def _is_named(item: Listed, entry: Entry) -> bool:
     return item.described.recording_id in (entry.described.recording_id, entry.listed_as)
 
 
-def _file_name(source: str) -> str:
-    return source.partition("::")[0].rpartition("/")[2]
-
-
 def _shared_ending(source: str, other: str) -> int:
     """Return in how many names, from the file's upwards, two paths agree."""
     pairs = zip(reversed(source.split("/")), reversed(other.split("/")), strict=False)
     return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
-def _size(entry: Entry) -> int:
-    return int((entry.outcome.fingerprint or "0").partition(":")[0])
-
-
 class Identifier:
-    def __init__(self, listed: list[Listed], entries: Catalogue, problems: Problems) -> None:
-        self._listed, self._entries, self._problems = listed, entries, problems
+    """Chooses among the catalogue's loaded entries, so call `candidates.load` first."""
+
+    def __init__(
+        self, listed: list[Listed], catalogue: Catalogue, digests: Digests, problems: Problems
+    ) -> None:
+        self._listed, self._catalogue = listed, catalogue
+        self._digests, self._problems = digests, problems
+        entries = dict(sorted(catalogue.entries.items()))
         self._by_source: dict[str, list[Entry]] = defaultdict(list)
         self._by_name: dict[str, list[Entry]] = defaultdict(list)
         self._by_footage: dict[str | None, list[Entry]] = defaultdict(list)
-        self._sizes = {_size(entry) for entry in entries.values()}
+        self._sizes = {entry.outcome.file_size for entry in entries.values()}
         self._by_opening: dict[str, dict[str | None, list[Entry]]] = defaultdict(
             lambda: defaultdict(list)
         )
@@ -90,16 +87,14 @@ class Identifier:
         # Each list of entries has the latest start first.
         for entry in sorted(entries.values(), key=lambda e: -_start_s(e.described)):
             self._by_source[entry.source].append(entry)
-            outcome = entry.outcome
-            if footage := outcome.content if outcome.has_rows else outcome.fingerprint:
-                self._by_footage[footage].append(entry)
+            if entry.outcome.footage:
+                self._by_footage[entry.outcome.footage].append(entry)
             for name in {entry.described.recording_id, entry.listed_as}:
                 self._by_name[name].append(entry)
             if entry.outcome.opening:
-                self._by_opening[_file_name(entry.source)][entry.outcome.opening].append(entry)
+                self._by_opening[file_name(entry.source)][entry.outcome.opening].append(entry)
         for item in listed:
             self._listed_at[item.source].append(item)
-        self._digests: dict[str, tuple[str | None, str | None]] = {}
         self._claimed: set[str] = set()
 
     def identities(self) -> list[Identity]:
@@ -113,20 +108,6 @@ class Identifier:
                     self._claimed.add(identity.recording_id)
         return [found[index] for index in range(len(self._listed))]
 
-    def digests(self, item: Listed) -> tuple[str | None, str | None]:
-        """Return the file's `content` and `opening`, as an `Outcome` would have them."""
-        if item.location not in self._digests:
-            try:
-                with opened_source(item.location, block_bytes=1 << 16) as file:
-                    self._digests[item.location] = content_digest(file), opening_digest(file)
-            except ReadError as error:
-                # A guess would count the file twice or erase a night, so an outage stops the run.
-                with locations.reaching(item.location):
-                    if locations.is_url(item.location) and error.is_transient:
-                        raise
-                self._digests[item.location] = None, None
-        return self._digests[item.location]
-
     def _holds(self, item: Listed, entry: Entry) -> bool:
         """Whether the file is the one that the entry was made from."""
         outcome = entry.outcome
@@ -135,13 +116,15 @@ class Identifier:
         as_listed = item.fingerprint == outcome.fingerprint
         if not outcome.has_rows or (as_listed and item.source == entry.source):
             return as_listed
-        return _size(entry) == item.size and self.digests(item)[0] == outcome.content
+        return (
+            entry.outcome.file_size == item.size and self._digests.content(item) == outcome.content
+        )
 
-    def _free(self, entries: list[Entry]) -> list[Entry]:
+    def _unclaimed(self, entries: list[Entry]) -> list[Entry]:
         return [entry for entry in entries if entry.described.recording_id not in self._claimed]
 
     def _at_its_path(self, item: Listed) -> list[Entry]:
-        there = self._free(self._by_source[item.source])
+        there = self._unclaimed(self._by_source[item.source])
         return [entry for entry in there if _is_named(item, entry) or not item.described.id_stated]
 
     def _known(self, item: Listed, entry: Entry) -> Identity:
@@ -154,14 +137,14 @@ class Identifier:
 
     def _unchanged(self, item: Listed) -> Identity | None:
         there = self._at_its_path(item)
-        # With a start that no night has, it is the last night with its start corrected.
+        # If no stored night has the listed start, this may be the last one with a corrected start.
         for entry in [entry for entry in there if _same_start(item, entry)] or there[:1]:
             if self._holds(item, entry) and not _is_a_later_night(item, entry):
                 return self._known(item, entry)
         return None
 
     def _is_still_there(self, entry: Entry) -> bool:
-        """A server that this run was not given is not asked."""
+        """Whether its file is unchanged at its path. A URL that the run does not list is not."""
         if entry.source in self._listed_at:
             return any(self._holds(item, entry) for item in self._listed_at[entry.source])
         if locations.is_url(entry.source):
@@ -173,23 +156,26 @@ class Identifier:
         return info is not None and locations.fingerprint(info) == entry.outcome.fingerprint
 
     def _same_footage(self, item: Listed) -> list[Entry]:
-        """There can be several, so the free ones come first, and of those the likest path."""
+        """Of several, unclaimed ones come first, and of those the one with the closest path."""
         if not item.size or item.size not in self._sizes:
             return []
-        found = self._by_footage[self.digests(item)[0]] + self._by_footage[item.fingerprint]
+        found = self._by_footage[self._digests.content(item)] + self._by_footage[item.fingerprint]
         return sorted(
             (entry for entry in found if _could_be(item, entry) and not _is_named(item, entry)),
-            key=lambda entry: (not self._free([entry]), -_shared_ending(item.source, entry.source)),
+            key=lambda entry: (
+                not self._unclaimed([entry]),
+                -_shared_ending(item.source, entry.source),
+            ),
         )
 
     def _moved(self, item: Listed) -> Identity | None:
         """Known footage at another path, under its id or its file name."""
-        for entry in self._free(self._by_name[item.described.recording_id]):
+        for entry in self._unclaimed(self._by_name[item.described.recording_id]):
             if entry.source != item.source and self._holds(item, entry):
                 return self._known(item, entry)
-        name = _file_name(item.source)
+        name = file_name(item.source)
         return self._one_of(
-            item, [e for e in self._same_footage(item) if _file_name(e.source) == name]
+            item, [e for e in self._same_footage(item) if file_name(e.source) == name]
         )
 
     def _renamed(self, item: Listed) -> Identity | None:
@@ -211,18 +197,21 @@ class Identifier:
         return None
 
     def _continues(self, item: Listed, entry: Entry) -> bool:
-        """A copy under another name, beside its original, is taken to be meant as a recording."""
-        repeats = _file_name(item.source) == _file_name(entry.source)
+        """Whether the file is the entry's footage, moved or repeated.
+
+        A copy under another name, while the original is still there, is a recording of its own.
+        """
+        repeats = file_name(item.source) == file_name(entry.source)
         repeats = (repeats or _same_home_and_start(item, entry)) and not self._at_its_path(item)
-        return repeats or (bool(self._free([entry])) and not self._is_still_there(entry))
+        return repeats or (bool(self._unclaimed([entry])) and not self._is_still_there(entry))
 
     def _grown(self, item: Listed) -> Identity | None:
         """A file that was read in mid-upload, and has since been finished and perhaps moved."""
-        namesakes = item.fingerprint and self._by_opening.get(_file_name(item.source))
-        for entry in self._free(namesakes[self.digests(item)[1]]) if namesakes else []:
+        namesakes = item.fingerprint and self._by_opening.get(file_name(item.source))
+        for entry in self._unclaimed(namesakes[self._digests.opening(item)]) if namesakes else []:
             is_meant = _is_named(item, entry) or not item.described.id_stated
             if (
-                _size(entry) < item.size
+                entry.outcome.file_size < item.size
                 and is_meant
                 and _could_be(item, entry)
                 and not self._is_still_there(entry)
@@ -237,7 +226,7 @@ class Identifier:
             identity = self._known(item, entry)
             identity.file_is_anothers |= self._is_overwritten(item, entry)
             return identity
-        named = self._free(self._by_name[item.described.recording_id])
+        named = self._unclaimed(self._by_name[item.described.recording_id])
         for entry in [*there[:1], *named[:1]]:
             never_read = not entry.outcome.has_rows and entry.source != item.source
             if never_read or (item.fingerprint is None and not _is_a_later_night(item, entry)):
@@ -259,7 +248,9 @@ class Identifier:
 
     def _new(self, item: Listed) -> Identity:
         name = item.described.recording_id
-        namesakes = [entry for entry in self._free(self._by_name[name]) if entry.listed_as == name]
+        namesakes = [
+            entry for entry in self._unclaimed(self._by_name[name]) if entry.listed_as == name
+        ]
         if namesakes and all(entry.source != item.source for entry in namesakes):
             self._problems.add(
                 f"The recording {name!r} is in the store from {namesakes[0].source}, and "
@@ -269,5 +260,5 @@ class Identifier:
             )
         numbered = (f"{name}@{number}" for number in itertools.count(2))
         ids = itertools.chain([name, dated_id(name, item.described)], numbered)
-        unused = next(i for i in ids if i and i not in self._entries and i not in self._claimed)
+        unused = next(i for i in ids if i and i not in self._claimed and not self._catalogue.get(i))
         return Identity(unused, file_is_anothers=self._holds_an_earlier_night(item))

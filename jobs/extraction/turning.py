@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 
-from hpe.jobs.store.catalogue import Catalogue
+from hpe.jobs.store.catalogue import Entries
 from hpe.schemas.camera import MAX_DISSENT
 
 
-def turns_to_redo(entries: Catalogue) -> dict[str, int]:
+def turns_to_redo(entries: Entries) -> dict[str, int]:
     """Return the turn for each recording that the rest of its session overrules."""
     unstated = defaultdict(list)
     for entry in entries.values():

@@ -120,7 +120,7 @@ def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
     if frames.raw_frame_rate is None:
         outcome.camera = json.dumps({"rotation_deg": task.camera.rotation_deg})
     outcome.content, outcome.opening, outcome.extracted_at_s = content, opening, time.time()
-    outcome.stored_bytes = sum(files.size(path) for path in staged.values())
+    outcome.stored_bytes = {name: files.size(path) for name, path in staged.items()}
     return outcome
 
 

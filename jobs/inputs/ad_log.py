@@ -115,14 +115,14 @@ def _amounts(rows: Sheet, column: str, mark: str | None, ads: list[int]) -> np.n
 
 def _audiences(rows: Sheet, ads: list[int]) -> tuple[list[str], list[str]]:
     kinds, audiences = [EVERYONE] * len(rows), [""] * len(rows)
-    given = [column for column in AUDIENCES if any(rows[column])]
-    for column in reversed(given):
+    filled = [column for column in AUDIENCES if any(rows[column])]
+    for column in reversed(filled):
         for row, text in enumerate(rows[column]):
             if text:
                 kinds[row], audiences[row] = column, text
-    for row in ads if given else []:
+    for row in ads if filled else []:
         if not audiences[row]:
-            rows.complain(row, given[0], "is empty, so nothing says who was shown this ad.")
+            rows.complain(row, filled[0], "is empty, so nothing says who was shown this ad.")
     return kinds, audiences
 
 

@@ -40,13 +40,13 @@ def read(
             problems.add(str(error))
             return None
 
-    given = RunInputs(
+    inputs = RunInputs(
         attempt(recordings.find, videos),
         attempt(ad_log.read, ads),
         attempt(tuning_log.read, tuning),
     )
     problems.raise_any()
-    return given
+    return inputs
 
 
 def _check(settings: Inputs) -> None:

@@ -1,1 +1,1 @@
-"""The metrics, as pure functions of the `airings` and `exposures` tables."""
+"""The metrics, as pure functions: from a date's rows to tallies, and from those to figures."""

@@ -1,80 +1,15 @@
-"""Each ad's metrics. `tally` gives sums that can be added across dates; `metrics` divides them."""
-
-from dataclasses import dataclass
+"""Each ad's metrics, from tallies that have been summed over any dates."""
 
 import numpy as np
 import pandas as pd
 
 from hpe.jobs.metrics import uncertainty
 from hpe.jobs.metrics.uncertainty import ratio
+from hpe.schemas import tables, tallies
+from hpe.schemas.arrow import as_frame, table_of
 
 MIN_OTHERS_FOR_INDEX = 5
 LABELS = ["name", "brand", "campaign"]
-_HOME = ["ad_id", "household_id", "weight", "household_stated"]
-_AD = ["ad_id", *LABELS, "duration_s"]
-
-
-@dataclass(frozen=True)
-class Tally:
-    homes: pd.DataFrame
-    """Unweighted sums for each ad, household and weight."""
-    spots: pd.DataFrame
-    """Counts for each ad, label and length."""
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            _summed(pd.concat([self.homes, other.homes]), _HOME),
-            _summed(pd.concat([self.spots, other.spots]), _AD),
-        )
-
-
-def _summed(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    return rows.groupby(keys, as_index=False, dropna=False).sum()
-
-
-def _exposure_sums(exposures: pd.DataFrame) -> pd.DataFrame:
-    rows = exposures
-    starter = rows.at_start.eq(True)
-    # Captured and held both mean attentive for at least half of those three seconds.
-    captured = (rows.opening_attentive_s > 0) & (
-        2 * rows.opening_attentive_s >= rows.opening_present_s
-    )
-    captured &= rows.closing_measured_s > 0
-    compared = rows.programme_present_s > 0
-    plain = ["down_s", "neighbour_s", "hidden_s", "viewable", "attended", "opening_present_s"]
-    plain += ["opening_attentive_s", "programme_present_s", "programme_attentive_s"]
-    sums = rows[plain].assign(
-        exposures=1,
-        starters=starter & rows.at_end.notna(),
-        stayers=starter & rows.at_end.eq(True),
-        starter_measured_s=rows.measured_s * starter,
-        starter_attentive_s=rows.attentive_s * starter,
-        viewable_attentive_s=rows.attentive_s * rows.viewable,
-        captured=captured,
-        held=captured & (2 * rows.closing_attentive_s >= rows.closing_measured_s),
-        compared_present_s=rows.present_s * compared,
-        compared_attentive_s=rows.attentive_s * compared,
-    )
-    return sums.astype(float).groupby(rows.airing_id).sum()
-
-
-def tally(airings: pd.DataFrame, exposures: pd.DataFrame) -> Tally:
-    """`airings` needs `household_stated` beside its own columns."""
-    priced = airings.cost.notna() & (airings.impressions > 0) & airings.reason.isna()
-    rows = airings[airings.session_id.notna()]
-    amounts = ["recorded_s", "measured_s", "occupied_s", "present_s", "attentive_s"]
-    viewers = _exposure_sums(exposures).reindex(rows.airing_id, fill_value=0).set_axis(rows.index)
-    homes = pd.concat([rows[_HOME + amounts], viewers], axis=1).assign(
-        airings=rows.reason.isna(),
-        priced_exposures=viewers.exposures * priced[rows.index],
-        priced_attentive_s=rows.attentive_s * priced[rows.index],
-    )
-    # A spot's cost buys the whole market, however many of our homes saw it.
-    once = priced & ~airings.spot_id.where(priced).duplicated()
-    spots = airings[_AD].assign(
-        count=1, cost=airings.cost.where(once, 0), impressions=airings.impressions.where(once, 0)
-    )
-    return Tally(_summed(homes, _HOME), _summed(spots, _AD))
 
 
 def _commonest(spots: pd.DataFrame, column: str) -> pd.Series:
@@ -97,13 +32,15 @@ def attention_index(
     return index.where(others((present_s > 0).astype(int)) >= MIN_OTHERS_FOR_INDEX)
 
 
-def metrics(sums: Tally) -> pd.DataFrame:
-    """Return the `ad_metrics` table, the highest rate first."""
-    homes, spots = sums.homes, sums.spots
+def unranked(homes: pd.DataFrame, spots: pd.DataFrame) -> pd.DataFrame:
+    """Return the metrics that need no other ad's tallies. `ranked` adds the rest."""
     ads = pd.Index(spots.ad_id.unique(), name="ad_id")
-    amounts = homes.drop(columns=_HOME).astype(float)
-    plain = amounts.groupby(homes.ad_id).sum().reindex(ads, fill_value=0)
-    total = amounts.mul(homes.weight, axis=0).groupby(homes.ad_id).sum().reindex(ads, fill_value=0)
+    amounts = tallies.SUMMED["homes"].amounts
+    sums = homes.groupby("ad_id")[tallies.SUMMED["homes"].numbers].sum().reindex(ads, fill_value=0)
+    plain, total = (
+        sums[amounts],
+        sums[list(map(tallies.weighted, amounts))].set_axis(amounts, axis=1),
+    )
     bought = spots.groupby("ad_id")[["cost", "impressions"]].sum()
     gap = uncertainty.paired(
         homes,
@@ -112,10 +49,9 @@ def metrics(sums: Tally) -> pd.DataFrame:
         ("programme_attentive_s", "programme_present_s"),
     )
     table = uncertainty.rates(homes, ["ad_id"]).reindex(ads)
-    duration_s = _commonest(spots, "duration_s").reindex(ads)
-    table = table.assign(
+    return table.assign(
         **{label: _commonest(spots, label) for label in LABELS},
-        duration_s=duration_s,
+        duration_s=_commonest(spots, "duration_s"),
         no_interval=table.no_interval.mask(table.households.isna(), uncertainty.NOBODY),
         households=table.households.fillna(0).astype(int),
         effective_households=table.effective_households.fillna(0),
@@ -135,27 +71,38 @@ def metrics(sums: Tally) -> pd.DataFrame:
             ratio(bought.cost, bought.impressions),
             ratio(total.priced_attentive_s, total.priced_exposures),
         ),
-        attention_index=attention_index(total.attentive_s, total.present_s, duration_s),
+        weighted_attentive_s=total.attentive_s,
+        weighted_present_s=total.present_s,
         programme_gap=gap.difference,
         programme_gap_low=gap.difference_low,
         programme_gap_high=gap.difference_high,
         capture=ratio(total.opening_attentive_s, total.opening_present_s),
-        hold=ratio(total.held, total.captured),
+        hold=ratio(total.kept_watching, total.captured),
         **{
             f"{kind}_share": ratio(total[f"{kind}_s"], total.present_s)
             for kind in ("down", "neighbour", "hidden")
         },
+    ).reset_index()
+
+
+def ranked(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Join the `unranked` metrics of all ads into the `ad_metrics` table, highest rate first."""
+    table = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+    table["attention_index"] = attention_index(
+        table.weighted_attentive_s, table.weighted_present_s, table.duration_s
     )
     numbers = table.select_dtypes(np.floating).columns
     table[numbers] = table[numbers].round(12)  # the order of a sum must not show
-    return table.reset_index().sort_values(
-        ["attention_rate", "ad_id"], ascending=[False, True], ignore_index=True
-    )
+    table = table.sort_values(["attention_rate", "ad_id"], ascending=[False, True])
+    return as_frame(table_of(table, tables.AD_METRICS))
 
 
-def curves(airing_seconds: pd.DataFrame) -> pd.DataFrame:
-    """Return the `ad_seconds` table. The rows need `household_stated`."""
+def curves(seconds: pd.DataFrame) -> pd.DataFrame:
+    """Return the `ad_seconds` table, from the tally of that name."""
     by = ["ad_id", "second"]
-    seconds = airing_seconds.groupby(by)[["present_s", "attentive_s"]].sum().round(6)
-    table = seconds.join(uncertainty.rates(airing_seconds, by))
-    return table.assign(households=table.households.fillna(0).astype(int)).reset_index()
+    # Grouping millions of rows is several times quicker by codes than by text.
+    seconds = seconds.astype({"ad_id": "category", "household_id": "category"})
+    sums = seconds.groupby(by, observed=True)[["present_s", "attentive_s"]].sum().round(6)
+    table = sums.join(uncertainty.rates(seconds, by))
+    table = table.assign(households=table.households.fillna(0).astype(int)).reset_index()
+    return as_frame(table_of(table.astype({"ad_id": "str"}), tables.AD_SECONDS))

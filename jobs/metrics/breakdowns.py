@@ -1,43 +1,40 @@
-"""What clients ask beyond the ranking. Each takes counted `airings`, with `household_stated`."""
+"""What clients ask beyond the ranking.
+
+Each takes rows with a household and its viewing: airings that counted, or tallies of them.
+"""
 
 import numpy as np
 import pandas as pd
 
 from hpe.jobs.metrics import uncertainty
 from hpe.schemas.tables import VARIANTS
+from hpe.schemas.tallies import MAX_EXPOSURES, VIEWING
 
-MAX_EXPOSURES = 10
 SLOTS = ["first", "middle", "last", "alone"]
 
 
-def by(airings: pd.DataFrame, *columns: str) -> pd.DataFrame:
+def by(rows: pd.DataFrame, *columns: str) -> pd.DataFrame:
     """Return the attention rate for each value of these columns."""
-    sums = airings.groupby(list(columns), observed=True)[["present_s", "attentive_s"]].sum()
-    return uncertainty.rates(airings, columns).join(sums).reset_index()
+    sums = rows.groupby(list(columns), observed=True)[VIEWING].sum()
+    return uncertainty.rates(rows, columns).join(sums).reset_index()
 
 
-def with_slot(airings: pd.DataFrame) -> pd.DataFrame:
-    first, last = airings.position == 1, airings.position == airings.break_size
-    codes = np.select([first & last, first, last], [3, 0, 2], 1)
-    return airings.assign(slot=pd.Categorical.from_codes(codes, pd.Index(SLOTS)))
+def first_exposures(viewed: pd.DataFrame) -> pd.DataFrame:
+    """Keep each home's first `MAX_EXPOSURES` airings of each ad, in order, and number them."""
+    rows = viewed.sort_values(["date", "session_start", "session_id", "start_s"])
+    number = rows.groupby(["ad_id", "household_id"]).cumcount() + 1
+    return rows.assign(exposure=number)[number <= MAX_EXPOSURES]
 
 
-def with_exposure_number(airings: pd.DataFrame) -> pd.DataFrame:
-    """Number each home's airings of an ad that had a viewer, and set its first beside each."""
-    rows = airings[airings.present_s > 0].sort_values(
-        ["date", "session_start", "session_id", "start_s"]
-    )
-    own = rows.groupby(["ad_id", "household_id"])
-    return rows.assign(
-        exposure=own.cumcount() + 1,
-        first_present_s=own.present_s.transform("first"),
-        first_attentive_s=own.attentive_s.transform("first"),
-    )
+def later_exposures(viewed: pd.DataFrame) -> pd.DataFrame:
+    """Return exposures 2 to `MAX_EXPOSURES`, each with the same home's first beside it."""
+    rows = first_exposures(viewed)
+    first = rows.groupby(["ad_id", "household_id"])[VIEWING].transform("first")
+    return rows.join(first.add_prefix("first_"))[rows.exposure > 1]
 
 
-def wear_out(numbered: pd.DataFrame, *columns: str) -> pd.DataFrame:
+def wear_out(later: pd.DataFrame, *columns: str) -> pd.DataFrame:
     """Compare each later exposure with the first, within the homes and ads that reached it."""
-    later = numbered[numbered.exposure.between(2, MAX_EXPOSURES)]
     table = uncertainty.paired(
         later,
         [*columns, "exposure"],
@@ -48,12 +45,12 @@ def wear_out(numbered: pd.DataFrame, *columns: str) -> pd.DataFrame:
     return table.rename(columns=names).reset_index()
 
 
-def sensitivity(airings: pd.DataFrame) -> pd.DataFrame:
+def sensitivity(homes: pd.DataFrame) -> pd.DataFrame:
     """Return each ad's rate as measured, and under each of `VARIANTS`."""
     prefixes = {"attention_rate": ""} | {variant: f"{variant}_" for variant in VARIANTS}
 
     def weighted(column: str) -> pd.Series:
-        return (airings[column] * airings.weight).groupby(airings.ad_id).sum()
+        return uncertainty.weighted(homes, column).groupby(homes.ad_id).sum()
 
     return pd.DataFrame(
         {

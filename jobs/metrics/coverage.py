@@ -3,38 +3,37 @@
 import pandas as pd
 
 from hpe.jobs.metrics.uncertainty import ratio
+from hpe.schemas.tallies import FUNNEL, SUMMED
 
 MAX_DARK_SHARE = 0.1
 MAX_LOST_SHARE = 0.02
 MIN_FACE_PX = 18
 
 
-def funnel(airings: pd.DataFrame, exposures: pd.DataFrame) -> pd.Series:
-    return pd.Series(
-        {
-            "logged": len(airings),
-            "recorded": (airings.recorded_s > 0).sum(),
-            "measurable": (airings.measured_s > 0).sum(),
-            "present": (airings.present_s > 0).sum(),
-            "attended": exposures.airing_id[exposures.attended].nunique(),
-        }
-    )
+def funnel(tally: pd.DataFrame) -> pd.DataFrame:
+    """Return how many airings reached each stage, from being logged to being attended."""
+    return tally[FUNNEL].sum().astype(int).rename_axis("stage").reset_index(name="airings")
 
 
-def homes(
-    sessions: pd.DataFrame, recordings: pd.DataFrame, failed_sessions: pd.DataFrame
-) -> pd.DataFrame:
-    own = sessions.groupby("household_id")
-    sums = own[["duration_s", "skipped_s", "dark_s", "lost_s", "viewers"]].sum()
+def not_counted(tally: pd.DataFrame) -> pd.DataFrame:
+    counts = tally.groupby("reason").logged.sum().astype(int)
+    return counts.sort_values(ascending=False, kind="stable").reset_index(name="airings")
+
+
+def homes(sessions: pd.DataFrame, failed_sessions: pd.DataFrame) -> pd.DataFrame:
+    """`sessions` is the tally of that name."""
+    sums = sessions.groupby("household_id")[SUMMED["sessions"].amounts].sum()
     decoded_s = sums.duration_s - sums.skipped_s
-    failed = (recordings.status == "failed").groupby(recordings.household_id).sum()
+    faces = sessions[["household_id", "face_px"]].loc[
+        sessions.index.repeat(sessions.rows.astype(int))
+    ]
     table = pd.DataFrame(
         {
             "hours": sums.duration_s / 3600,
             "dark_share": ratio(sums.dark_s, decoded_s),
             "lost_share": ratio(sums.lost_s, decoded_s),
-            "face_px": own.face_px.median(),
-            "failed_recordings": failed.reindex(sums.index, fill_value=0),
+            "face_px": faces.groupby("household_id").face_px.median(),
+            "failed_recordings": sums.failed_recordings.astype(int),
         }
     )
     flags = pd.DataFrame(

@@ -1,7 +1,8 @@
 """Pooled rates with 95% intervals, by a jackknife over households and Student's t.
 
 Viewers of one home are not independent, so the household is the unit throughout. Every function
-takes rows with `household_id` and `weight`, and the columns that it names.
+takes rows with `household_id` and the amounts that it names. They have either a `weight`, or as
+tallies do, each amount's weighted sum beside it.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
+
+from hpe.schemas import tallies
 
 CONFIDENCE = 0.95
 MIN_HOUSEHOLDS = 5
@@ -21,6 +24,11 @@ def ratio(top: pd.Series, bottom: pd.Series) -> pd.Series:
     return top / bottom.where(bottom > 0)
 
 
+def weighted(rows: pd.DataFrame, amount: str) -> pd.Series:
+    name = tallies.weighted(amount)
+    return rows[name] if name in rows else rows[amount] * rows.weight
+
+
 def _half_width(variance: np.ndarray, households: np.ndarray, comparisons: int = 1) -> np.ndarray:
     level = 1 - (1 - CONFIDENCE) / 2 / comparisons  # Bonferroni
     return stdtrit(np.maximum(households - 1, 1), level) * np.sqrt(np.maximum(variance, 0))
@@ -28,11 +36,11 @@ def _half_width(variance: np.ndarray, households: np.ndarray, comparisons: int =
 
 def _homes(rows: pd.DataFrame, by: list[str], top: str, bottom: str) -> pd.DataFrame:
     """Sum by group and household. `pull` is how far the group's rate moves without the home."""
-    rows = rows[(rows[bottom] > 0) & (rows.weight > 0)]
+    rows = rows[(rows[bottom] > 0) & (weighted(rows, bottom) > 0)]
     keys = [*by, "household_id"]
     sums = rows[keys].assign(
-        top=rows[top] * rows.weight,
-        bottom=rows[bottom] * rows.weight,
+        top=weighted(rows, top),
+        bottom=weighted(rows, bottom),
         unweighted=rows[bottom],
         unstated=~rows.household_stated if "household_stated" in rows else False,
     )

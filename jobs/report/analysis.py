@@ -1,34 +1,26 @@
-"""Every figure of the report, as tables."""
+"""Every figure of the report, as tables. They come from tallies, never from the dates' rows."""
 
 import datetime
 from dataclasses import dataclass, fields
 
 import pandas as pd
 
-from hpe.jobs.aggregation import roll_up
 from hpe.jobs.locations import Location
-from hpe.jobs.metrics import breakdowns, coverage, uncertainty
+from hpe.jobs.metrics import ads, breakdowns, coverage, uncertainty
+from hpe.jobs.report.selection import Selection
 from hpe.jobs.store import failed_sessions
 from hpe.jobs.store.reading import Store
-from hpe.schemas import tables
-from hpe.schemas.errors import InputError
+from hpe.jobs.store.state import State
+from hpe.schemas.errors import InputError, LostFileError
 from hpe.schemas.rows import FailedSession
+from hpe.schemas.tallies import AD_AND_HOME, BY_SEGMENT, BY_SLOT, DECIMALS, HOME, VIEWING, weighted
 
 Day = str | datetime.date | None
 
 MIN_HOMES_FOR_A_NAME = 10
 """From this many homes on, a manifest column that no two share is a name and not a segment."""
-_COUNTED = [
-    "ad_id",
-    "session_id",
-    "household_id",
-    "weight",
-    "start_s",
-    "position",
-    "break_size",
-    "reason",
-]
-_COUNTED += [name for name in tables.AIRINGS.names if name.endswith(("present_s", "attentive_s"))]
+NOT_GIVEN = "(not given)"
+_LABELS = ("brand", "campaign")
 _FAILED_SESSION = {field.name: field.type for field in fields(FailedSession)}
 
 
@@ -63,91 +55,137 @@ def analyse(store: Location | Store, *, since: Day = None, until: Day = None) ->
     """Both limits are session dates, and both are included."""
     store = store if isinstance(store, Store) else Store(store)
     store.require_aggregated()
-    dates = store.dates(_iso(since, "since"), _iso(until, "until"))
+    state, first, last = State(store.files), _iso(since, "since"), _iso(until, "until")
+    known = sorted(state.index.derived)
+    dates = [date for date in known if (first or date) <= date <= (last or date)]
     if (since or until) and not dates:
-        known = store.dates()
         extent = f"Its dates run from {known[0]} to {known[-1]}." if known else "It has none."
         raise InputError(f"{store.files.name} has nothing in that range of dates. {extent}")
-    whole = not (since or until)
-    ads = store.ad_metrics if whole else roll_up.ad_metrics(store, dates)
-    ads = ads.sort_values(
+    try:
+        return _analysis(store, Selection(state, dates))
+    except LostFileError as error:
+        store.require_aggregated()  # a run may have begun since, and replaced the file
+        raise LostFileError(f"{error} `hpe aggregate --verify` makes it again.") from error
+
+
+def _analysis(store: Store, selection: Selection) -> Analysis:
+    first_part = selection.parts[0]
+    segments = _segments(selection.tally("segments", first_part))
+    parts = [_of_part(selection, shards, segments) for shards in selection.parts]
+    joined = {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    if selection.is_whole_store:
+        metrics, curves = store.ad_metrics, store.ad_seconds
+    else:
+        metrics, curves = ads.ranked([joined["metrics"]]), _in_order(joined["curves"], "second")
+    metrics = metrics.sort_values(
         "attention_rate_low", key=pd.Series.isna, kind="stable", ignore_index=True
     )
-    # A home's first exposure may lie before the range.
-    so_far = store.dates(until=dates[-1]) if dates else []
-    sessions = store.of_dates("sessions", so_far)
-    history = pd.concat([_counted(store, date) for date in so_far or [""]], ignore_index=True)
-    history = roll_up.with_sessions(history, sessions)
-    airings, sessions = history[history.date.isin(dates)], sessions[sessions.date.isin(dates)]
-    numbered = breakdowns.with_exposure_number(history)
-    numbered = numbered[numbered.date.isin(dates)]
-    recordings = store.recordings
-    recordings = recordings[recordings.session_id.isin(sessions.session_id)]
-    groupings = _groupings(airings, ads, recordings)
-    slotted = breakdowns.with_slot(airings)
-    stages, reasons = zip(*(_losses(store, date) for date in dates or [""]), strict=True)
     failed = pd.DataFrame(failed_sessions.load(store.files), columns=list(_FAILED_SESSION))
-    failed = failed[failed.date.isin(dates)].astype(_FAILED_SESSION).reset_index(drop=True)
+    failed = failed[failed.date.isin(selection.dates)].astype(_FAILED_SESSION)
+    funnel = selection.tally("funnel", first_part)
+    overall, by_ad = _breakdowns(joined, metrics, segments)
     return Analysis(
-        dates=dates,
-        ads=ads,
-        ad_seconds=store.ad_seconds if whole else roll_up.ad_seconds(store, dates, ads),
-        comparisons=uncertainty.differences(airings, "ad_id"),
-        slots=breakdowns.by(slotted, "slot"),
-        ad_slots=breakdowns.by(slotted, "ad_id", "slot"),
-        wear_out=breakdowns.wear_out(numbered),
-        ad_wear_out=breakdowns.wear_out(numbered, "ad_id"),
-        breakdowns=_broken_down(airings, groupings),
-        ad_breakdowns=_broken_down(
-            airings, {n: v for n, v in groupings.items() if n not in ("brand", "campaign")}, "ad_id"
-        ),
-        sensitivity=breakdowns.sensitivity(airings).reset_index(),
-        funnel=_total(stages, "stage"),
-        not_counted=_total(reasons, "reason"),
-        homes=coverage.homes(sessions, recordings, failed),
-        failed_sessions=failed,
+        dates=selection.dates,
+        ads=metrics,
+        ad_seconds=curves,
+        comparisons=uncertainty.differences(joined["viewing"], "ad_id"),
+        slots=breakdowns.by(joined["home_slots"], "slot"),
+        ad_slots=_in_order(joined["ad_slots"], "slot"),
+        wear_out=breakdowns.wear_out(joined["home_exposures"]),
+        ad_wear_out=_in_order(joined["ad_wear_out"], "exposure"),
+        breakdowns=overall,
+        ad_breakdowns=by_ad,
+        sensitivity=_in_order(joined["sensitivity"]),
+        funnel=coverage.funnel(funnel),
+        not_counted=coverage.not_counted(funnel),
+        homes=coverage.homes(selection.tally("sessions", first_part), failed),
+        failed_sessions=failed.reset_index(drop=True),
     )
 
 
-def _counted(store: Store, date: str) -> pd.DataFrame:
-    rows = store.of_date("airings", date, _COUNTED)
-    return rows[rows.reason.isna()].drop(columns="reason")
+def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """An empty part is left out, since its columns have no types to go by."""
+    return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
 
 
-def _losses(store: Store, date: str) -> tuple[pd.Series, pd.Series]:
-    airings = store.of_date("airings", date, ["recorded_s", "measured_s", "present_s", "reason"])
-    exposures = store.of_date("exposures", date, ["airing_id", "attended"])
-    return coverage.funnel(airings, exposures), airings.reason.value_counts()
+def _in_order(rows: pd.DataFrame, *within_ad: str) -> pd.DataFrame:
+    return rows.sort_values(["ad_id", *within_ad], ignore_index=True)
 
 
-def _total(counts: tuple[pd.Series, ...], name: str) -> pd.DataFrame:
-    total = pd.concat(counts).groupby(level=0, sort=False).sum()
-    return total.rename_axis(name).reset_index(name="airings")
+def _summed(rows: pd.DataFrame, keys: list[str], amounts: list[str] = VIEWING) -> pd.DataFrame:
+    products = {weighted(amount): uncertainty.weighted(rows, amount) for amount in amounts}
+    grouped = rows.assign(**products).groupby(keys, as_index=False, observed=True)
+    return grouped[[*amounts, *products]].sum()
 
 
-def _groupings(
-    airings: pd.DataFrame, ads: pd.DataFrame, recordings: pd.DataFrame
-) -> dict[str, pd.Series]:
-    labels = ads.set_index("ad_id")
-    groupings = {name: airings.ad_id.map(labels[name]) for name in ("brand", "campaign")}
-    groupings["day"] = airings.date
-    for name in recordings.columns.difference(tables.RECORDINGS.names):
-        sharing = recordings.groupby(name).household_id.nunique()
-        if len(sharing) < MIN_HOMES_FOR_A_NAME or sharing.max() > 1:
-            own = airings.session_id.map(recordings.groupby("session_id")[name].first())
-            groupings[f"{name} (manifest)" if name in groupings else name] = own
-    return {
-        name: values for name, values in groupings.items() if name == "day" or values.notna().any()
+def _segments(tally: pd.DataFrame) -> list[str]:
+    """Return the manifest's columns that divide the homes into groups, and do not name them."""
+    sharing = tally.groupby(["segment", "value"]).household_id.nunique().groupby("segment")
+    is_segment = (sharing.size() < MIN_HOMES_FOR_A_NAME) | (sharing.max() > 1)
+    return is_segment.index[is_segment].tolist()
+
+
+def _of_part(selection: Selection, shards: range, segments: list[str]) -> dict[str, pd.DataFrame]:
+    """Return these ads' own figures, and the sums by home that the figures of all ads need."""
+    homes, cuts = selection.tally("homes", shards), selection.tally("cuts", shards)
+    slots = cuts[cuts.by == BY_SLOT]
+    slots = slots.assign(slot=pd.Categorical(slots.value, breakdowns.SLOTS))
+    viewing = _summed(slots, list(AD_AND_HOME))
+    segmented = _by_segment(cuts, viewing, segments)
+    # A home's first exposure may lie before the selected dates.
+    later = breakdowns.later_exposures(selection.tally_of_all_dates("first_exposures", shards))
+    later = later[later.date.isin(selection.dates)]
+    with_first = [*VIEWING, *(f"first_{amount}" for amount in VIEWING)]
+    figures = {
+        "viewing": viewing,
+        "home_slots": _summed(slots, [*HOME, "slot"]),
+        "ad_slots": breakdowns.by(slots, "ad_id", "slot"),
+        "home_segments": _summed(segmented, [*HOME, "by", "value"]),
+        "ad_segments": breakdowns.by(segmented, "by", "value", "ad_id"),
+        "home_exposures": _summed(later, [*HOME, "exposure"], with_first),
+        "ad_wear_out": breakdowns.wear_out(later, "ad_id"),
+        "sensitivity": breakdowns.sensitivity(homes).reset_index(),
+        "day_rates": selection.tally("day_rates", shards),
     }
+    if not selection.is_whole_store:  # whose figures are stored as tables
+        figures["metrics"] = ads.unranked(homes, selection.tally("spots", shards))
+        figures["curves"] = ads.curves(selection.tally("seconds", shards))
+    return figures
 
 
-def _broken_down(
-    airings: pd.DataFrame, groupings: dict[str, pd.Series], *also: str
-) -> pd.DataFrame:
-    parts = {
-        name: breakdowns.by(
-            airings.assign(value=values.astype("str").fillna("(not given)")), "value", *also
+def _by_segment(cuts: pd.DataFrame, viewing: pd.DataFrame, segments: list[str]) -> pd.DataFrame:
+    """Return each segment's cuts. Viewing that has none of its values is `NOT_GIVEN`."""
+    keys, parts = list(AD_AND_HOME), [cuts[:0]]
+    for name in segments:
+        own = cuts[cuts.by == f"{BY_SEGMENT}{name}"]
+        rest = viewing.set_index(keys).sub(_summed(own, keys).set_index(keys), fill_value=0)
+        rest = rest[rest.present_s.round(DECIMALS) > 0].reset_index().assign(value=NOT_GIVEN)
+        parts += [own.assign(by=name), rest.assign(by=name)]
+    return _joined(parts)[[*keys, "by", "value", *VIEWING, *map(weighted, VIEWING)]]
+
+
+def _breakdowns(
+    joined: dict[str, pd.DataFrame], metrics: pd.DataFrame, segments: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the rates by brand, campaign, day and segment: of all ads together, and of each."""
+    viewing, overall = joined["viewing"], {}
+    for name in _LABELS:
+        values = viewing.ad_id.map(metrics.set_index("ad_id")[name]).astype("str")
+        if values.notna().any():
+            overall[name] = breakdowns.by(viewing.assign(value=values.fillna(NOT_GIVEN)), "value")
+    days = joined["day_rates"].drop(columns="shard").rename(columns={"date": "value"})
+    overall["day"] = days[days.ad_id.isna()].drop(columns="ad_id").sort_values("value")
+    by_ad = {"day": days.dropna(subset="ad_id")}
+    for name in segments:
+        homes, each = (
+            rows[rows.by == name] for rows in (joined[f"{n}_segments"] for n in ("home", "ad"))
         )
-        for name, values in groupings.items()
-    }
+        if (homes.value != NOT_GIVEN).any():
+            title = f"{name} (manifest)" if name in (*_LABELS, "day") else name
+            overall[title], by_ad[title] = breakdowns.by(homes, "value"), each.drop(columns="by")
+    by_ad = {name: rows.sort_values(["value", "ad_id"]) for name, rows in by_ad.items()}
+    return _labelled(overall), _labelled(by_ad)
+
+
+def _labelled(parts: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(parts, names=["by"]).reset_index("by").reset_index(drop=True)

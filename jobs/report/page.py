@@ -1,6 +1,5 @@
 """Fill the report's template."""
 
-import json
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 from hpe.jobs.report import charts, exports, wording
 from hpe.jobs.report.analysis import Analysis
 from hpe.jobs.store.reading import Store
+from hpe.jobs.store.state import State
 from hpe.schemas.version import release
 
 MAX_ADS_FOR_ALL_PAIRS = 6
@@ -28,16 +28,6 @@ def _by_ad(table: pd.DataFrame) -> dict[Any, list[dict[Any, Any]]]:
 
 def _number(value: float | None, digits: int = 0) -> str:
     return "n/a" if value is None else f"{value:,.{digits}f}"
-
-
-def _recipes(store: Store, dates: list[str]) -> list[dict[str, Any]]:
-    recordings = store.table("recordings", ["session_id", "status", "settings", "models"])
-    used = recordings.session_id.isin(store.of_dates("sessions", dates, ["session_id"]).session_id)
-    counts = recordings[used & (recordings.status != "failed")].value_counts(["settings", "models"])
-    return [
-        {"recordings": count, "settings": json.loads(settings), "models": json.loads(models)}
-        for settings, models, count in counts.reset_index().itertuples(index=False)
-    ]
 
 
 def render(store: Store, analysis: Analysis, note: str | None) -> str:
@@ -81,7 +71,7 @@ def render(store: Store, analysis: Analysis, note: str | None) -> str:
         hours=analysis.homes.hours.sum(),
         troubled=_rows(analysis.homes.dropna(subset="problems")),
         settings=store.settings.model_dump(include={"attention", "ads"}),
-        recipes=_recipes(store, analysis.dates),
+        recipes=State(store.files).catalogue.recipes(analysis.dates),
         version=release(),
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 
 from hpe import weights
 from hpe.jobs.inputs.problems import Problems
-from hpe.schemas.rows import Entry
-
-UNKNOWN_LENGTH_S = 86_400.0
+from hpe.schemas.rows import UNKNOWN_LENGTH_S, Entry, session_date
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +25,8 @@ class Part:
     size: tuple[int, int]
     confirmed: bool
     """Whether its confidences are the face network's."""
+    tables: tuple[str, ...]
+    """The per-recording tables that its extraction wrote. One from before a table came lacks it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,25 +58,35 @@ class Session:
         unknown = (part.offset_s for part in self.parts[:-1] if not part.extraction)
         return min(unknown, default=math.inf) if self.start_s is None else math.inf
 
+    def names(self, audience_kind: str) -> list[str]:
+        """Return what a log could call it by, in one of `AUDIENCES`."""
+        holders = self.parts if audience_kind in ("recording_id", "channel") else [self]
+        return [name for holder in holders if (name := getattr(holder, audience_kind))]
 
-def sessions(entries: Iterable[Entry], problems: Problems) -> list[Session]:
+
+def _by_session(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     grouped = defaultdict(list)
-    for entry in entries:
+    for entry in sorted(entries, key=lambda e: (e.described.session_id, e.described.recording_id)):
         grouped[entry.described.session_id].append(entry)
-    return [
-        _session(grouped[name])
-        for name in sorted(grouped)
-        if len(grouped[name]) == 1 or _agree(name, grouped[name], problems)
-    ]
+    return grouped
 
 
-def _agree(name: str, entries: list[Entry], problems: Problems) -> bool:
+def sessions(entries: Iterable[Entry]) -> list[Session]:
+    return [_session(own) for own in _by_session(entries).values()]
+
+
+def check_agreement(entries: Iterable[Entry], problems: Problems) -> None:
+    """Note each session whose recordings say different things of it."""
+    for name, own in _by_session(entries).items():
+        _check_session(name, own, problems)
+
+
+def _check_session(name: str, entries: list[Entry], problems: Problems) -> None:
     stated = {
         "household_id": lambda entry: entry.described.household_id,
         "weight": lambda entry: entry.described.weight,
         "whether start_time is given": lambda entry: entry.described.start_time is not None,
     }
-    before = len(problems)
     for what, value in stated.items():
         other = next((entry for entry in entries if value(entry) != value(entries[0])), None)
         if other:
@@ -86,7 +96,6 @@ def _agree(name: str, entries: list[Entry], problems: Problems) -> bool:
                 f"in {what}. List both in one manifest, and make them agree.",
                 kind="Sessions whose recordings disagree",
             )
-    return len(problems) == before
 
 
 def _natural(entry: Entry) -> list[str | int]:
@@ -95,19 +104,14 @@ def _natural(entry: Entry) -> list[str | int]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
-def _start_s(entry: Entry) -> float | None:
-    began = entry.described.start_time
-    return began.timestamp() + entry.described.clock_offset_s if began else None
-
-
 def _session(entries: list[Entry]) -> Session:
     if len(entries) > 1:
-        entries.sort(key=lambda entry: (_start_s(entry) or 0, _natural(entry)))
-    first, start_s = entries[0].described, _start_s(entries[0])
+        entries.sort(key=lambda entry: (entry.described.start_s or 0, _natural(entry)))
+    first, start_s = entries[0].described, entries[0].described.start_s
     parts, end_s = [], 0.0
     for entry in entries:
         described, outcome = entry.described, entry.outcome
-        offset_s = end_s if start_s is None else (_start_s(entry) or 0) - start_s
+        offset_s = end_s if start_s is None else (described.start_s or 0) - start_s
         made = outcome.content, outcome.settings, outcome.models, outcome.windows
         part = Part(
             described.recording_id,
@@ -119,6 +123,7 @@ def _session(entries: list[Entry]) -> Session:
             (*made, outcome.extraction_s) if outcome.has_rows else None,
             (outcome.width or 1, outcome.height or 1),
             weights.FACE in (outcome.models or ""),
+            tuple(sorted(outcome.stored_bytes)),
         )
         parts.append(part)
         end_s = part.offset_s + part.duration_s
@@ -127,7 +132,7 @@ def _session(entries: list[Entry]) -> Session:
         first.household_id,
         all(entry.described.household_stated for entry in entries),
         first.weight,
-        first.local_date or min(entry.intake_date for entry in entries),
+        session_date(entries),
         start_s,
         tuple(parts),
     )

@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from hpe.jobs.schedule.layout import Session
+from hpe.jobs.store.links import CONTEXT_S
 from hpe.jobs.store.logs import Logs, within_span
 from hpe.schemas.rows import EVERYONE
 
-CONTEXT_S = 3600.0
-"""Ads this far outside a session are taken too, since they give the others' place in a break."""
 LABELS = ["ad_id", "name", "brand", "campaign", "cost", "impressions"]
 
 MATCH = np.dtype(

@@ -1,25 +1,27 @@
-"""Take in a new ad log: say whom its rows are for, and refuse one that matches nothing."""
+"""Say whom the rows of a new ad log are for, by the ids that the store uses."""
 
+from collections import defaultdict
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import pandas as pd
 
 from hpe.jobs.inputs.ad_log import AdLog
 from hpe.jobs.inputs.cells import MAX_ROWS
-from hpe.jobs.inputs.run_inputs import RunInputs
-from hpe.jobs.schedule.layout import UNKNOWN_LENGTH_S, Session
-from hpe.jobs.schedule.matching import Matcher
-from hpe.jobs.store.logs import Logs
+from hpe.jobs.schedule.layout import Session
+from hpe.jobs.store import links, logs
+from hpe.jobs.store.catalogue import Catalogue
+from hpe.jobs.store.state import State
 from hpe.schemas.errors import InputError
-from hpe.schemas.rows import AUDIENCES, EVERYONE, Entry, dated_id
+from hpe.schemas.rows import AUDIENCES, EVERYONE, ID_AUDIENCES, Entry, dated_id
 
 
-def with_stored_ids(log: AdLog, meant: dict[str, list[Entry]]) -> AdLog:
-    """A log names recordings as the manifest does, which after a move or a reused file name is not
-    as the store does."""
-    rows = log.rows.copy()
-    for kind in ("recording_id", "session_id"):
+def with_stored_ids(log: AdLog, catalogue: Catalogue, listed: set[str]) -> AdLog:
+    """Translate the manifest's names into the store's ids. `listed` is the run's recordings.
+
+    The two differ after a file has moved, or a camera has used one file name for several nights.
+    """
+    meant, rows = _recordings_by_name(log, catalogue, listed), log.rows.copy()
+    for kind in ID_AUDIENCES:
         own, ids = rows.audience_kind == kind, {}
         for name in sorted(set(rows.audience[own]) & meant.keys()):
             described = [entry.described for entry in meant[name]]
@@ -35,31 +37,58 @@ def with_stored_ids(log: AdLog, meant: dict[str, list[Entry]]) -> AdLog:
     return replace(log, rows=rows)
 
 
-def with_given(logs: Logs, given: RunInputs, scope: list[Session], today: str) -> Logs:
-    """`scope` is the sessions of the run, which a log of offsets is about if it names none."""
-    if given.tuning is not None:
-        logs = logs.with_tuning(given.tuning)
-    if given.ads is None:
-        return logs
-    rows = given.ads.rows
-    if (rows.audience_kind == EVERYONE).all():
-        _refuse_unnamed_audience(given.ads, scope)
+def _recordings_by_name(
+    log: AdLog, catalogue: Catalogue, listed: set[str]
+) -> dict[str, list[Entry]]:
+    """A name that the run's own inputs use means their recording, and not an earlier night's."""
+    names = {name for _, name in logs.ids_named(log.rows)}
+    names -= {catalogue.entries[name].listed_as for name in listed}
+    known = catalogue.table.dates_by_key(("recording_id", name) for name in names)
+    undated = {name.rpartition("@")[0] for name in names if ("recording_id", name) not in known}
+    catalogue.load_with(
+        (kind, n) for n in names | undated for kind in ("recording_id", "listed_as")
+    )
+    meant = defaultdict(list)
+    for name in sorted(catalogue.entries):
+        meant[catalogue.entries[name].listed_as].append(catalogue.entries[name])
+    for name, entries in list(meant.items()):
+        for entry in entries if len(entries) > 1 else []:
+            meant[dated_id(name, entry.described) or entry.described.recording_id] = [entry]
+        if tonight := [entry for entry in entries if entry.described.recording_id in listed]:
+            meant[name] = tonight
+    return meant
+
+
+def reachable_dates(state: State, rows: pd.DataFrame, is_for_whole_store: bool) -> set[str]:
+    """Return the dates of the sessions that a log's rows could be about."""
+    names_no_session = ~rows.wall_clock & ~rows.audience_kind.isin(ID_AUDIENCES)
+    if is_for_whole_store and names_no_session.any():
+        return set(state.catalogue.dates)
+    return links.session_dates(state, logs.span_of(rows), logs.ids_named(rows))
+
+
+def addressed(log: AdLog, tuning: pd.DataFrame | None, scope: list[Session]) -> pd.DataFrame:
+    """Return the rows to store. `scope` is the sessions that a row is about if it names none."""
+    rows = log.rows
+    is_for_everyone = (rows.audience_kind == EVERYONE).all()
+    if is_for_everyone:
+        _refuse_unnamed_audience(log, scope)
     if not rows.wall_clock.any():
-        return logs.with_ads(_bound(given.ads.name, rows, scope), today)
+        return _bound_to_sessions(log.name, rows, scope)
     channels = {part.channel.casefold() for s in scope for part in s.parts if part.channel}
-    channels |= set() if given.tuning is None else set(given.tuning.channel.str.casefold())
-    if len(channels) > 1 and (rows.audience_kind == EVERYONE).all():
+    channels |= set() if tuning is None else set(tuning.channel.str.casefold())
+    if len(channels) > 1 and is_for_everyone:
         raise InputError(
-            f"{given.ads.name} has no channel column, and the homes watched {len(channels)} "
+            f"{log.name} has no channel column, and the homes watched {len(channels)} "
             "channels. Add one, to say who was shown its ads."
         )
-    return logs.with_ads(rows, today)
+    return rows
 
 
 def _refuse_unnamed_audience(log: AdLog, scope: list[Session]) -> None:
     """A column of homes under a heading of its own would otherwise show every ad to everyone."""
     for kind in AUDIENCES if len(scope) > 1 else ():
-        known = {name for session in scope for name in _names(session, kind)}
+        known = {name for session in scope for name in session.names(kind)}
         for heading, values in log.unused.items():
             if 2 * len(values & known) > len(values):
                 raise InputError(
@@ -69,9 +98,9 @@ def _refuse_unnamed_audience(log: AdLog, scope: list[Session]) -> None:
                 )
 
 
-def _bound(name: str, rows: pd.DataFrame, scope: list[Session]) -> pd.DataFrame:
+def _bound_to_sessions(name: str, rows: pd.DataFrame, scope: list[Session]) -> pd.DataFrame:
     """An offset means something in one session only, so it must not reach later nights' too."""
-    links = pd.DataFrame(
+    audiences = pd.DataFrame(
         {
             (kind, audience, session.session_id)
             for session in scope
@@ -87,7 +116,7 @@ def _bound(name: str, rows: pd.DataFrame, scope: list[Session]) -> pd.DataFrame:
     key = rows.audience.where(rows.audience_kind != "channel", rows.audience.str.casefold())
     keyed = rows.assign(key=key)
     on = ["audience_kind", "key"]
-    counts = keyed[on].merge(links.value_counts(on).reset_index(), on=on)
+    counts = keyed[on].merge(audiences.value_counts(on).reset_index(), on=on)
     several = counts[(counts.audience_kind == "household_id") & (counts["count"] > 1)]
     if len(several):
         raise InputError(
@@ -100,71 +129,8 @@ def _bound(name: str, rows: pd.DataFrame, scope: list[Session]) -> pd.DataFrame:
             f"{name} gives offsets for every session, which makes more than {MAX_ROWS:,} airings. "
             "Name each row's session or recording, or give wall-clock times."
         )
-    bound = keyed.merge(links, how="left", on=on)
+    bound = keyed.merge(audiences, how="left", on=on)
     return bound.assign(
         audience_kind=bound.audience_kind.where(bound.session.isna(), "session_id"),
         audience=bound.session.fillna(bound.audience),
     )
-
-
-def matches(
-    before: Logs, after: Logs, sessions: list[Session], unopened: set[str]
-) -> tuple[pd.DataFrame, int]:
-    """Return the airings that a new log added, and how many of them may fall in some footage."""
-    added = after.ads[(after.ads.log > before.latest) & after.ads.skipped.isna()]
-    matcher = Matcher(Logs(added, after.tuning))
-    matched: set[int] = set()
-    for session in sessions:
-        growing = any(part.recording_id in unopened for part in session.parts)
-        possible_s = max(session.possible_s, session.duration_s + UNKNOWN_LENGTH_S * growing)
-        found = matcher(session, possible_s)
-        unplaced = session.placed_until_s < possible_s
-        matched.update(found["row"][matcher.during(found, possible_s) | unplaced].tolist())
-    return added, len(matched)
-
-
-def require_a_match(
-    name: str, before: Logs, after: Logs, sessions: list[Session], unopened: set[str]
-) -> None:
-    rows, matched = matches(before, after, sessions, unopened)
-    if matched or rows.empty:
-        return
-    low, high = rows.start_s.min(), (rows.start_s + rows.duration_s).max()
-    if rows.wall_clock.any():
-        logged, recorded = f"{_utc(low)} to {_utc(high)}", _wall_range(sessions)
-    else:
-        longest_s = max((session.duration_s for session in sessions), default=0)
-        logged = f"{low:g} s to {high:g} s"
-        recorded = f"0 s to {longest_s:g} s" if longest_s else "0 s on (not opened yet)"
-    lines = [
-        f"No airing in {name} matches a recording.",
-        f"  The log runs from {logged}.",
-        f"  The recordings run from {recorded}.",
-    ]
-    for kind, named in rows[rows.audience_kind != EVERYONE].groupby("audience_kind").audience:
-        known = {value for session in sessions for value in _names(session, str(kind))}
-        known |= set(after.tuning.channel) if kind == "channel" else set()
-        lines.append(f"  Its {kind} is {_some(set(named))}; the recordings have {_some(known)}.")
-    raise InputError("\n".join(lines))
-
-
-def _names(session: Session, kind: str) -> list[str]:
-    holders = session.parts if kind in ("recording_id", "channel") else [session]
-    return [name for holder in holders if (name := getattr(holder, kind))]
-
-
-def _some(names: set[str]) -> str:
-    return ", ".join(map(repr, sorted(names)[:4])) + ", ..." * (len(names) > 4) or "none"
-
-
-def _utc(moment_s: float) -> str:
-    return f"{datetime.fromtimestamp(moment_s, UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _wall_range(sessions: list[Session]) -> str:
-    spans = [(s.start_s, s.start_s + s.duration_s) for s in sessions if s.start_s is not None]
-    if not spans:
-        return "no known time: give each a start_time in a manifest, or set start_time_pattern"
-    opened = all(part.extraction for session in sessions for part in session.parts)
-    last = "" if opened else " and on, for as long as the videos last"
-    return f"{_utc(min(spans)[0])} to {_utc(max(end for _, end in spans))}{last}"

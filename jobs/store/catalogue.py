@@ -1,94 +1,183 @@
-"""Every recording that a store knows."""
+"""Every recording that a store knows, by the date of its session. Dates are loaded on demand."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import asdict, fields
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, fields, replace
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from hpe.jobs.store import receipts
-from hpe.jobs.store.files import Files
-from hpe.schemas import paths, tables
-from hpe.schemas.errors import StoreError
-from hpe.schemas.rows import CATALOGUE, Description, Entry, Outcome
-from hpe.schemas.states import Status
+from hpe.jobs.store.partitions import Key, PartitionedTable, covering
+from hpe.schemas.index import Partition, Period
+from hpe.schemas.rows import (
+    CATALOGUE,
+    UNKNOWN_LENGTH_S,
+    Description,
+    Entry,
+    Outcome,
+    session_date,
+)
 
-Catalogue = dict[str, Entry]
+Entries = dict[str, Entry]
+"""By recording id."""
 
 _DESCRIBED = [field.name for field in fields(Description)]
 _OUTCOME = [field.name for field in fields(Outcome)]
 _OWN = ("source", "intake_date", "listed_as")
-_RESERVED = {*tables.RECORDINGS.names, "date"}
 
 
-def saved(files: Files) -> Catalogue:
-    public = paths.of_whole("recordings")
-    # Going on would take every recording for gone, and empty the derived tables.
-    if not files.exists(paths.CATALOGUE) and any(map(len, files.batches(public, ["status"]))):
-        raise StoreError(f"{files.name} has lost {paths.CATALOGUE}. Restore its _state folder.")
-    catalogue = {}
-    for batch in files.read_table(paths.CATALOGUE, CATALOGUE).to_batches(5000):
-        for row in batch.to_pylist():
-            row["segments"] = dict(row["segments"])
-            catalogue[row["recording_id"]] = Entry(
-                described=Description(**{name: row[name] for name in _DESCRIBED}),
-                outcome=Outcome(**{name: row[name] for name in _OUTCOME}),
-                failed_redo=row["failed_redo"] and Outcome(**json.loads(row["failed_redo"])),
-                **{name: row[name] for name in _OWN},
-            )
-    return catalogue
+def entries_of(table: pa.Table) -> list[Entry]:
+    return [
+        Entry(
+            described=Description(**{name: row[name] for name in _DESCRIBED}),
+            outcome=Outcome(**{name: row[name] for name in _OUTCOME}),
+            failed_redo=row["failed_redo"] and Outcome(**json.loads(row["failed_redo"])),
+            **{name: row[name] for name in _OWN},
+        )
+        for row in table.to_pylist(maps_as_pydicts="strict")
+    ]
 
 
-def load(files: Files) -> Catalogue:
-    """Include what a stopped or running job has finished since the catalogue was saved."""
-    _, outcomes = receipts.waiting(files)
-    catalogue = saved(files)
-    for name in outcomes.keys() & catalogue.keys():
-        catalogue[name].take(outcomes[name])
-    return catalogue
-
-
-def save(files: Files, catalogue: Catalogue) -> None:
-    """Call only while no worker is extracting, since this clears the receipts."""
-    entries = [catalogue[name] for name in sorted(catalogue)]
+def _table(entries: list[Entry]) -> pa.Table:
     columns = {name: [getattr(e.described, name) for e in entries] for name in _DESCRIBED}
     columns |= {name: [getattr(e.outcome, name) for e in entries] for name in _OUTCOME}
     columns |= {name: [getattr(e, name) for e in entries] for name in _OWN}
     columns["failed_redo"] = [e.failed_redo and json.dumps(asdict(e.failed_redo)) for e in entries]
-    shown = columns | {"error": [entry.last_attempt.error for entry in entries]}
-    public = pa.table({name: shown[name] for name in tables.RECORDINGS.names}, tables.RECORDINGS)
-    for heading in sorted({heading for segments in columns["segments"] for heading in segments}):
-        values = pa.array([segments.get(heading) for segments in columns["segments"]], pa.string())
-        name = f"segment_{heading}" if heading in _RESERVED else heading
-        public = public.append_column(tables.column(name, tables.TEXT, "A segment"), values)
-    # The catalogue goes last: while it is old, the next run still finds this work to do.
-    files.write_table(
-        paths.of_whole("recordings"), public.filter(pc.field("status") != Status.PENDING.value)
-    )
-    files.write_table(paths.CATALOGUE, pa.table(columns, schema=CATALOGUE))
-    receipts.close_batch(files)
+    return pa.table(columns, schema=CATALOGUE)
 
 
-def _row_files(entry: Entry) -> list[str]:
-    name = entry.described.recording_id
-    return [paths.of_recording(table, entry.intake_date, name) for table in tables.BY_RECORDING]
+def file_name(source: str) -> str:
+    return source.partition("::")[0].rpartition("/")[2]
 
 
-def remove_rows(files: Files, entries: Iterable[Entry]) -> None:
+def id_keys(entries: Iterable[Entry]) -> Iterator[Key]:
     for entry in entries:
-        for path in _row_files(entry):
-            files.remove(path)
+        yield "recording_id", entry.described.recording_id
+        yield "session_id", entry.described.session_id
 
 
-def lost_rows(files: Files, entries: Iterable[Entry]) -> dict[str, str]:
-    """Return the recordings whose `frames` or `faces` are gone or altered, each with the cause."""
-    sizes = {path: n for table in tables.BY_RECORDING for path, n in files.sizes(table).items()}
-    lost = {}
-    for entry in (entry for entry in entries if entry.outcome.has_rows):
-        own, name = _row_files(entry), entry.described.recording_id
-        if gone := [path for path in own if not sizes.get(path)]:
-            lost[name] = f"The store has lost {' and '.join(gone)}."
-        elif entry.outcome.stored_bytes not in (None, sum(sizes[path] for path in own)):
-            lost[name] = f"{' or '.join(own)} is not as it was written."
-    return lost
+def calibrates(entry: Entry) -> bool:
+    """Whether the other sessions of its home can learn from it where the screen is."""
+    return entry.described.household_stated and entry.outcome.has_rows
+
+
+def household_keys(household_id: str) -> list[Key]:
+    """A home's recording has the first if it `calibrates`, and otherwise the second."""
+    return [("calibrating household", household_id), ("other household", household_id)]
+
+
+def _keys(entry: Entry) -> Iterator[Key]:
+    described, outcome = entry.described, entry.outcome
+    yield from id_keys([entry])
+    yield household_keys(described.household_id)[not calibrates(entry)]
+    yield "source", entry.source
+    if entry.listed_as != described.recording_id:
+        yield "listed_as", entry.listed_as
+    if outcome.footage:
+        yield "size", str(outcome.file_size)
+        yield "footage" if described.start_time else "undated footage", outcome.footage
+    if outcome.opening:
+        yield "file name", file_name(entry.source)
+        yield "opening", outcome.opening
+
+
+def period_of(entries: Iterable[Entry]) -> Period | None:
+    """Return the time, by the log's clock, in which these may have been recording."""
+    return covering(
+        (start_s, start_s + (e.outcome.duration_s if e.outcome.has_rows else UNKNOWN_LENGTH_S))
+        for e in entries
+        if (start_s := e.described.start_s) is not None
+    )
+
+
+def _partition(entries: list[Entry]) -> Partition:
+    outcomes = [entry.outcome for entry in entries if entry.outcome.has_rows]
+    recipes = Counter((outcome.settings or "{}", outcome.models or "{}") for outcome in outcomes)
+    return Partition(
+        period=period_of(entries),
+        segments=sorted({heading for entry in entries for heading in entry.described.segments}),
+        recipes=[(*recipe, count) for recipe, count in recipes.items()],
+        tables=sorted({table for outcome in outcomes for table in outcome.stored_bytes}),
+    )
+
+
+def _by_date(entries: Entries) -> dict[str, Entries]:
+    sessions = defaultdict(list)
+    for name in sorted(entries):
+        sessions[entries[name].described.session_id].append(entries[name])
+    dates: dict[str, Entries] = defaultdict(dict)
+    for own in sessions.values():
+        dates[session_date(own)] |= {entry.described.recording_id: entry for entry in own}
+    return dates
+
+
+class Catalogue:
+    def __init__(self, table: PartitionedTable) -> None:
+        self.table = table
+        self.entries: Entries = {}
+        """Those of the loaded dates. Change, add or delete them here, and then `stage`."""
+        self._as_loaded: dict[str, Entries] = {}
+
+    @property
+    def dates(self) -> list[str]:
+        return sorted(self.table.partitions)
+
+    def read(self, date: str) -> list[Entry]:
+        """Return a date's entries as last staged, without loading them."""
+        return entries_of(self.table.read(date))
+
+    def load(self, dates: Iterable[str]) -> None:
+        for date in sorted(set(dates) - self._as_loaded.keys()):
+            self._as_loaded[date] = {e.described.recording_id: e for e in self.read(date)}
+            for name, entry in self._as_loaded[date].items():
+                self.entries.setdefault(name, replace(entry))
+
+    def load_with(self, keys: Iterable[Key]) -> None:
+        self.load(self.table.dates_with(keys))
+
+    def unload(self) -> None:
+        """Free the memory, and drop any change that has not been staged."""
+        self.entries.clear()
+        self._as_loaded.clear()
+
+    def get(self, recording_id: str) -> Entry | None:
+        if recording_id not in self.entries:
+            self.load_with([("recording_id", recording_id)])
+        return self.entries.get(recording_id)
+
+    def stage(self) -> dict[str, list[Entry]]:
+        """Pass the changes to the table. Return the changed entries by date, old and new."""
+        loaded = {name: entry for own in self._as_loaded.values() for name, entry in own.items()}
+        # A session is stored whole on one date, so its other recordings may have to move too.
+        self.load_with(id_keys(e for name, e in self.entries.items() if e != loaded.get(name)))
+        self.load(_by_date(self.entries))
+        now, changes = _by_date(self.entries), {}
+        for date, old in self._as_loaded.items():
+            new = now[date]
+            if new != old:
+                names = [name for name in old | new if old.get(name) != new.get(name)]
+                changes[date] = [own[name] for own in (old, new) for name in names if name in own]
+                self._as_loaded[date] = {name: replace(entry) for name, entry in new.items()}
+                entries = [new[name] for name in sorted(new)]
+                keys = (key for entry in entries for key in _keys(entry))
+                self.table.put(date, _table(entries), _partition(entries), keys)
+        return changes
+
+    @property
+    def segments(self) -> list[str]:
+        """The manifests' own columns, over all dates."""
+        return sorted({name for own in self.table.partitions.values() for name in own.segments})
+
+    def recipes(self, dates: Iterable[str] | None = None) -> list[dict[str, Any]]:
+        """Count the recordings by the settings and models that extracted them, commonest first."""
+        counts: Counter[tuple[str, str]] = Counter()
+        partitions = self.table.partitions
+        for date in sorted(partitions.keys() & set(partitions if dates is None else dates)):
+            counts.update(
+                {(settings, models): n for settings, models, n in partitions[date].recipes}
+            )
+        return [
+            {"recordings": count, "settings": json.loads(settings), "models": json.loads(models)}
+            for (settings, models), count in counts.most_common()
+        ]

@@ -1,4 +1,4 @@
-"""The sessions that the last aggregation could not do."""
+"""The sessions that could not be aggregated when their date was last tried."""
 
 from dataclasses import asdict
 
@@ -11,7 +11,8 @@ def load(files: Files) -> list[FailedSession]:
     return [FailedSession(**row) for row in files.read_json(paths.FAILED_SESSIONS, [])]
 
 
-def save(files: Files, failed: list[FailedSession]) -> None:
+def replace_dates(files: Files, dates: list[str], new: list[FailedSession]) -> None:
+    failed = [session for session in load(files) if session.date not in dates] + new
     if failed:
         files.write_json(paths.FAILED_SESSIONS, [asdict(session) for session in failed])
     else:

@@ -5,7 +5,8 @@ import json
 import os
 import threading
 import uuid
-from collections.abc import Container, Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -17,10 +18,13 @@ from fsspec.implementations.local import LocalFileSystem
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from hpe.jobs import locations
+from hpe.schemas.errors import LostFileError
 
 UNFINISHED = "_state/unfinished"
 DRAFT_PREFIX = ".hpe-"
 ROWS_A_GROUP = 100_000
+LIST_FROM = 20
+"""From this many files in one remote folder, one listing is cheaper than asking for each."""
 
 
 class RowSink:
@@ -41,12 +45,13 @@ class RowSink:
 
     def flush(self) -> None:
         if self._count:
-            self._writer.write_table(pa.concat_tables(self._waiting).combine_chunks())
+            rows = pa.concat_tables(self._waiting).combine_chunks()
+            self._writer.write_table(rows, row_group_size=2 * self._rows_a_group)
         self._waiting, self._count = [], 0
 
 
 def with_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Give a table that an earlier release wrote the columns that came later, as nulls."""
+    """Return exactly the declared columns. Those that an older file lacks are null."""
     columns = [
         table[field.name] if field.name in table.column_names else pa.nulls(len(table), field.type)
         for field in schema
@@ -130,6 +135,22 @@ class Files:
                 continue
             is_folder = info["type"] == "directory"
             found |= self.sizes(relative) if is_folder else {relative: info["size"]}
+        return found
+
+    def sizes_of(self, relatives: Iterable[str]) -> dict[str, int]:
+        """Return the size of each of these files that exists."""
+        by_folder = defaultdict(list)
+        for relative in relatives:
+            by_folder[relative.rpartition("/")[0]].append(relative)
+        found: dict[str, int] = {}
+        for folder, wanted in by_folder.items():
+            if len(wanted) >= LIST_FROM and not self._local:
+                listed = self.sizes(folder)
+                found |= {path: listed[path] for path in wanted if path in listed}
+                continue
+            for relative in wanted:
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                    found[relative] = self.size(relative)
         return found
 
     def remove(self, relative: str) -> None:
@@ -219,22 +240,23 @@ class Files:
         with self.writing(relative, table.schema) as sink:
             sink.add(table)
 
-    def batches(self, relative: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        """Stream a file that may not exist."""
+    @contextlib.contextmanager
+    def parquet(self, relative: str) -> Iterator[pq.ParquetFile]:
+        """Open a file that should exist. Raises `LostFileError` if it is gone or damaged."""
         with self.reaching():
             try:
-                file = self.filesystem.open(self.path(relative), "rb")
-            except FileNotFoundError:
-                return
-            with file:
-                parquet = pq.ParquetFile(file)
-                for group in range(parquet.num_row_groups):
-                    yield parquet.read_row_group(group, columns, use_threads=False)
+                with self.filesystem.open(self.path(relative), "rb") as file:
+                    yield pq.ParquetFile(file)
+            except (FileNotFoundError, pa.ArrowInvalid) as error:
+                cause = "has lost" if isinstance(error, FileNotFoundError) else "has a damaged"
+                raise LostFileError(f"{self.name} {cause} {relative}.") from error
 
-    def read_table(
-        self, relative: str, schema: pa.Schema, columns: list[str] | None = None
-    ) -> pa.Table:
-        """Read a file; one that does not exist has no rows."""
-        wanted = pa.schema([schema.field(name) for name in columns or schema.names])
-        parts = [with_schema(part, wanted) for part in self.batches(relative, columns)]
-        return pa.concat_tables(parts or [wanted.empty_table()])
+    def batches(self, relative: str, schema: pa.Schema) -> Iterator[pa.Table]:
+        """Stream a file with exactly the columns of `schema`. Those that it lacks are null."""
+        with self.parquet(relative) as parquet:
+            for group in range(parquet.num_row_groups):
+                rows = parquet.read_row_group(group, schema.names, use_threads=False)
+                yield with_schema(rows, schema)
+
+    def read_table(self, relative: str, schema: pa.Schema) -> pa.Table:
+        return pa.concat_tables([schema.empty_table(), *self.batches(relative, schema)])

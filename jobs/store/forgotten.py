@@ -8,15 +8,14 @@ from typing import Self
 
 import pandas as pd
 
-from hpe.jobs.store import catalogue
+from hpe.jobs.store.catalogue import Catalogue, household_keys
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.logs import Logs
+from hpe.jobs.store.logs import Logs, ids_named
 from hpe.schemas import paths
-from hpe.schemas.rows import Description, Entry
+from hpe.schemas.rows import ID_AUDIENCES, Description, Entry
 
-_ID_KINDS = ("recording_id", "session_id")
 MAX_WORDS = 24
-"""Of an id, that are searched for a home's name."""
+"""Only the first so many words of an id are searched for a household's name."""
 
 
 def _homes_named_in(name: str) -> Iterator[str]:
@@ -35,63 +34,73 @@ def _homes_named_in(name: str) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Forgotten:
-    marks: frozenset[str]
+    digests: frozenset[str]
 
     @classmethod
     def load(cls, files: Files) -> Self:
         return cls(frozenset(files.read_json(paths.FORGOTTEN, [])))
 
     def save(self, files: Files) -> None:
-        files.write_json(paths.FORGOTTEN, sorted(self.marks))
+        files.write_json(paths.FORGOTTEN, sorted(self.digests))
 
     def plus_household(self, household_id: str) -> "Forgotten":
-        return Forgotten(self.marks | {paths.digest("household_id", household_id)})
+        return Forgotten(self.digests | {paths.digest("household_id", household_id)})
 
     def plus_recordings(self, entries: Iterable[Entry]) -> "Forgotten":
-        marks = set()
+        digests = set()
         for entry in entries:
-            marks.add(paths.digest("recording_id", entry.described.recording_id))
-            marks.add(paths.digest("session_id", entry.described.session_id))
-            marks.add(paths.digest("source", entry.source))
+            digests.add(paths.digest("recording_id", entry.described.recording_id))
+            digests.add(paths.digest("session_id", entry.described.session_id))
+            digests.add(paths.digest("source", entry.source))
             if entry.outcome.has_rows:
-                marks.add(paths.digest("content", entry.outcome.content))
-        return Forgotten(self.marks | marks)
+                digests.add(paths.digest("content", entry.outcome.content))
+        return Forgotten(self.digests | digests)
 
     def has(self, kind: str, value: str) -> bool:
-        return bool(self.marks) and paths.digest(kind, value) in self.marks
+        return bool(self.digests) and paths.digest(kind, value) in self.digests
 
     def covers(self, described: Description, source: str) -> bool:
         """A recording that a manifest puts in another home is that home's, whatever its id."""
         if self.has("household_id", described.household_id):
             return True
-        unplaced = not described.household_stated
-        return unplaced and (
+        return not described.household_stated and (
             self.has("source", source) or self.has("recording_id", described.recording_id)
         )
 
-    def without(self, logs: Logs, entries: catalogue.Catalogue) -> Logs:
-        """Remove the log rows that are about a forgotten home, session or recording."""
-        if not self.marks:
-            return logs
-        ads, tuning, described = logs.ads, logs.tuning, [e.described for e in entries.values()]
-        stated = {*ads.household_id.dropna().unique(), *tuning.household_id.unique()}
-        homes = {home for home in stated if self.has("household_id", home)}
-        others = (stated - homes) | {one.household_id for one in described}
-        living = {(kind, getattr(one, kind)) for one in described for kind in _ID_KINDS}
+    def without(self, logs: Logs, catalogue: Catalogue, logged_homes: Iterable[str] = ()) -> Logs:
+        """Remove the log rows that are about a forgotten home, session or recording.
 
-        def is_gone(kind: str, name: str, home: str) -> bool:
-            if (kind, name) in living or home:
-                return home in homes and (kind, name) not in living
-            # Nothing but its id says whose a recording is that never arrived.
-            parts = _homes_named_in(name) if kind in _ID_KINDS else ()
-            owner = next((p for p in parts if p in others or self.has("household_id", p)), None)
-            return self.has(kind, name) or (owner is not None and owner not in others)
+        `logged_homes` are the households that other dates of the logs name.
+        """
+        if not self.digests:
+            return logs
+        ads, tuning, named = logs.ads, logs.tuning, ids_named(logs.ads)
+        stated = {*logged_homes, *ads.household_id.dropna().unique(), *tuning.household_id.unique()}
+        forgotten_homes = {home for home in stated if self.has("household_id", home)}
+        stored_ids = catalogue.table.dates_by_key(named).keys()
+        # Nothing but its id says whose a recording is that never arrived.
+        guesses = {key[1]: list(_homes_named_in(key[1])) for key in named if key not in stored_ids}
+        wanted = (key for own in guesses.values() for home in own for key in household_keys(home))
+        other_homes = {home for _, home in catalogue.table.dates_by_key(wanted)}
+        other_homes |= stated - forgotten_homes
+
+        def is_forgotten(kind: str, name: str, home: str) -> bool:
+            if (kind, name) in stored_ids:
+                return False
+            if home:
+                return home in forgotten_homes
+            for guess in guesses[name] if kind in ID_AUDIENCES else []:
+                if guess in other_homes:
+                    break
+                if self.has("household_id", guess):
+                    return True
+            return self.has(kind, name)
 
         keys = pd.MultiIndex.from_frame(
             ads[["audience_kind", "audience", "household_id"]].fillna("")
         )
-        kept = ads[~keys.isin([key for key in keys.unique() if is_gone(*key)])]
+        kept = ads[~keys.isin([key for key in keys.unique() if is_forgotten(*key)])]
+        homes = kept.household_id.mask(kept.household_id.isin(forgotten_homes))
         return Logs(
-            kept.assign(household_id=kept.household_id.mask(kept.household_id.isin(homes))),
-            tuning[~tuning.household_id.isin(homes)],
+            kept.assign(household_id=homes), tuning[~tuning.household_id.isin(forgotten_homes)]
         )

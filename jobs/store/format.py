@@ -1,7 +1,7 @@
-"""Tell a store from any other folder, and make a new one."""
+"""Tell a store from any other folder, and say which format it has."""
 
 from hpe.jobs.store.files import Files
-from hpe.schemas import paths, tables
+from hpe.schemas import paths
 from hpe.schemas.errors import StoreError
 
 
@@ -19,12 +19,12 @@ def is_store(files: Files) -> bool:
         if any(not name.startswith(".") and name not in ("_state", "lost+found") for name in names):
             return _appeared_meanwhile(files)
         return False
-    version = marker.get("format_version") if isinstance(marker, dict) else None
-    if not isinstance(version, int):
+    found = marker.get("format_version") if isinstance(marker, dict) else None
+    if not isinstance(found, int):
         raise StoreError(f"{files.name} has a {paths.FORMAT} that hpe did not write.")
-    if version > paths.FORMAT_VERSION:
+    if found > paths.FORMAT_VERSION:
         raise StoreError(
-            f"{files.name} has format version {version}, and this hpe knows versions up to "
+            f"{files.name} has format version {found}, and this hpe knows versions up to "
             f"{paths.FORMAT_VERSION}. Upgrade hpe to open it."
         )
     return True
@@ -43,11 +43,10 @@ def require(files: Files) -> None:
         )
 
 
-def complete(files: Files) -> None:
-    """Write whatever an empty store has and this one lacks."""
-    if not files.exists(paths.FORMAT):
-        files.write_json(paths.FORMAT, {"format_version": paths.FORMAT_VERSION})
-    for name, schema in tables.ALL.items():
-        path = paths.of_whole(name) if name in tables.WHOLE else paths.placeholder(name)
-        if not files.exists(path):
-            files.write_table(path, schema.empty_table())
+def version(files: Files) -> int:
+    """A store that does not exist yet will have the current one."""
+    return int(files.read_json(paths.FORMAT, {}).get("format_version", paths.FORMAT_VERSION))
+
+
+def mark(files: Files, format_version: int) -> None:
+    files.write_json(paths.FORMAT, {"format_version": format_version})

@@ -1,18 +1,22 @@
-"""The ad and tuning logs that a store has gathered. They are matched anew at each aggregation."""
+"""Ad and tuning logs: what a new one replaces, and how their rows are stored by date."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from hpe.jobs.store.files import Files
-from hpe.jobs.store.reading import as_frame
-from hpe.schemas import paths, rows
-from hpe.schemas.arrow import table_of
+from hpe.jobs.store.catalogue import Entries
+from hpe.jobs.store.partitions import Key, PartitionedTable
+from hpe.schemas import rows
+from hpe.schemas.arrow import as_frame, table_of
+from hpe.schemas.index import Partition, Period
 
 TOUCH_S = 1.0
 """Two logs that follow each other may overlap by this much, through rounding alone."""
+_AUDIENCE = ["audience_kind", "audience"]
 
 
 def within_span(
@@ -24,33 +28,27 @@ def within_span(
 
 @dataclass(frozen=True)
 class Logs:
+    """The rows of some dates, as `rows.AD_LOG` and `rows.TUNING_LOG`."""
+
     ads: pd.DataFrame
     tuning: pd.DataFrame
 
-    @classmethod
-    def load(cls, files: Files) -> Self:
-        ads = files.read_table(paths.AD_LOG, rows.AD_LOG)
-        return cls(as_frame(ads), as_frame(files.read_table(paths.TUNING_LOG, rows.TUNING_LOG)))
+    def with_ads(self, new: pd.DataFrame) -> "Logs":
+        """Drop the old rows that the new log replaces for the very same audience.
 
-    def save(self, files: Files) -> None:
-        files.write_table(paths.TUNING_LOG, table_of(self.tuning, rows.TUNING_LOG))
-        files.write_table(paths.AD_LOG, table_of(self.ads, rows.AD_LOG))
-
-    @property
-    def latest(self) -> int:
-        return int(self.ads.log.max()) if len(self.ads) else 0
-
-    def with_ads(self, new: pd.DataFrame, today: str) -> "Logs":
-        """Drop the rows that the new log replaces for everyone. Matching finds the others."""
-        old, key = self.ads, ["audience_kind", "audience"]
-        replaced = pd.MultiIndex.from_frame(old[key]).isin(
-            pd.MultiIndex.from_frame(new[key].drop_duplicates())
+        Matching deals with the others, such as a channel's row that a home's own log overrules.
+        """
+        old = self.ads
+        replaced = pd.MultiIndex.from_frame(old[_AUDIENCE]).isin(
+            pd.MultiIndex.from_frame(new[_AUDIENCE].drop_duplicates())
         )
         if new.wall_clock.any():
             times = old.start_s.to_numpy(), old.duration_s.to_numpy()
             spanned = within_span(*times, new.span_from_s.iloc[0], new.span_to_s.iloc[0])
             replaced &= old.wall_clock.to_numpy() & (spanned | old.start_s.isna().to_numpy())
-        added = as_frame(table_of(new.assign(log=self.latest + 1, intake_date=today), rows.AD_LOG))
+        else:  # offsets for a home that has no session say nothing of its other nights
+            replaced &= (~old.wall_clock | old.audience_kind.isin(rows.ID_AUDIENCES)).to_numpy()
+        added = as_frame(table_of(new, rows.AD_LOG))
         return Logs(pd.concat([old[~replaced], added], ignore_index=True), self.tuning)
 
     def with_tuning(self, new: pd.DataFrame) -> "Logs":
@@ -61,6 +59,89 @@ class Logs:
         before = old.assign(to_s=np.fmin(old.to_s, low))
         after = old.assign(from_s=np.maximum(old.from_s, high))
         whole = pd.concat([before, after, new], ignore_index=True)
-        return Logs(
-            self.ads, whole[whole.from_s < whole.to_s].sort_values(["household_id", "from_s"])
-        )
+        return Logs(self.ads, whole[whole.from_s < whole.to_s])
+
+    def dated(self, entries: Entries) -> "Logs":
+        """Give each row of offsets the date of the session that it names, if that is known."""
+        sessions = defaultdict(list)
+        for entry in entries.values():
+            sessions[entry.described.session_id].append(entry)
+        by_session = {name: rows.session_date(own) for name, own in sessions.items()}
+        by_recording = {n: by_session[entry.described.session_id] for n, entry in entries.items()}
+        ads, dates = self.ads, self.ads.local_date.astype("str")
+        for kind, known in ("recording_id", by_recording), ("session_id", by_session):
+            undated = ~ads.wall_clock & (ads.audience_kind == kind) & dates.isna()
+            dates = dates.mask(undated, ads.audience.map(known).astype("str"))
+        return Logs(ads.assign(local_date=dates), self.tuning)
+
+
+def ad_dates(ads: pd.DataFrame) -> pd.Series:
+    """Return the date under which each row is stored, and shown if it matches no session."""
+    return ads.local_date.fillna(ads.intake_date)
+
+
+def ids_named(ads: pd.DataFrame) -> list[Key]:
+    named = ads.loc[ads.audience_kind.isin(rows.ID_AUDIENCES), _AUDIENCE].drop_duplicates()
+    return list(zip(named.audience_kind, named.audience, strict=True))
+
+
+def _period(from_s: pd.Series, to_s: pd.Series) -> Period | None:
+    return (float(from_s.min()), float(to_s.max())) if from_s.notna().any() else None
+
+
+def span_of(ads: pd.DataFrame) -> Period | None:
+    """Return the time that these rows' logs cover, in which they replace earlier logs."""
+    timed = ads[ads.wall_clock]
+    return _period(timed.span_from_s, timed.span_to_s)
+
+
+def airtime_of(ads: pd.DataFrame) -> Period | None:
+    timed = ads[ads.wall_clock]
+    return _period(timed.start_s, timed.start_s + timed.duration_s)
+
+
+def tuned_period(tuning: pd.DataFrame) -> Period | None:
+    return _period(tuning.from_s, tuning.to_s)
+
+
+def put_ads(
+    table: PartitionedTable, ads: pd.DataFrame, replacing: Iterable[str]
+) -> dict[str, pd.DataFrame]:
+    def describe(own: pd.DataFrame) -> tuple[Partition, list[Key]]:
+        return Partition(period=span_of(own)), ids_named(own)
+
+    return _put(table, ads, ad_dates(ads), replacing, describe)
+
+
+def put_tuning(
+    table: PartitionedTable, tuning: pd.DataFrame, replacing: Iterable[str]
+) -> dict[str, pd.DataFrame]:
+    def describe(own: pd.DataFrame) -> tuple[Partition, list[Key]]:
+        delays_s = _period(own.delay_s, own.delay_s) or (0, 0)
+        return Partition(period=tuned_period(own), delays_s=delays_s), []
+
+    tuning = tuning.sort_values(["household_id", "from_s"])
+    utc_days = (tuning.from_s // 86_400).to_numpy(np.int64).astype("datetime64[D]").astype(str)
+    return _put(table, tuning, pd.Series(utc_days), replacing, describe)
+
+
+def _put(
+    table: PartitionedTable,
+    new: pd.DataFrame,
+    dates: pd.Series,
+    replacing: Iterable[str],
+    describe: Callable[[pd.DataFrame], tuple[Partition, list[Key]]],
+) -> dict[str, pd.DataFrame]:
+    """Replace the rows of the dates in `replacing`, and add to those of any other date.
+
+    Returns the old and the new rows together, for each date that changed.
+    """
+    replaced, changes = set(replacing), {}
+    positions = {str(date): own for date, own in dates.groupby(dates).indices.items()}
+    for date in sorted(replaced | positions.keys()):
+        before, after = table.read(date), table_of(new.iloc[positions.get(date, [])], table.schema)
+        after = after if date in replaced else pa.concat_tables([before, after])
+        if not after.equals(before):
+            table.put(date, after, *describe(as_frame(after)))
+            changes[date] = as_frame(pa.concat_tables([before, after]))
+    return changes

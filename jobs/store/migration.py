@@ -1,44 +1,87 @@
-"""Bring a store of an earlier format up to date. Each step is safe to stop and to repeat."""
+"""Bring a store that an earlier release wrote up to date. Any step can be stopped and repeated."""
 
-import contextlib
 import logging
 from dataclasses import replace
 
 import pyarrow as pa
 
-from hpe.jobs.store import catalogue, remembered
+from hpe.jobs.store import format as store_format
+from hpe.jobs.store import recording_files, remembered
 from hpe.jobs.store.files import Files
-from hpe.schemas import observations, paths
-from hpe.schemas.states import Status
+from hpe.jobs.store.writing import StoreWriter
+from hpe.schemas import paths, tables
+from hpe.schemas.errors import LostFileError
+from hpe.schemas.rows import Entry
+
+log = logging.getLogger("hpe")
 
 
-def _to_format_2(files: Files) -> None:
-    # Readers take a folder's columns from its first file, so every file needs the new ones.
-    for path in files.sizes("frames"):
-        if path.endswith(".parquet"):
-            # A damaged file is its own recording's trouble, and aggregation reports it.
-            with contextlib.suppress(pa.ArrowInvalid):
-                files.write_table(path, files.read_table(path, observations.FRAMES))
-    # Format 1 called a recording pending while it was extracted again, though its rows stood.
-    entries = catalogue.load(files)
-    redone = [
-        e for e in entries.values() if e.outcome.status == Status.PENDING and e.outcome.content
-    ]
-    for entry in redone:
-        status = Status.PARTIAL if entry.outcome.error else Status.OK
-        entry.outcome = replace(entry.outcome, status=status)
-    catalogue.save(files, entries)
+def _to_format_2(store: StoreWriter) -> None:
+    """`State` has converted the catalogue and the logs in memory. This only adds files."""
+    store.commit_index()
     # Format 1 listed the defaults too, which would now pass for the user's own choices.
-    remembered.save(files, remembered.load(files))
+    remembered.save(store.files, remembered.load(store.files))
 
 
 _STEPS = {2: _to_format_2}
 
 
-def migrate(files: Files) -> None:
-    """Call with the store's lock held."""
-    found = files.read_json(paths.FORMAT)["format_version"]
-    for version in range(found + 1, paths.FORMAT_VERSION + 1):
-        logging.getLogger("hpe").info("Upgrading the store to format %d", version)
-        _STEPS[version](files)
-        files.write_json(paths.FORMAT, {"format_version": version})
+def migrate(store: StoreWriter) -> None:
+    """A step leaves the old format whole. Its files go only once `store.json` names the new."""
+    for version, step in _STEPS.items():
+        if store.state.format_version < version:
+            log.info("Upgrading the store to format %d", version)
+            step(store)
+            store.check_lock()
+            store_format.mark(store.files, version)
+            store.state.format_version = version
+    if store.index.obsolete_files:
+        for path in store.index.obsolete_files:
+            store.files.remove(path)
+        store.index.obsolete_files = []
+        store.commit()
+
+
+def add_missing_columns(store: StoreWriter) -> None:
+    """Give older recordings' files the columns that were declared since, as nulls.
+
+    pandas would silently drop a column that a table's first file lacks, and Polars would fail.
+    """
+    known, catalogue = store.index.columns, store.state.catalogue
+    outdated = [n for n, s in tables.BY_RECORDING.items() if set(s.names) - {*known.get(n, [])}]
+    if not outdated:
+        return
+    for date in catalogue.dates:
+        if set(outdated) & set(catalogue.table.partitions[date].tables):
+            log.info("Adding new columns to the recordings of %s", date)
+            catalogue.unload()
+            catalogue.load([date])
+            for entry in catalogue.entries.values():
+                store.check_lock()
+                _widen_files(store.files, entry, outdated)
+            store.commit()
+    for name in outdated:
+        store.files.remove(paths.placeholder(name))  # a table that needs one gets a new one
+    known |= {name: tables.BY_RECORDING[name].names for name in outdated}
+    store.commit()
+
+
+def _widen_files(files: Files, entry: Entry, outdated: list[str]) -> None:
+    sizes = dict(entry.outcome.stored_bytes)
+    for name in sizes.keys() & outdated:
+        path, declared = recording_files.path_of(name, entry), tables.BY_RECORDING[name]
+        try:
+            with files.parquet(path) as parquet:
+                stored = parquet.schema_arrow
+            if set(declared.names) - set(stored.names):
+                if sizes[name] not in (None, files.size(path)):
+                    continue  # rewriting an altered file would hide that it was altered
+                others = [field for field in stored if field.name not in declared.names]
+                schema = pa.schema([*declared, *others])
+                with files.writing(path, schema) as sink:
+                    for rows in files.batches(path, schema):
+                        sink.add(rows)
+        except LostFileError:
+            continue  # its session's aggregation reports it
+        sizes[name] = files.size(path)
+    entry.outcome = replace(entry.outcome, stored_bytes=sizes)

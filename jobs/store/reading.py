@@ -1,23 +1,23 @@
 """A store's tables as DataFrames."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from hpe.jobs.locations import Location
 from hpe.jobs.store import format as store_format
-from hpe.jobs.store import remembered
+from hpe.jobs.store import publishing, remembered
 from hpe.jobs.store.files import Files
+from hpe.jobs.store.state import State
 from hpe.schemas import paths, tables
+from hpe.schemas.arrow import as_frame
 from hpe.schemas.errors import InputError, StoreError
 from hpe.schemas.settings import Settings
 
-
-def as_frame(table: pa.Table) -> pd.DataFrame:
-    frame: pd.DataFrame = table.to_pandas()
-    return frame
+_DATE = pa.field("date", pa.string())
 
 
 class Store:
@@ -44,7 +44,7 @@ class Store:
         return remembered.load(self.files)
 
     def require_aggregated(self) -> None:
-        if self.files.exists(paths.BEHIND):
+        if self.files.exists(paths.STALE):
             raise StoreError(
                 f"{self.files.name} has changed since it was last aggregated, or a run is writing "
                 "to it. Run `hpe aggregate` on it, or wait for that run."
@@ -53,44 +53,54 @@ class Store:
     def table(
         self, name: str, columns: list[str] | None = None, filters: Any = None
     ) -> pd.DataFrame:
-        """`columns` and `filters` are those of `pandas.read_parquet`."""
+        """`columns` and `filters` are those of `pandas.read_parquet`.
+
+        The table has every declared column. One that an older file lacks is null for its rows.
+        """
         if name not in tables.ALL:
             raise InputError(f"A store has no table {name!r}. It has: {', '.join(tables.ALL)}.")
-        where = self.files.path(name)
+        schema, partitioning = tables.ALL[name], None
+        if name in tables.BY_RECORDING or name in tables.BY_DATE:
+            schema = schema.append(_DATE)
+            partitioning = ds.partitioning(pa.schema([_DATE]), flavor="hive")
         with self.files.reaching():
-            return pd.read_parquet(
-                where, columns=columns, filters=filters, filesystem=self.files.for_arrow()
+            # A table that a later release added has no folder until the store is next written to.
+            if not self.files.exists(name) and name not in self._tables_written():
+                return as_frame(schema.empty_table().select(columns or schema.names))
+            where, filesystem = self.files.path(name), self.files.for_arrow()
+            if name == "recordings":
+                found = pq.ParquetDataset(where, filesystem, partitioning=None).schema
+                schema = pa.schema([*schema, *(f for f in found if f.name not in schema.names)])
+            rows = pq.read_table(
+                where,
+                columns=columns,
+                filters=filters,
+                schema=schema,
+                filesystem=filesystem,
+                partitioning=partitioning,
             )
+        return as_frame(rows)
 
-    def dates(self, since: str | None = None, until: str | None = None) -> list[str]:
-        """Return the dates that have derived rows, both limits included."""
-        found = [
-            n.removeprefix("date=") for n in self.files.names("airings") if n.startswith("date=")
-        ]
-        return [date for date in found if (since or date) <= date <= (until or date)]
-
-    def of_date(self, name: str, date: str, columns: list[str] | None = None) -> pd.DataFrame:
-        table = self.files.read_table(paths.of_date(name, date), tables.BY_DATE[name], columns)
-        return as_frame(table).assign(date=pd.array([date] * len(table), "str"))
-
-    def of_dates(
-        self, name: str, dates: list[str], columns: list[str] | None = None
-    ) -> pd.DataFrame:
-        return pd.concat(
-            [self.of_date(name, date, columns) for date in dates or [""]], ignore_index=True
-        )
-
-    def stream(self, name: str, dates: list[str], columns: list[str]) -> Iterator[pa.Table]:
-        for date in dates:
-            yield from self.files.batches(paths.of_date(name, date), columns)
+    def _tables_written(self) -> set[str]:
+        state = State(self.files)
+        own = {name for date in state.catalogue.table.partitions.values() for name in date.tables}
+        return own | (tables.ALL.keys() - tables.BY_RECORDING.keys())
 
     def recording(self, recording_id: str) -> "pd.Series[Any]":
-        found = self.table("recordings", filters=[("recording_id", "==", recording_id)])
-        if found.empty:
-            raise StoreError(f"{self.files.name} has no recording {recording_id!r}.")
-        return found.iloc[0]
+        """Return one row of `recordings`, without reading the other dates."""
+        catalogue = State(self.files).catalogue
+        for date in catalogue.table.dates_with([("recording_id", recording_id)]):
+            rows = as_frame(publishing.recordings_of(catalogue, date))
+            for _, row in rows[rows.recording_id == recording_id].iterrows():
+                return row
+        raise StoreError(f"{self.files.name} has no recording {recording_id!r}.")
 
     def of_recording(self, name: str, recording_id: str) -> pd.DataFrame:
         """Read one recording's `frames` or `faces`, without listing the others."""
-        path = paths.of_recording(name, self.recording(recording_id).intake_date, recording_id)
-        return as_frame(self.files.read_table(path, tables.BY_RECORDING[name]))
+        entry, schema = State(self.files).catalogue.get(recording_id), tables.BY_RECORDING[name]
+        if entry is None:
+            raise StoreError(f"{self.files.name} has no recording {recording_id!r}.")
+        if name not in entry.outcome.stored_bytes:
+            return as_frame(schema.empty_table())
+        path = paths.of_recording(name, entry.intake_date, recording_id)
+        return as_frame(self.files.read_table(path, schema))

@@ -8,8 +8,9 @@ import contextlib
 import uuid
 from dataclasses import asdict
 
+from hpe.jobs.store import recording_files
 from hpe.jobs.store.files import Files
-from hpe.schemas import paths, tables
+from hpe.schemas import paths
 from hpe.schemas.rows import Entry, Outcome
 
 
@@ -46,8 +47,11 @@ def waiting(files: Files) -> tuple[str, dict[str, Outcome]]:
 def take_in(files: Files, batch: str, entry: Entry, outcome: Outcome) -> None:
     """Safe to repeat, when a run was stopped halfway through it."""
     name = entry.described.recording_id
-    for table in tables.BY_RECORDING if entry.take(outcome) else ():
+    earlier_tables = entry.outcome.stored_bytes.keys()
+    if not entry.take(outcome):
+        return
+    for table in outcome.stored_bytes:
         with contextlib.suppress(FileNotFoundError):
-            files.move(
-                paths.staged(table, batch, name), paths.of_recording(table, entry.intake_date, name)
-            )
+            files.move(paths.staged(table, batch, name), recording_files.path_of(table, entry))
+    for table in earlier_tables - outcome.stored_bytes.keys():
+        files.remove(recording_files.path_of(table, entry))

@@ -22,6 +22,7 @@ class Run:
     """`finished`, `interrupted`, `failed`, or `unfinished` if it is running or was killed."""
     wall_s: float = 0.0
     given: int = 0
+    """How many recordings its inputs listed."""
     to_extract: int = 0
     ok: int = 0
     partial: int = 0
@@ -68,8 +69,8 @@ def history(files: Files) -> dict[str, Run]:
 
 
 def erase(files: Files, recording_ids: list[str]) -> None:
-    marks = {paths.digest(name) for name in recording_ids}
+    digests = {paths.digest(name) for name in recording_ids}
     for path, run in history(files).items():
-        if marks & run.errors.keys():
-            run.errors = {mark: text for mark, text in run.errors.items() if mark not in marks}
+        if digests & run.errors.keys():
+            run.errors = {key: text for key, text in run.errors.items() if key not in digests}
             files.write_json(path, asdict(run))

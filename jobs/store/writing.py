@@ -1,88 +1,67 @@
-"""A store opened for one run to change."""
+"""A store that one run has locked, and how that run's changes are committed."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
 
-from hpe.jobs.store import catalogue, lock, migration, receipts, runs
-from hpe.jobs.store import format as store_format
-from hpe.jobs.store.catalogue import Catalogue
-from hpe.jobs.store.files import UNFINISHED, Files
-from hpe.jobs.store.forgotten import Forgotten
-from hpe.jobs.store.logs import Logs
+from hpe.jobs.store import changes, publishing
+from hpe.jobs.store.catalogue import Entries
+from hpe.jobs.store.state import State
 from hpe.schemas import paths
 
 
-@dataclass
 class StoreWriter:
-    """What a store knows, in memory. Loading it changes nothing."""
+    def __init__(self, state: State, check_lock: Callable[[], None]) -> None:
+        self.state, self.files, self.index = state, state.files, state.index
+        self.check_lock = check_lock
+        """Call before a write. It raises if another run has taken the store over."""
+        self._committed_json = ""
+        self._is_marked_stale = False
 
-    files: Files
-    entries: Catalogue
-    logs: Logs
-    forgotten: Forgotten
-    lost_rows: dict[str, str]
-    """Why each recording that should have rows lacks them."""
-    still_held: Callable[[], None] = lambda: None
-
-    @classmethod
-    def load(cls, files: Files) -> Self:
-        entries = catalogue.load(files)
-        lost_rows = catalogue.lost_rows(files, entries.values())
-        return cls(files, entries, Logs.load(files), Forgotten.load(files), lost_rows)
+    @property
+    def entries(self) -> Entries:
+        """The catalogue's loaded entries."""
+        return self.state.catalogue.entries
 
     def mark_stale(self) -> None:
-        """Call before changing anything that the derived tables are made from."""
-        self.files.write_bytes(paths.BEHIND, b"")
+        """Refuse reports until the next aggregation. A commit does this if any date is stale."""
+        if not self._is_marked_stale:
+            self.files.write_bytes(paths.STALE, b"")
+            self._is_marked_stale = True
 
-    def save_entries(self) -> None:
-        self.still_held()
-        catalogue.save(self.files, self.entries)
+    def mark_up_to_date(self) -> None:
+        self.files.remove(paths.STALE)
+        self._is_marked_stale = False
 
-    def save_logs(self, logs: Logs) -> None:
-        self.still_held()
-        self.logs = self.forgotten.without(logs, self.entries)
-        self.logs.save(self.files)
+    def commit(self) -> None:
+        """Make every change to the state count, all at once, and bring `recordings` into line."""
+        self.commit_index()
+        publishing.publish_recordings(self.state)
 
-    def remember_as_forgotten(self, forgotten: Forgotten) -> None:
-        self.still_held()
-        self.forgotten = forgotten
-        forgotten.save(self.files)
+    def commit_index(self) -> None:
+        state, index = self.state, self.index
+        changes.stage_entries(state)
+        columns = publishing.recordings_schema(state.catalogue).names
+        if index.columns.get("recordings") != columns:
+            index.columns["recordings"] = columns
+            index.unpublished_dates.update(state.catalogue.dates)
+        self.check_lock()
+        for table in state.tables:
+            table.write()
+        if index.stale_dates:
+            self.mark_stale()
+        content = index.model_dump_json(exclude_defaults=True)
+        if content != self._committed_json:
+            self.check_lock()
+            self.files.write_bytes(paths.INDEX, content.encode())
+            self._committed_json = content
+            superseded, state.committed_files = state.committed_files, index.versioned_files()
+            for path in sorted(superseded - state.committed_files):
+                self.files.remove(path)
 
-    def drop_forgotten(self) -> None:
-        """Remove the forgotten homes' recordings and log rows. Aggregation removes the rest."""
-        gone = [e for e in self.entries.values() if self.forgotten.covers(e.described, e.source)]
-        self.mark_stale()
-        runs.erase(self.files, [entry.described.recording_id for entry in gone])
-        catalogue.remove_rows(self.files, gone)
-        for entry in gone:
-            del self.entries[entry.described.recording_id]
-        self.save_logs(self.logs)
-        self.save_entries()
-
-
-def _take_in_receipts(files: Files) -> None:
-    batch, outcomes = receipts.waiting(files)
-    if not outcomes:
-        receipts.close_batch(files)
-        return
-    entries = catalogue.saved(files)
-    for name in outcomes.keys() & entries.keys():
-        receipts.take_in(files, batch, entries[name], outcomes[name])
-    catalogue.save(files, entries)
-
-
-@contextlib.contextmanager
-def held(files: Files) -> Iterator[StoreWriter]:
-    """Lock the store, making it if need be, and finish what a killed run left half done."""
-    with lock.exclusive(files) as still_held:
-        files.clear(UNFINISHED)
-        store_format.complete(files)
-        migration.migrate(files)
-        _take_in_receipts(files)
-        store = StoreWriter.load(files)
-        store.still_held = still_held
-        if any(store.forgotten.covers(e.described, e.source) for e in store.entries.values()):
-            store.drop_forgotten()
-        yield store
+    def remove_stray_files(self) -> None:
+        """Remove the versions that a stopped run never committed, or had not yet removed."""
+        folders = [f"{paths.STATE}/{table.name}" for table in self.state.tables]
+        current = self.state.committed_files | self.index.versioned_files()
+        self.check_lock()
+        for folder in (*folders, paths.TALLIES, paths.TOTALS):
+            for path in sorted({f"{folder}/{n}" for n in self.files.names(folder)} - current):
+                self.files.remove(path)

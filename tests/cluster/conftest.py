@@ -82,7 +82,7 @@ def hazards(tmp_path, monkeypatch):
         site / "hazards-1.dist-info/entry_points.txt",
         "[fsspec.specs]\nhazard = hazards.HazardFileSystem",
     )
-    monkeypatch.setenv("PYTHONPATH", str(site))
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """Whatever goes wrong, with real processes, the next run ends as an undisturbed one."""
 
-import errno
 import json
 import os
 import resource
@@ -14,10 +13,10 @@ import pytest
 
 import hpe
 from hpe.jobs.store import receipts
-from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables
 from tests import scripted
 from tests.cluster.conftest import gone, until
+from tests.jobs.stopping import stopped_at_each_change
 from tests.staging import assert_same, cli, command, write
 
 
@@ -100,7 +99,7 @@ def note(event, arguments):
             raise OSError("only loopback is allowed")
 sys.addaudithook(note)"""
     (tmp_path / "sitecustomize.py").write_text(watch)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     assert cli("run", clip, "--out", tmp_path / "store").returncode == 0
     assert set((tmp_path / "hosts").read_text().split()) == {"127.0.0.1"}
 
@@ -149,28 +148,15 @@ def test_stopping_at_every_write_of_an_aggregation_doubles_and_loses_nothing(
     scripted.make(before, ("moves", "assaa", on(1)))
     ads = write(tmp_path / "new.csv", "recording_id,ad_id,start,duration\nmoves,new,1,4")
     expected = hpe.aggregate(shutil.copytree(before, tmp_path / "expected"), ads=ads).store
-    replacing = Files.replacing
-    for allowed in range(1000):
-        store, left = shutil.copytree(before, tmp_path / str(allowed)), iter(range(allowed))
-
-        def failing(files, relative, left=left):
-            if next(left, None) is None:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            return replacing(files, relative)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(Files, "replacing", failing)
-            try:
-                hpe.aggregate(store, ads=ads)
-                break
-            except OSError:
-                pass
+    for store in stopped_at_each_change(
+        monkeypatch, before, tmp_path, lambda store: hpe.aggregate(store, ads=ads)
+    ):
         assert not any(
             pd.read_parquet(store / n).drop(columns="date").duplicated().any()
             for n in tables.BY_DATE
         )
-        assert_same(hpe.aggregate(store, ads=ads).store, expected, [*tables.BY_DATE, "ad_metrics"])
-    assert allowed > 15
+        after = hpe.aggregate(store, ads=ads).store
+        assert_same(after, expected, [*tables.BY_DATE, *tables.WHOLE])
 
 
 def test_a_store_of_a_newer_format_is_refused(tmp_path):

@@ -150,23 +150,23 @@ def test_a_claim_outlasts_an_outage_unless_another_run_took_over(impatient, s3, 
         s3.relay.go_away()
         until(lambda: s3.relay.refused > refused + 10)  # several renewals
         with pytest.raises(OutageError):
-            still_held()
+            check_lock()
 
-    with lock.exclusive(files) as still_held:
+    with lock.exclusive(files) as check_lock:
         outage()
         s3.relay.come_back()
         before = lock.holder(files)["renewed"]
         until(lambda: lock.holder(files)["renewed"] > before + 2 * lock.LEASE_S)
         with pytest.raises(StoreError, match="Another run is writing"), lock.exclusive(files):
             pass
-        still_held()
+        check_lock()
         # A rival has found the claim lapsed, and has not yet removed it.
         rival = {"machine": "another", "pid": 1, "renewed": 1e12}
         files.write_json(f"{paths.LOCKS}/rival.json", rival)
         outage()
         s3.relay.come_back()
         with pytest.raises(StoreError, match="taken over"):
-            still_held()
+            check_lock()
 
 
 def test_recordings_on_a_server_that_is_down_are_not_taken_for_bad_videos(

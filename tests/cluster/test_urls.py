@@ -1,5 +1,6 @@
 """Recordings and stores at URLs that hold more than a path."""
 
+import os
 import shutil
 import sys
 import zipfile
@@ -151,7 +152,7 @@ def refuse(event, arguments):
         raise PermissionError(13, "Permission denied")
 sys.addaudithook(refuse)"""
     (tmp_path / "sitecustomize.py").write_text(hook)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     for where in videos, videos / "**/*.mp4":
         done = cli("extract", where, "--out", videos / "store")
         assert done.returncode == 3 and "locked: The folder cannot be read" in done.stdout

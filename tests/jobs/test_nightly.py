@@ -74,7 +74,7 @@ def test_one_bad_video_fails_alone_tonight_and_is_still_reported_tomorrow(videos
     assert "not a video" in cli("status", tmp_path / "store").stdout
 
 
-def test_every_table_opens_when_empty(tmp_path):
+def test_a_night_of_nothing_but_a_bad_video_leaves_every_table_readable(tmp_path):
     (tmp_path / "bad.mp4").touch()
     hpe.run(tmp_path / "bad.mp4", tmp_path / "store")
     for name, schema in tables.ALL.items():

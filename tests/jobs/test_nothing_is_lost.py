@@ -11,7 +11,8 @@ from pytest import approx
 import hpe
 from hpe.schemas import paths, tables
 from tests import scripted, staging
-from tests.staging import assert_same, cli, stopped_at_each_change, write
+from tests.jobs.stopping import stopped_at_each_change
+from tests.staging import assert_same, cli, write
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

@@ -8,8 +8,8 @@ import pytest
 from pytest import approx
 
 import hpe
+from hpe.jobs.store import opening
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.writing import held
 from hpe.schemas import observations, paths, tables
 from hpe.schemas.arrow import table_of
 from hpe.schemas.rows import Description, Entry, Outcome
@@ -73,7 +73,7 @@ def random_session(rng):
 
 def aggregated(folder, frames, faces, cuts, **settings):
     """Each file numbers its tracks from 1, as extraction does."""
-    with held(Files(folder / "store")) as store:
+    with opening.locked(Files(folder / "store")) as store:
         for first, end in zip([0, *cuts], [*cuts, SAMPLES], strict=True):
             name = f"from{first}"
             for table, every in ("frames", frames), ("faces", faces):
@@ -96,9 +96,9 @@ def aggregated(folder, frames, faces, cuts, **settings):
                     width=640,
                     height=480,
                     models='{"face.onnx": ""}',
+                    stored_bytes=dict.fromkeys(["frames", "faces"]),
                 ),
             )
-        store.save_entries()
     done = hpe.aggregate(folder / "store", ads=write(folder / "ads.csv", LOG), **settings)
     assert done.complete
     return done.store

@@ -10,53 +10,92 @@ import pytest
 from pytest import approx
 
 import hpe
+from hpe.jobs.store import format_1, opening
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.writing import held
 from hpe.schemas import paths, tables
-from tests.staging import assert_same, stopped_at_each_change, write
+from tests.jobs.stopping import stopped_at_each_change
+from tests.staging import assert_same, write
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FORMAT_1 = Path(__file__).parents[1] / "fixtures/store-format-1"
+FORMAT_1_TABLES = [name for name in tables.ALL if (FORMAT_1 / name).exists()]
 
 
-@pytest.mark.parametrize("version", range(1, paths.FORMAT_VERSION + 1))
-def test_a_released_store_opens_and_grows(version, tmp_path, clip):
-    fixture = FIXTURES / f"store-format-{version}"
-    store = hpe.Store(shutil.copytree(fixture, tmp_path / "store"))
-    stored = {name: pd.read_parquet(fixture / name) for name in tables.ALL}
-    assert all(len(store.table(name)) == len(rows) > 0 for name, rows in stored.items())
-    assert hpe.status(tmp_path / "store")["recordings"]["ok"] == len(stored["recordings"])
-    assert hpe.analyse(store).comparisons.clear.any()
+@pytest.fixture
+def old(tmp_path):
+    return shutil.copytree(FORMAT_1, tmp_path / "store")
 
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_a_format_1_store_is_read_whole_and_reading_changes_nothing(old, tmp_path):
+    store = hpe.Store(old)
+    for name, schema in tables.ALL.items():
+        rows = store.table(name)
+        assert set(schema.names) <= set(rows)
+        assert len(rows) == (len(pd.read_parquet(old / name)) if name in FORMAT_1_TABLES else 0)
+    assert store.table("frames", ["noise"]).noise.isna().all()
+    assert len(store.of_recording("faces", "home1")) and store.recording("home1").status == "ok"
+    status = hpe.status(old)
+    assert (status["format_version"], status["recordings"]["ok"], status["problems"]) == (1, 8, [])
+    analysis = hpe.analyse(store, since="2026-01-01")
+    assert analysis.comparisons.clear.any() and analysis.funnel.airings[0] == 24
+    hpe.report(old, out=tmp_path / "report")
+    assert contents(old) == contents(FORMAT_1)
+
+
+def test_a_format_1_store_aggregates_without_its_videos_and_grows(old, tmp_path, clip):
+    stored = {name: pd.read_parquet(old / name) for name in FORMAT_1_TABLES}
     log = write(tmp_path / "ads.csv", "ad_id,start,duration\nnew,0,2")
-    assert hpe.run(clip, tmp_path / "store", ads=log, min_look_s=0.45).sessions_aggregated == 9
-    rates = store.ad_metrics.set_index("ad_id").attention_rate.drop("new")
+    done = hpe.run(clip, old, ads=log)
+    assert done.complete and done.sessions_aggregated == 9
+    rates = done.store.ad_metrics.set_index("ad_id").attention_rate.drop("new")
     assert rates.to_dict() == approx(
         stored["ad_metrics"].set_index("ad_id").attention_rate.to_dict(), abs=0.03
     )
-    assert len(store.faces.query("recording_id != 'clip'")) == len(stored["faces"])
+    for name in ("recordings", "frames", "faces"):
+        now = pd.read_parquet(old / name).query("recording_id != 'clip'")
+        assert set(tables.ALL[name].names) <= set(now)
+        columns = stored[name].columns.drop("date", errors="ignore")
+        pd.testing.assert_frame_equal(now[columns].reset_index(drop=True), stored[name][columns])
+    assert not any((old / path).exists() for path in format_1.FILES)
+    assert done.store.files.read_json(paths.SETTINGS) == {}
 
 
-def test_an_upgrade_survives_a_stop_at_any_point(tmp_path, in_process, monkeypatch):
-    fixture = FIXTURES / "store-format-1"
-    upgraded = hpe.aggregate(shutil.copytree(fixture, tmp_path / "upgraded")).store
-    frames = pd.read_parquet(tmp_path / "upgraded/frames")
-    assert frames.noise.isna().all() and upgraded.files.read_json(paths.SETTINGS) == {}
-    assert frames.drop(columns=["change", "noise"]).equals(pd.read_parquet(fixture / "frames"))
-
+def test_an_upgrade_survives_a_stop_at_any_point(old, tmp_path, in_process, monkeypatch):
     def upgrade(store):
-        with held(Files(store)):
+        with opening.locked(Files(store)):
             pass
 
-    for store in stopped_at_each_change(monkeypatch, fixture, tmp_path, upgrade):
+    def stored_rows(store):
+        index = Files(store).read_json(paths.INDEX)
+        logs = [own["path"] for own in index["tables"]["ad_log"]["partitions"].values()]
+        files = list((store / paths.STATE).rglob("*.parquet"))
+        return sum(len(pd.read_parquet(store / path)) for path in logs), len(files)
+
+    upgrade(old)
+    for store in stopped_at_each_change(monkeypatch, FORMAT_1, tmp_path, upgrade):
+        assert hpe.status(store)["recordings"]["ok"] == 8
         upgrade(store)
-        assert hpe.status(store)["format_version"] == paths.FORMAT_VERSION
-        assert_same(hpe.Store(store), upgraded, ["recordings", "frames", "faces"])
+        status = hpe.status(store)
+        assert (status["format_version"], status["problems"]) == (paths.FORMAT_VERSION, [])
+        assert_same(hpe.Store(store), hpe.Store(old), ["recordings", "frames", "faces"])
+        assert stored_rows(store) == stored_rows(old) and stored_rows(old)[0] == 24
 
 
-def test_a_format_1_store_that_was_stopped_in_a_second_extraction_gets_its_results_back(tmp_path):
-    store = shutil.copytree(FIXTURES / "store-format-1", tmp_path / "store")
-    catalogue = pq.read_table(store / paths.CATALOGUE)
+def test_a_format_1_store_that_was_stopped_in_a_second_extraction_gets_its_results_back(
+    old, in_process
+):
+    catalogue = pq.read_table(old / format_1.CATALOGUE)
     pending = pa.repeat("pending", len(catalogue))
     column = catalogue.column_names.index("status")
-    pq.write_table(catalogue.set_column(column, "status", pending), store / paths.CATALOGUE)
-    assert hpe.aggregate(store).store.ad_metrics.airings.tolist() == [8, 8, 8]
+    pq.write_table(catalogue.set_column(column, "status", pending), old / format_1.CATALOGUE)
+    assert hpe.aggregate(old).store.ad_metrics.airings.tolist() == [8, 8, 8]
+
+
+def test_a_file_that_was_lost_before_the_upgrade_fails_its_session_alone(old, in_process):
+    next(old.glob("frames/date=*/home2-*")).unlink()
+    done = hpe.aggregate(old)
+    assert list(done.failed_sessions) == ["home2"]
+    assert done.store.ad_metrics.airings.tolist() == [8, 8, 8]

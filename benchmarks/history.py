@@ -1,0 +1,180 @@
+"""Build a store of many nights of the generated panel in minutes.
+
+Every night's catalogue and ad log go through the job's own code. So do the derived rows and tallies
+of one cycle of the schedule: the first nights and the last. Only the workers' part is replaced
+there, by rows that were derived once for each kind of session. Each night between takes hard links
+to the derived files and summed tallies of the night at its place in the cycle, and its own copy of
+the dated tallies. The totals are then summed by the job's own code, from every night's tallies.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from benchmarks import generated_panel as panel
+from hpe.cluster.isolation import Call
+from hpe.jobs import planning
+from hpe.jobs.aggregation import update
+from hpe.jobs.inputs import run_inputs
+from hpe.jobs.store import changes, opening, tally_files
+from hpe.jobs.store.files import Files
+from hpe.jobs.store.writing import StoreWriter
+from hpe.schemas import paths, tables, tallies
+from hpe.schemas.index import new_version
+from hpe.schemas.rows import Description, Entry, Outcome
+from hpe.schemas.settings import Settings
+
+LAST_NIGHTS = 6
+"""A night redoes the three before it, and each of those learns from the three before itself."""
+FIRST_NIGHTS = panel.CYCLE - LAST_NIGHTS
+
+
+def place_in_cycle(night: int, nights: int) -> int:
+    """In a history of `nights`, the first and the last nights together are one whole cycle."""
+    return night if night < FIRST_NIGHTS else (night - nights) % panel.CYCLE
+
+
+class _RepeatingPool:
+    """Runs calls in this process, and derives each kind of session only once."""
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[str, int], Any] = {}
+
+    def map(self, name: str, calls: Iterable[Call], ordered: bool = False) -> Iterator[Any]:
+        for index, call in enumerate(calls):
+            module, function = call.function.split(":")
+            run = getattr(import_module(module), function)
+            if name not in ("aggregate", "calibrate"):
+                yield index, run(*call.arguments)
+                continue
+            key = name, panel.kind_of(call.arguments[1].session_id)
+            if key not in self._results:
+                self._results[key] = run(*call.arguments)
+            result = self._results[key]
+            yield (
+                index,
+                _relabelled(result, *call.arguments[1:3]) if name == "aggregate" else result,
+            )
+
+
+def _relabelled(rows: dict[str, pa.Table], session: Any, logged: Any) -> dict[str, pa.Table]:
+    """Give one session's derived rows another's ids, weight and ads."""
+    name, airings = session.session_id, rows["airings"]["airing_id"].combine_chunks()
+    single = {"session_id": name, "recording_id": name, "weight": session.weight}
+    single |= {"household_id": session.household_id}
+    by_airing = {c: pa.array(logged[c], pa.string()) for c in ("ad_id", "brand", "spot_id")}
+    by_airing["airing_id"] = pa.array([paths.digest(name, n) for n in range(len(airings))])
+    relabelled = {}
+    for table_name, table in rows.items():
+        own = dict(zip(table.column_names, table.columns, strict=True))
+        own |= {c: pa.repeat(value, len(table)) for c, value in single.items() if c in own}
+        if "airing_id" in own:
+            which = pc.index_in(table["airing_id"], airings)
+            own |= {c: values.take(which) for c, values in by_airing.items() if c in own}
+        relabelled[table_name] = pa.table(own, schema=table.schema)
+    return relabelled
+
+
+class History:
+    def __init__(self, folder: Path, homes: int, nights: int) -> None:
+        self.store, self._folder = folder / "store", folder
+        self._homes, self._nights = homes, nights
+        self._recipe, self._pool = planning.recipe_of(Settings()), _RepeatingPool()
+        self._templates = Files(folder / "templates")
+        self._sizes: list[dict[str, int | None]] = [{} for _ in range(panel.KINDS_OF_SESSION)]
+        for kind, sizes in enumerate(self._sizes):
+            for name, rows in panel.observed(kind).items():
+                self._templates.write_table(f"{name}{kind}", rows)
+                sizes[name] = self._templates.size(f"{name}{kind}")
+
+    def add_aggregated(self, nights: range) -> None:
+        with opening.locked(Files(self.store)) as writer:
+            for night in nights:
+                self._take_in(writer, night)
+            update.update(writer, Settings(), self._pool)  # type: ignore[arg-type]
+
+    def add_rest(self, first_night: int) -> None:
+        """Add the nights up to the last, and leave the totals for `hpe aggregate` to sum."""
+        between = range(FIRST_NIGHTS, self._nights - LAST_NIGHTS)
+        with opening.locked(Files(self.store)) as writer:
+            for night in range(first_night, self._nights):
+                self._take_in(writer, night)
+            writer.commit()
+            real = [n for n in range(first_night, self._nights) if n not in between]
+            writer.index.stale_dates = set(map(panel.date_of, real))
+            update.derive_stale_dates(writer, Settings(), self._pool)  # type: ignore[arg-type]
+            real = [n for n in range(self._nights) if n not in between]
+            originals = {place_in_cycle(night, self._nights): night for night in real}
+            for night in between:
+                self._repeat(writer, originals[place_in_cycle(night, self._nights)], night)
+            writer.index.totals = None
+
+    def _take_in(self, writer: StoreWriter, night: int) -> None:
+        state, date, rng = writer.state, panel.date_of(night), np.random.default_rng(night)
+        for table in panel.observed(0):
+            (self.store / table / f"date={date}").mkdir(parents=True)
+        for row in panel.manifest(night, self._homes).to_dict("records"):
+            name = row["path"].removesuffix(".mp4")
+            kind = panel.kind_of(name)
+            described = Description(
+                recording_id=name,
+                session_id=name,
+                household_stated=True,
+                start_time=panel.start_of(night),
+                local_date=date,
+                segments={"region": row["region"]},
+                **{column: row[column] for column in ("household_id", "channel", "weight")},
+            )
+            outcome = Outcome(
+                status="ok",
+                settings=self._recipe.settings,
+                models=self._recipe.models,
+                fingerprint=f"{rng.integers(10**8, 10**9)}:{night}",
+                content=rng.bytes(16).hex(),
+                opening=rng.bytes(16).hex(),
+                stored_bytes=self._sizes[kind],
+            )
+            writer.entries[name] = Entry(
+                source=f"{self._folder}/{row['path']}",
+                intake_date=date,
+                described=described,
+                outcome=panel.extracted(outcome),
+            )
+            for table in outcome.stored_bytes:
+                path = paths.of_recording(table, date, name)
+                os.link(self._templates.path(f"{table}{kind}"), writer.files.path(path))
+        state.catalogue.stage()
+        state.catalogue.table.write_rows()
+        state.catalogue.unload()
+        state.index.unpublished_dates.add(date)
+        log = self._folder / "ads.csv"
+        panel.ad_log(night, place_in_cycle(night, self._nights)).to_csv(log, index=False)
+        ads = run_inputs.read(None, log, None, Settings().inputs).ads
+        assert ads is not None
+        changes.add_ads(state, ads.rows, date)
+
+    def _repeat(self, writer: StoreWriter, original_night: int, night: int) -> None:
+        files, source, date = writer.files, panel.date_of(original_night), panel.date_of(night)
+        original = writer.index.derived[source]
+        assert original.tally
+        version = new_version()
+        writer.index.derived[date] = original.model_copy(update={"tally": version})
+        for name in tables.BY_DATE:
+            (self.store / name / f"date={date}").mkdir()
+            os.link(*(files.path(paths.of_date(name, own)) for own in (source, date)))
+        for name, schema in tallies.SCHEMAS.items():
+            old, new = paths.tally(name, source, original.tally), paths.tally(name, date, version)
+            if name in tallies.SUMMED:
+                os.link(files.path(old), files.path(new))
+            else:
+                rows = files.read_table(old, schema)
+                dates = pa.repeat(date, len(rows))
+                tally_files.write(files, new, rows.set_column(1, schema.field("date"), dates))
+        for table in writer.state.fingerprints, writer.state.calibration:
+            table.put(date, table.read(source))

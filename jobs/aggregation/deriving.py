@@ -1,0 +1,196 @@
+"""Redo the derived rows of those sessions of some dates whose inputs have changed.
+
+A session's fingerprint is blanked before its rows are touched and written back after, so a run
+that is killed at any point leaves the next one to redo exactly what was unfinished.
+"""
+
+import hashlib
+import itertools
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from hpe.cluster.isolation import Call
+from hpe.cluster.pool import Pool
+from hpe.jobs import progress
+from hpe.jobs.aggregation import faults, uncounted
+from hpe.jobs.aggregation.screen_calibration import ScreenCalibration
+from hpe.jobs.schedule import ad_breaks
+from hpe.jobs.schedule.dates import DateSchedule
+from hpe.jobs.schedule.layout import Session
+from hpe.jobs.store import derived, failed_sessions, recording_files
+from hpe.jobs.store.writing import StoreWriter
+from hpe.schemas import paths, rows
+from hpe.schemas.errors import LostFileError
+from hpe.schemas.index import DerivedDate
+from hpe.schemas.rows import FailedSession
+from hpe.schemas.settings import Settings
+
+Fingerprints = dict[str | None, str | None]
+"""Of one date, by session id. No id is the unmatched airings, and no fingerprint means redo."""
+COMMIT_EVERY_S = 20.0
+
+
+def _stored(store: StoreWriter, date: str) -> Fingerprints:
+    try:
+        columns = store.state.fingerprints.read(date).to_pydict()
+    except LostFileError:  # without them, all the date's sessions are redone
+        return {}
+    return dict(zip(columns["session_id"], columns["fingerprint"], strict=True))
+
+
+def _put(store: StoreWriter, date: str, fingerprints: Fingerprints) -> None:
+    columns = [list(fingerprints), list(fingerprints.values())]
+    store.state.fingerprints.put(date, pa.table(columns, schema=rows.FINGERPRINTS))
+
+
+def _blank(store: StoreWriter, date: str, stored: Fingerprints, names: set[str | None]) -> None:
+    """Commit this before touching the date's files."""
+    _put(store, date, stored | dict.fromkeys(names))
+    store.index.derived.setdefault(date, DerivedDate()).sizes = {}
+
+
+def clear_the_way(store: StoreWriter, dates: list[str]) -> None:
+    """Distrust the dates that have lost a file, and take sessions out of the date that they left.
+
+    The second comes before any session is written to its new date, so no reader sees one twice.
+    """
+    table = store.state.catalogue.table
+    for date in (date for date in dates if date in store.index.derived):
+        stored = _stored(store, date)
+        if derived.is_damaged(store.files, date, store.index.derived[date]):
+            _blank(store, date, stored, set(stored))
+            continue
+        gone = stored.keys() - {None, *table.read(date)["session_id"].to_pylist()}
+        moved = {name for _, name in table.dates_by_key(("session_id", str(n)) for n in gone)}
+        if moved:
+            _blank(store, date, stored, {*moved})
+            store.commit()
+            derived.rewrite(store, date, [name for name in stored if name not in moved], [])
+
+
+def derive(store: StoreWriter, dates: list[str], settings: Settings, pool: Pool) -> int:
+    """Return how many sessions were redone."""
+    batch = _Batch(store, dates, settings, pool)
+    batch.blank_what_changed()
+    batch.rewrite()
+    failed_sessions.replace_dates(store.files, dates, batch.failed)
+    store.index.retry_dates.difference_update(dates)
+    store.index.retry_dates |= {session.date for session in batch.failed}
+    store.index.retry_dates |= batch.calibration.incomplete_dates
+    return len(batch.changed) - len(batch.failed)
+
+
+def _hashed(array: np.ndarray) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()[:16]
+
+
+class _Batch:
+    def __init__(
+        self, store: StoreWriter, dates: list[str], settings: Settings, pool: Pool
+    ) -> None:
+        self._store, self._dates, self._settings, self._pool = store, dates, settings, pool
+        self._schedule = schedule = DateSchedule.load(store.state, dates)
+        self.calibration = ScreenCalibration(
+            store.state, dates, schedule.sessions, settings.attention
+        )
+        lost = recording_files.lost(store.files, schedule.entries)
+        self._unreadable = {
+            session.session_id: f"{cause} Restore it, or run on the recording again."
+            for session in schedule.sessions
+            for part in session.parts
+            if (cause := lost.get(part.recording_id))
+        }
+        self._wanted: dict[str, Fingerprints] = {date: {} for date in dates}
+        for session in schedule.sessions:
+            self._want(session)
+        for date, index in schedule.unmatched.items():
+            digest = _hashed(schedule.matcher.contents[index])
+            self._wanted[date][None] = paths.digest(store.index.aggregated_with, digest)
+        self._kept: dict[str, list[str | None]] = {}
+        """For each date to rewrite, the sessions whose rows stay."""
+        self.changed: list[Session] = []
+        self.failed: list[FailedSession] = []
+
+    def _want(self, session: Session) -> None:
+        matcher = self._schedule.matcher
+        matches = matcher(session, session.duration_s)
+        # A row's content stands in for its position, which depends on the dates that were read.
+        matches["row"] = matcher.contents[matches["row"]].view(np.int64)
+        neighbours = self.calibration.neighbours[session.session_id]
+        inputs = session, self._store.index.aggregated_with, neighbours, _hashed(matches)
+        is_readable = session.session_id not in self._unreadable
+        self._wanted[session.date][session.session_id] = (
+            paths.digest(*inputs) if is_readable else None
+        )
+
+    def blank_what_changed(self) -> None:
+        store, stale = self._store, set()
+        for date, wanted in self._wanted.items():
+            stored = _stored(store, date)
+            kept = [name for name, own in wanted.items() if own and own == stored.get(name)]
+            outdated = (wanted.keys() | stored.keys()) - set(kept)
+            if outdated or (date in store.index.derived and not wanted):
+                _blank(store, date, stored, outdated)
+                self._kept[date] = kept
+                stale |= {(date, name) for name in outdated}
+        sessions = sorted(self._schedule.sessions, key=lambda session: session.date)
+        self.changed = [s for s in sessions if (s.date, s.session_id) in stale]
+        self.calibration.gather(self.changed, self._pool)
+        for session in self.changed:  # without any neighbour that could not be read
+            if session.date in self.calibration.incomplete_dates:
+                self._want(session)
+        store.commit()
+
+    def rewrite(self) -> None:
+        store, committed_s = self._store, time.monotonic()
+        work = [session.duration_s + 60 for session in self.changed]
+        with progress.showing("Aggregating", len(work), sum(work)) as advance:
+
+            def with_progress() -> Iterator[derived.Rows]:
+                for result, share in zip(self._results(), work, strict=True):
+                    advance(share)
+                    yield result
+
+            results = with_progress()
+            for date, kept in self._kept.items():
+                new = itertools.islice(results, sum(s.date == date for s in self.changed))
+                if self._wanted[date]:
+                    derived.rewrite(store, date, kept, itertools.chain(new, self._unmatched(date)))
+                else:
+                    derived.remove(store, date)
+                _put(store, date, self._wanted[date])
+                if time.monotonic() - committed_s > COMMIT_EVERY_S:
+                    store.commit()
+                    committed_s = time.monotonic()
+
+    def _unmatched(self, date: str) -> list[derived.Rows]:
+        index = self._schedule.unmatched.get(date)
+        if index is None or None in self._kept[date]:
+            return []
+        return [{"airings": uncounted.unmatched(self._schedule.matcher, index)}]
+
+    def _results(self) -> Iterator[derived.Rows]:
+        """Yield the rows of each changed session, in order."""
+        readable = (s for s in self.changed if s.session_id not in self._unreadable)
+        answers = self._pool.map("aggregate", map(self._call, readable), ordered=True)
+        for session in self.changed:
+            cause = self._unreadable.get(session.session_id)
+            result = {} if cause else next(answers)[1]
+            if cause := cause or faults.cause_of(result):
+                matcher = self._schedule.matcher
+                result, failure = faults.stand_in(self._store.files, session, matcher, cause)
+                self.failed.append(failure)
+                self._wanted[session.date][session.session_id] = None  # so that it is tried again
+            yield result
+
+    def _call(self, session: Session) -> Call:
+        matcher, settings = self._schedule.matcher, self._settings
+        logged = ad_breaks.logged(matcher, matcher(session, session.duration_s))
+        evidence = self.calibration.evidence_of_neighbours(session)
+        arguments = self._store.files.location, session, logged, evidence
+        return Call(
+            "hpe.jobs.aggregation.session:derive", (*arguments, settings.attention, settings.ads)
+        )

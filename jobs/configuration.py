@@ -1,0 +1,23 @@
+"""The settings of one command: those given, over those that the store remembers."""
+
+from hpe.jobs.inputs import run_inputs
+from hpe.jobs.locations import Location
+from hpe.jobs.store import remembered
+from hpe.jobs.store.files import Files
+from hpe.schemas.errors import InputError
+from hpe.schemas.settings import Settings
+
+SettingsLike = Settings | Location | None
+
+
+def settings_of(
+    settings: SettingsLike, changes: dict[str, object], files: Files | None = None
+) -> Settings:
+    """`changes` are single settings by name. The rest is as the store in `files` has it."""
+    if not isinstance(settings, Settings):
+        settings = Settings() if settings is None else run_inputs.read_settings(settings)
+    settings = (settings.over(remembered.load(files)) if files else settings).changed(**changes)
+    if settings.job.workers and settings.job.scheduler:
+        raise InputError("Give workers or a scheduler, not both: a scheduler has its own workers.")
+    folder = settings.extraction.model_dir  # workers have another working directory
+    return settings.changed(model_dir=folder and folder.expanduser().absolute())

@@ -1,0 +1,88 @@
+"""Turn the files that a run lists into entries of the catalogue."""
+
+from dataclasses import dataclass, field, replace
+
+from hpe.jobs.extraction import candidates
+from hpe.jobs.extraction.identity import Identifier, Identity
+from hpe.jobs.inputs.listed import Listed
+from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.store.catalogue import Entries
+from hpe.jobs.store.state import State
+from hpe.schemas.rows import Description, Entry, Outcome
+from hpe.schemas.states import Status
+
+
+@dataclass
+class Intake:
+    entries: Entries = field(default_factory=dict)
+    """The run's recordings, by their id in the store."""
+    listed: dict[str, Listed] = field(default_factory=dict)
+    """The same, as the inputs gave them."""
+    forgotten: list[Entry] = field(default_factory=list)
+    """What was listed of homes that have been forgotten."""
+    copies: dict[str, str] = field(default_factory=dict)
+    """Files that repeat a recording, each with its id."""
+    overwritten: set[str] = field(default_factory=set)
+    """Recordings whose path now holds another night's footage."""
+
+
+def take_in(listed: list[Listed], state: State, today: str, problems: Problems) -> Intake:
+    intake, digests, forgotten = Intake(), candidates.Digests(), state.forgotten
+    candidates.load(listed, state.catalogue, digests)
+    identities = Identifier(listed, state.catalogue, digests, problems).identities()
+    for item, identity in zip(listed, identities, strict=True):
+        name, entry = identity.recording_id, _entry(item, identity, today)
+        # Footage that comes back renamed, and with no home stated, is known by its content.
+        is_anonymous = forgotten.digests and not (identity.known or item.described.household_stated)
+        if forgotten.covers(entry.described, item.source) or (
+            is_anonymous and forgotten.has("content", digests.content(item) or "")
+        ):
+            intake.forgotten.append(entry)
+        elif identity.is_copy:
+            intake.copies[item.source] = name
+        else:
+            intake.entries[name], intake.listed[name] = entry, item
+            if identity.file_is_anothers:
+                intake.overwritten.add(name)
+    return intake
+
+
+def _described(item: Listed, identity: Identity) -> Description:
+    """Keep what the store knows of the recording, wherever the inputs say nothing."""
+    new, old = item.described, identity.known and identity.known.described
+    dated = new if new.start_time or item.states_start or not old else old
+    if old and not item.from_manifest:
+        new = old
+    elif identity.recording_id != new.recording_id:
+        if new.session_id == new.recording_id:
+            new = replace(new, session_id=identity.recording_id)
+        if not new.household_stated:
+            new = replace(new, household_id=new.session_id)
+    return replace(
+        new,
+        recording_id=identity.recording_id,
+        start_time=dated.start_time,
+        local_date=dated.local_date,
+    )
+
+
+def _entry(item: Listed, identity: Identity, today: str) -> Entry:
+    known, described = identity.known, _described(item, identity)
+    entry = replace(
+        known or Entry(source=item.source, intake_date=today, described=described),
+        described=described,
+    )
+    if not known or item.from_manifest or not known.described.id_stated:
+        entry.listed_as = item.described.recording_id
+    if known and known.source != item.source and (item.fingerprint or not known.outcome.has_rows):
+        entry.source = item.source
+        if known.outcome.has_rows and not identity.has_grown:
+            entry.outcome = replace(known.outcome, fingerprint=item.fingerprint)
+    if identity.file_is_anothers and entry.outcome.status == Status.PENDING:
+        error = "Its file holds the footage of another night."
+        entry.outcome = Outcome(status=Status.FAILED, error=error)
+    if item.fingerprint in (None, entry.outcome.fingerprint) and entry.failed_redo:
+        # The file that failed is gone, or has been put back as it was.
+        failed = entry.failed_redo
+        entry.failed_redo = failed if failed.fingerprint == item.fingerprint else None
+    return entry

@@ -1,0 +1,151 @@
+"""Make one date's tallies from its rows. `schemas.tallies` says what each holds."""
+
+import zlib
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hpe.jobs.metrics import breakdowns, totals
+from hpe.schemas import tables, tallies
+from hpe.schemas.arrow import Columns, table_of
+from hpe.schemas.states import Status
+
+TABLES = ("sessions", "airings", "exposures", "airing_seconds")
+"""Those that `of_date` needs, beside `recordings`."""
+
+
+def of_date(date: str, rows: dict[str, pd.DataFrame]) -> dict[str, pa.Table]:
+    sessions, exposures = rows["sessions"], rows["exposures"]
+    recordings = rows["recordings"][rows["recordings"].session_id.isin(sessions.session_id)]
+    segments = recordings.columns.difference(tables.RECORDINGS.names).tolist()
+    airings = _with_sessions(rows["airings"].assign(date=date), sessions)
+    counted = airings[airings.reason.isna()]
+    failed = (recordings.status == Status.FAILED).groupby(recordings.session_id).sum()
+    made = {
+        "homes": _homes(airings, exposures),
+        "seconds": _with_sessions(rows["airing_seconds"], sessions),
+        "cuts": _cuts(counted, recordings.groupby("session_id")[segments].first()),
+        "funnel": _funnel(airings, exposures),
+        "sessions": sessions.assign(
+            face_px=sessions.face_px.round(1), failed_recordings=sessions.session_id.map(failed)
+        ),
+        "segments": _segments(recordings, segments),
+        "spots": _spots(airings),
+        "day_rates": _day_rates(counted),
+        "first_exposures": breakdowns.first_exposures(counted[counted.present_s > 0]),
+    }
+    return {name: _table(name, date, made[name]) for name in tallies.SCHEMAS}
+
+
+def _table(name: str, date: str, rows: pd.DataFrame) -> pa.Table:
+    schema = tallies.SCHEMAS[name]
+    columns: Columns = {column: rows[column] for column in schema.names if column in rows}
+    ads, ad_ids = pd.factorize(rows.ad_id) if "ad_id" in columns else (np.full(len(rows), -1), [])
+    shards = [zlib.crc32(ad_id.encode()) % tallies.SHARDS for ad_id in ad_ids]
+    columns |= {"date": date, "shard": np.array([*shards, 0])[ads]}
+    if name not in tallies.SUMMED:
+        return table_of(columns, schema)
+    tally = tallies.SUMMED[name]
+    for amount in tally.amounts:
+        columns[amount] = np.nan_to_num(rows[amount].to_numpy(float)).round(tallies.DECIMALS)
+    for amount in tally.weighted_amounts:
+        columns[tallies.weighted(amount)] = columns[amount] * rows.weight.to_numpy()
+    return totals.added(name, [table_of(columns | {"rows": 1.0}, schema)])
+
+
+def _with_sessions(rows: pd.DataFrame, sessions: pd.DataFrame) -> pd.DataFrame:
+    own = sessions.set_index("session_id").reindex(rows.session_id).set_axis(rows.index)
+    return rows.assign(
+        household_stated=own.household_stated.eq(True),
+        has_weight=rows.weight > 0,
+        session_start=own.start_time,
+    )
+
+
+def _is_priced(airings: pd.DataFrame) -> pd.Series:
+    return airings.cost.notna() & (airings.impressions > 0) & airings.reason.isna()
+
+
+def _homes(airings: pd.DataFrame, exposures: pd.DataFrame) -> pd.DataFrame:
+    rows = airings[airings.session_id.notna()]
+    viewers = _exposure_sums(exposures).reindex(rows.airing_id, fill_value=0).set_axis(rows.index)
+    return pd.concat([rows, viewers], axis=1).assign(
+        airings=rows.reason.isna(),
+        priced_exposures=viewers.exposures * _is_priced(rows),
+        priced_attentive_s=rows.attentive_s * _is_priced(rows),
+    )
+
+
+def _exposure_sums(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sum the viewers of each airing."""
+    starter = rows.at_start.eq(True)
+    # Captured and kept watching mean attentive for at least half of the first or last 3 s.
+    captured = (rows.opening_attentive_s > 0) & (
+        2 * rows.opening_attentive_s >= rows.opening_present_s
+    )
+    captured &= rows.closing_measured_s > 0
+    compared = rows.programme_present_s > 0
+    plain = ["down_s", "neighbour_s", "hidden_s", "viewable", "attended", "opening_present_s"]
+    plain += ["opening_attentive_s", "programme_present_s", "programme_attentive_s"]
+    sums = rows[plain].assign(
+        exposures=1,
+        starters=starter & rows.at_end.notna(),
+        stayers=starter & rows.at_end.eq(True),
+        starter_measured_s=rows.measured_s * starter,
+        starter_attentive_s=rows.attentive_s * starter,
+        viewable_attentive_s=rows.attentive_s * rows.viewable,
+        captured=captured,
+        kept_watching=captured & (2 * rows.closing_attentive_s >= rows.closing_measured_s),
+        compared_present_s=rows.present_s * compared,
+        compared_attentive_s=rows.attentive_s * compared,
+    )
+    return sums.astype(float).groupby(rows.airing_id).sum()
+
+
+def _spots(airings: pd.DataFrame) -> pd.DataFrame:
+    # A spot's cost buys the whole market, however many of our homes saw it.
+    priced = _is_priced(airings)
+    once = priced & ~airings.spot_id.where(priced).duplicated()
+    keys = ["ad_id", "name", "brand", "campaign", "duration_s"]
+    spots = airings[keys].assign(
+        count=1, cost=airings.cost.where(once, 0), impressions=airings.impressions.where(once, 0)
+    )
+    return spots.groupby(keys, as_index=False, dropna=False).sum()
+
+
+def _cuts(counted: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFrame:
+    """Repeat the airings for each way of dividing them. `segments` is by session."""
+    rows = counted[[*tallies.AD_AND_HOME, "weight", *tallies.VIEWING]]
+    first, last = counted.position == 1, counted.position == counted.break_size
+    slots = np.select([first & last, first, last], ["alone", "first", "last"], "middle")
+    cuts = [rows.assign(by=tallies.BY_SLOT, value=slots)]
+    cuts += [
+        rows.assign(by=f"{tallies.BY_SEGMENT}{name}", value=counted.session_id.map(values))
+        for name, values in segments.items()
+    ]
+    return pd.concat(cuts, ignore_index=True).dropna(subset="value")
+
+
+def _day_rates(counted: pd.DataFrame) -> pd.DataFrame:
+    """Return each ad's rate, and with no `ad_id` that of all together. No ad's id is empty."""
+    rows = counted[[*tallies.AD_AND_HOME, "weight", *tallies.VIEWING]]
+    rates = breakdowns.by(pd.concat([rows, rows.assign(ad_id="")], ignore_index=True), "ad_id")
+    return rates.assign(ad_id=rates.ad_id.mask(rates.ad_id == ""))
+
+
+def _segments(recordings: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    homes = recordings[["household_id"]]
+    each = [homes.assign(segment=name, value=recordings[name]) for name in names]
+    return pd.concat(each or [homes.assign(segment=None, value=None)]).dropna(subset="value")
+
+
+def _funnel(airings: pd.DataFrame, exposures: pd.DataFrame) -> pd.DataFrame:
+    attended = exposures.airing_id[exposures.attended]
+    return airings[["reason"]].assign(
+        logged=1,
+        recorded=airings.recorded_s > 0,
+        measurable=airings.measured_s > 0,
+        present=airings.present_s > 0,
+        attended=airings.airing_id.isin(attended),
+    )

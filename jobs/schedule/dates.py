@@ -1,0 +1,80 @@
+"""Read as much of a store's catalogue and logs as it takes to say what aired on some dates."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hpe.jobs.schedule import layout
+from hpe.jobs.schedule.layout import Session
+from hpe.jobs.schedule.matching import Matcher
+from hpe.jobs.store import links, logs
+from hpe.jobs.store.partitions import Key, covering
+from hpe.jobs.store.state import State
+from hpe.schemas.index import Period
+from hpe.schemas.rows import UNKNOWN_LENGTH_S, Entry
+
+
+def _periods(sessions: Iterable[Session], extra_s: float) -> list[Period | None]:
+    """One for each date, since the dates may lie far apart."""
+    by_date: dict[str, Period | None] = {}
+    for session in sessions:
+        if session.start_s is not None:
+            own = session.start_s, session.start_s + session.duration_s + extra_s
+            by_date[session.date] = covering([by_date.get(session.date), own])
+    return list(by_date.values())
+
+
+def _ids(sessions: Iterable[Session]) -> list[Key]:
+    return [
+        key
+        for session in sessions
+        for part in session.parts
+        for key in (("recording_id", part.recording_id), ("session_id", session.session_id))
+    ]
+
+
+def ad_dates(state: State, sessions: list[Session], extra_s: float = 0) -> set[str]:
+    """Return the dates of the ad log that can reach these sessions, were each `extra_s` longer."""
+    timed = (links.ad_log_dates(state, period) for period in _periods(sessions, extra_s))
+    return state.ad_log.dates_with(_ids(sessions)).union(*timed)
+
+
+def tuning_dates(state: State, sessions: list[Session], extra_s: float = 0) -> set[str]:
+    return set().union(*map(state.tuning_log.dates_during, _periods(sessions, extra_s)))
+
+
+def logs_before_extraction(state: State, sessions: list[Session]) -> logs.Logs:
+    """Return the rows that can reach these sessions, however long their videos turn out to be."""
+    return state.logs(*(of(state, sessions, UNKNOWN_LENGTH_S) for of in (ad_dates, tuning_dates)))
+
+
+@dataclass(frozen=True)
+class DateSchedule:
+    entries: list[Entry]
+    sessions: list[Session]
+    matcher: Matcher
+    unmatched: dict[str, np.ndarray]
+    """For each of the dates, the positions in `matcher.rows` of its ads that reach no session."""
+
+    @classmethod
+    def load(cls, state: State, dates: list[str]) -> Self:
+        entries = [entry for date in dates for entry in state.catalogue.read(date)]
+        sessions = layout.sessions(entries)
+        # An ad of these dates may reach a session of another, such as one begun before midnight.
+        reachable: set[str] = set()
+        for own in (state.logs([date]).ads for date in dates):
+            reachable |= links.session_dates(state, logs.airtime_of(own), logs.ids_named(own))
+        others = sorted(reachable - set(dates))
+        every = sessions + layout.sessions(e for date in others for e in state.catalogue.read(date))
+        matcher = Matcher(
+            state.logs({*dates, *ad_dates(state, sessions)}, tuning_dates(state, every))
+        )
+        for session in every:
+            matcher(session, session.duration_s)
+        positions = np.flatnonzero(matcher.aired & ~matcher.reached)
+        left = logs.ad_dates(matcher.rows.iloc[positions])
+        by_date = {str(date): own for date, own in left.groupby(left).indices.items()}
+        unmatched = {date: positions[by_date[date]] for date in dates if date in by_date}
+        return cls(entries, sessions, matcher, unmatched)

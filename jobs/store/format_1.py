@@ -1,0 +1,57 @@
+"""Read the state of a store that release 0.1.0 wrote: one file for the catalogue and each log."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+
+from hpe.jobs.store import catalogue, receipts
+from hpe.jobs.store.files import Files
+from hpe.jobs.store.logs import Logs
+from hpe.schemas import paths, rows, tables
+from hpe.schemas.arrow import as_frame
+from hpe.schemas.errors import StoreError
+from hpe.schemas.states import Status
+
+CATALOGUE = "_state/catalogue.parquet"
+AD_LOG = "_state/ad_log.parquet"
+TUNING_LOG = "_state/tuning_log.parquet"
+RECORDINGS = "recordings/part.parquet"
+BY_RECORDING = ("frames", "faces")
+FILES = (
+    *(CATALOGUE, AD_LOG, TUNING_LOG, RECORDINGS),
+    *("_state/aggregated.parquet", "_state/levels.parquet"),
+    *(f"{table}/empty.parquet" for table in (*BY_RECORDING, *tables.BY_DATE)),
+)
+"""Those that format 2 does not have."""
+
+
+def _read(files: Files, path: str, schema: pa.Schema) -> pa.Table:
+    return files.read_table(path, schema) if files.exists(path) else schema.empty_table()
+
+
+def entries(files: Files) -> catalogue.Entries:
+    if not files.exists(CATALOGUE) and len(_read(files, RECORDINGS, tables.RECORDINGS)):
+        raise StoreError(f"{files.name} has lost {CATALOGUE}. Restore its _state folder.")
+    stored = catalogue.entries_of(_read(files, CATALOGUE, rows.CATALOGUE))
+    found = {entry.described.recording_id: entry for entry in stored}
+    _, waiting = receipts.waiting(files)
+    for name, entry in found.items():
+        outcome = entry.outcome
+        # Format 1 called a recording pending while it was extracted again, though its rows stood.
+        if outcome.status == Status.PENDING and outcome.content:
+            outcome = replace(outcome, status=Status.PARTIAL if outcome.error else Status.OK)
+        outcome = waiting.get(name, outcome)  # its workers replaced a recording's rows themselves
+        sizes = dict.fromkeys(BY_RECORDING if outcome.has_rows else ())
+        entry.outcome = replace(outcome, stored_bytes=sizes)
+    return found
+
+
+def logs(files: Files) -> Logs:
+    ads, tuning = _read(files, AD_LOG, rows.AD_LOG), _read(files, TUNING_LOG, rows.TUNING_LOG)
+    return Logs(as_frame(ads), as_frame(tuning))
+
+
+def derived_dates(files: Files) -> set[str]:
+    folders = {name for table in tables.BY_DATE for name in files.names(table)}
+    dates = {name.removeprefix("date=") for name in folders if name.startswith("date=")}
+    return dates - {paths.PLACEHOLDER_DATE}

@@ -1,0 +1,76 @@
+"""What a store knows of its recordings and logs. Nothing here writes to it."""
+
+from collections.abc import Iterable
+
+from hpe.jobs.store import format as store_format
+from hpe.jobs.store import format_1
+from hpe.jobs.store.catalogue import Catalogue
+from hpe.jobs.store.files import Files
+from hpe.jobs.store.forgotten import Forgotten
+from hpe.jobs.store.logs import Logs, put_ads, put_tuning
+from hpe.jobs.store.partitions import PartitionedTable
+from hpe.schemas import paths, rows, tables
+from hpe.schemas.arrow import as_frame
+from hpe.schemas.errors import StoreError
+from hpe.schemas.index import DerivedDate, Index
+
+
+class State:
+    """Changes stay in memory until a `StoreWriter` commits them."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.format_version = store_format.version(files)
+        self.index = index = Index() if self.format_version == 1 else _read_index(files)
+        self.committed_files = index.versioned_files()
+        self.catalogue = Catalogue(PartitionedTable(files, index, "catalogue", rows.CATALOGUE))
+        self.ad_log = PartitionedTable(files, index, "ad_log", rows.AD_LOG)
+        self.tuning_log = PartitionedTable(files, index, "tuning_log", rows.TUNING_LOG)
+        self.fingerprints = PartitionedTable(files, index, "fingerprints", rows.FINGERPRINTS)
+        self.calibration = PartitionedTable(files, index, "calibration", rows.CALIBRATION)
+        self.forgotten = Forgotten.load(files)
+        if self.format_version == 1:
+            self._convert_format_1()
+
+    @property
+    def tables(self) -> list[PartitionedTable]:
+        logs = self.ad_log, self.tuning_log
+        return [self.catalogue.table, *logs, self.fingerprints, self.calibration]
+
+    @property
+    def dates(self) -> set[str]:
+        """Every date that has a session, a row of an ad log or derived rows."""
+        return {*self.catalogue.dates, *self.ad_log.partitions, *self.index.derived}
+
+    def logs(self, ad_dates: Iterable[str], tuning_dates: Iterable[str] = ()) -> Logs:
+        ads, tuning = self.ad_log.read(*ad_dates), self.tuning_log.read(*tuning_dates)
+        return Logs(as_frame(ads), as_frame(tuning))
+
+    def _convert_format_1(self) -> None:
+        """Readers use the result as it is. The first writer commits it, which is the upgrade."""
+        entries, index = format_1.entries(self.files), self.index
+        self.catalogue.entries.update(entries)
+        self.catalogue.stage()
+        logs = format_1.logs(self.files).dated(entries)
+        put_ads(self.ad_log, logs.ads, replacing=())
+        put_tuning(self.tuning_log, logs.tuning, replacing=())
+        index.last_log = int(logs.ads.log.max()) if len(logs.ads) else 0
+        index.derived = {date: DerivedDate() for date in format_1.derived_dates(self.files)}
+        index.stale_dates, index.unpublished_dates = self.dates, set(self.catalogue.dates)
+        index.is_forgetting = bool(self.forgotten.digests)
+        index.obsolete_files = list(format_1.FILES)
+
+
+def _read_index(files: Files) -> Index:
+    lost = f"{files.name} has lost {paths.INDEX}. Restore its _state folder."
+    try:
+        return Index.model_validate_json(files.read_bytes(paths.INDEX))
+    except ValueError as error:
+        raise StoreError(lost) from error
+    except FileNotFoundError:
+        # Going on would take every recording for gone, and empty the derived tables.
+        if {f"recordings/{n}" for n in files.names("recordings")} - {
+            paths.placeholder("recordings")
+        }:
+            raise StoreError(lost) from None
+    return Index(columns={name: schema.names for name, schema in tables.ALL.items()})

@@ -1,0 +1,103 @@
+"""A store's index: which version of each state file is current, and what is left to do.
+
+State files are never changed in place. A run writes new versions and then replaces the index, so
+any number of them change together or not at all.
+"""
+
+import uuid
+
+from pydantic import BaseModel
+
+from hpe.schemas import paths, tallies
+
+Period = tuple[float, float]
+"""From and to, in seconds since 1970."""
+
+
+def new_version() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+class Partition(BaseModel):
+    """One date of a state table, with what a run needs to know without opening it."""
+
+    path: str = ""
+    period: Period | None = None
+    """The wall-clock time that its rows bear on."""
+    delays_s: tuple[float, float] = (0, 0)
+    """Of a tuning log: the least and the greatest."""
+    segments: list[str] = []
+    """Of the catalogue: the manifest's own columns."""
+    recipes: list[tuple[str, str, int]] = []
+    """Of the catalogue: settings, models, and how many recordings were extracted with them."""
+    tables: list[str] = []
+    """Of the catalogue: the per-recording tables in which it has files."""
+
+
+class TableFiles(BaseModel):
+    partitions: dict[str, Partition] = {}
+    """By date."""
+    keys: dict[str, str] = {}
+    """By month, the file that says on which dates each key occurs."""
+
+
+class DerivedDate(BaseModel):
+    sizes: dict[str, int] = {}
+    """Of its file in each derived table. Empty while those are being rewritten."""
+    tally: str | None = None
+    """The version of its tallies."""
+    tally_rows: int = 0
+    """In the largest of them."""
+
+
+class Totals(BaseModel):
+    version: str
+    tallies: dict[str, str]
+    """By date, the version of the tallies that are included."""
+    parts: int
+    """The shards are dealt out over this many sets of files."""
+    rows: int
+    """In the largest tally, over all parts."""
+
+    def files(self) -> list[str]:
+        parts = range(self.parts)
+        return [paths.total(name, n, self.version) for n in parts for name in tallies.SCHEMAS]
+
+
+class Index(BaseModel):
+    tables: dict[str, TableFiles] = {}
+    last_log: int = 0
+    """Each ad log gets the next number."""
+    columns: dict[str, list[str]] = {}
+    """The columns that every file of a table is known to have."""
+    unpublished_dates: set[str] = set()
+    """Whose file in `recordings` is older than the catalogue."""
+    stale_dates: set[str] = set()
+    """Whose derived rows may be older than the catalogue or the logs."""
+    retry_dates: set[str] = set()
+    """On which a session could not be read or aggregated."""
+    aggregated_with: str = ""
+    """A digest of the rules and settings behind the derived tables."""
+    derived: dict[str, DerivedDate] = {}
+    totals: Totals | None = None
+    audited_until: str = ""
+    """The last date whose files were checked. The next aggregation goes on from there."""
+    is_forgetting: bool = False
+    """Set until a household's recordings and log rows are all gone."""
+    obsolete_files: list[str] = []
+    """Those of an earlier format, until they have been removed."""
+
+    def versioned_files(self) -> set[str]:
+        """Return the path of each current file. Any other in their folders can be removed."""
+        found = set()
+        for table in self.tables.values():
+            found |= {partition.path for partition in table.partitions.values()}
+            found |= set(table.keys.values())
+        versions = set(self.tally_versions().items())
+        if self.totals:  # a total needs the old tallies of a date, to take them out
+            versions |= self.totals.tallies.items()
+            found |= set(self.totals.files())
+        return found | {paths.tally(n, *version) for version in versions for n in tallies.SCHEMAS}
+
+    def tally_versions(self) -> dict[str, str]:
+        return {date: own.tally for date, own in sorted(self.derived.items()) if own.tally}
