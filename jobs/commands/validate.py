@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import accuracy_score, cohen_kappa_score, recall_score
 
 from hpe.jobs.configuration import SettingsLike, settings_of
 from hpe.jobs.inputs import coded_seconds
@@ -116,15 +117,17 @@ def confusion(coded: pd.Series, found: pd.Series) -> pd.DataFrame:
 
 def agreement(coded: pd.Series, found: pd.Series) -> dict[str, Any]:
     """Sensitivity and specificity are of `attentive`, against any other state."""
-    table = confusion(coded, found).to_numpy()
-    total = table.sum()
-    accuracy, chance = np.trace(table) / total, table.sum(axis=0) @ table.sum(axis=1) / total**2
+    attentive = coded == "attentive", found == "attentive"
+    specificity, sensitivity = recall_score(
+        *attentive, labels=[False, True], average=None, zero_division=np.nan
+    )
+    varies = len({*coded, *found}) > 1  # or agreement by chance is certain
     return {
-        "seat_seconds": int(total),
-        "accuracy": float(accuracy),
-        "sensitivity": float((found[coded == "attentive"] == "attentive").mean()),
-        "specificity": float((found[coded != "attentive"] != "attentive").mean()),
-        "kappa": float((accuracy - chance) / (1 - chance)) if chance < 1 else float("nan"),
+        "seat_seconds": len(coded),
+        "accuracy": float(accuracy_score(coded, found)),
+        "sensitivity": float(sensitivity),
+        "specificity": float(specificity),
+        "kappa": float(cohen_kappa_score(coded, found)) if varies else float("nan"),
     }
 
 
