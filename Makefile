@@ -33,7 +33,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.developer: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev,s3,sftp]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,papers,s3,sftp,yunet]"
 	touch $@
 
 # MediaPipe needs older NumPy and OpenCV than we do.

@@ -11,6 +11,7 @@ import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
+from hpe.jobs import extras
 from hpe.schemas.errors import HpeError, InputError, OutageError
 
 Location = str | os.PathLike[str]
@@ -23,9 +24,8 @@ _URL = re.compile(
     r"(?P<before>.*?)(?P<scheme>\w[\w+.-]*)://(?P<own>.*?)(?P<after>::(?![^/]*\]).*)?"
 )
 """A chained URL's first link with a path, and the links on either side. IPv6 has `::` too."""
-_EXTRAS = {"s3": "s3", "s3a": "s3", "sftp": "sftp", "ssh": "sftp"}
 ANSWERS = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
-"""What a storage that is working says of a path."""
+"""Errors that a working server gives about a path. Any other means that it cannot be reached."""
 
 
 def redacted(text: str) -> str:
@@ -107,9 +107,8 @@ def resolve(location: Location) -> tuple[AbstractFileSystem, str]:
         try:
             filesystem, path = _connect(text, url)
         except (ImportError, ValueError) as error:
-            extra = _EXTRAS.get(url["scheme"]) if isinstance(error, ImportError) else None
-            hint = f" Install hpe's `{extra}` extra." if extra else ""
-            raise InputError(safe_message(f"{text} cannot be opened: {error}.{hint}")) from error
+            cause = extras.advice(error) or f"{error}."
+            raise InputError(safe_message(f"{text} cannot be opened: {cause}")) from error
     filesystem.invalidate_cache()
     return filesystem, path
 

@@ -1,10 +1,17 @@
+import os
+import re
 import shutil
+import socket
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
-from tests.staging import cli
+import pytest
+
+from hpe.jobs.extras import EXTRA_OF_MODULE
+from tests.staging import cli, write
 
 ROOT = Path(__file__).parents[1]
 
@@ -42,3 +49,65 @@ def test_the_wheel_is_one_whole_package_that_runs_on_its_own(tmp_path, clip, mon
     assert where.stdout.startswith(str(tmp_path / "site"))
     assert cli("--version", cwd=tmp_path).stdout == checkouts_build
     assert cli("run", clip, "--out", tmp_path / "store", cwd=tmp_path).returncode == 0
+
+
+def test_each_optional_package_is_advised_from_an_extra_that_has_it():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+
+    def modules(requirements):
+        return {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in requirements}
+
+    extras = {name: modules(own) for name, own in project["optional-dependencies"].items()}
+    del extras["dev"]
+    assert set().union(*extras.values()) - modules(project["dependencies"]) == {*EXTRA_OF_MODULE}
+    assert all(module in extras[extra] for module, extra in EXTRA_OF_MODULE.items())
+
+
+@pytest.fixture
+def without_extras(tmp_path, monkeypatch):
+    """Hide the optional packages from the processes that the test starts, workers too."""
+    hook = f"""import sys
+class Hidden:
+    def find_spec(name, *_):
+        if name in {sorted(EXTRA_OF_MODULE)}:
+            raise ModuleNotFoundError(f"No module named {{name!r}}", name=name)
+sys.meta_path.insert(0, Hidden)"""
+    (tmp_path / "sitecustomize.py").write_text(hook)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    hidden = subprocess.run([sys.executable, "-c", "import s3fs"], capture_output=True, text=True)
+    assert "in find_spec" in hidden.stderr
+
+
+@pytest.fixture
+def own_port(monkeypatch):
+    """Should a client load after all, it reaches only this port, which refuses it."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        port = unused.getsockname()[1]
+        environment = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "dummy")
+        environment |= {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}", "HF_HUB_OFFLINE": "1"}
+        environment |= dict.fromkeys(["NO_PROXY", "no_proxy"], "127.0.0.1")
+        for name, value in (environment | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
+            monkeypatch.setenv(name, value)
+        yield port
+
+
+def test_a_default_night_needs_no_extra(without_extras, clip, tmp_path):
+    ads = write(tmp_path / "ads.csv", "ad_id,start,duration\nx,0,4")
+    done = cli("run", clip, "--ads", ads, "--out", tmp_path / "store")
+    assert done.returncode == 0 and "75%" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "extra"),
+    [
+        ("train dirichlet-forest --out models --pointing04 .", "papers"),
+        ("check --detector yunet", "yunet"),
+        ("status s3://bucket/store", "s3"),
+        ("status sftp://127.0.0.1:{port}/store", "sftp"),
+    ],
+)
+def test_a_command_says_which_extra_it_lacks(without_extras, own_port, tmp_path, arguments, extra):
+    done = cli(*arguments.format(port=own_port).split(), cwd=tmp_path)
+    assert done.returncode == 2 and f"`{extra}` extra" in done.stderr, done.stderr
+    assert "Traceback" not in done.stderr

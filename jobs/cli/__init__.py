@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from hpe.jobs import extras
 from hpe.jobs.cli import evaluate, job, results, vision
 from hpe.schemas.errors import ClusterLostError, HpeError, OutageError
 
@@ -56,6 +57,11 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     try:
         app(prog_name="hpe")
+    except ImportError as error:
+        if not (advice := extras.advice(error)):
+            raise
+        print(f"Error: {advice}", file=sys.stderr)
+        sys.exit(2)
     except (HpeError, OSError) as error:
         from hpe.jobs.locations import safe_message
 
