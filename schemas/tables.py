@@ -16,7 +16,7 @@ from hpe.schemas.columns import (
 )
 from hpe.schemas.observations import BY_RECORDING
 
-HOUSEHOLD_ID = column("household_id", TEXT, "The home; the session's id where none was given")
+HOUSEHOLD_ID = column("household_id", TEXT, "The home; the session's id if the manifest names none")
 VIEWER_ID = column("viewer_id", TEXT, "The viewer, within one session only")
 AIRING_ID = column("airing_id", TEXT, "One logged ad in one session")
 AD_ID = column("ad_id", TEXT, "The ad")
@@ -48,18 +48,18 @@ RECORDINGS = pa.schema(
         column("household_stated", FLAG, "Whether the manifest named the household"),
         column("status", TEXT, "`ok`, `partial` or `failed`"),
         column("error", TEXT, "Why it is partial or failed, or why extracting it again failed"),
-        column("duration_s", NUMBER, "Length, with what was lost"),
+        column("duration_s", NUMBER, "Its length, including gaps and damaged parts"),
         column("measured_s", NUMBER, "Time in which the room could be seen"),
         column("source", TEXT, "Where the video was read from, without credentials"),
-        column("intake_date", TEXT, "The day it was first taken in, in UTC"),
-        column("start_time", MOMENT, "The first frame by the camera's clock"),
+        column("intake_date", TEXT, "The day the store first saw it, in UTC"),
+        column("start_time", MOMENT, "Time of the first frame, by the camera's clock"),
         column("local_date", TEXT, "The date of `start_time` in the home's time zone"),
         column("clock_offset_s", NUMBER, "Added to the camera's clock to give the log's"),
         column("channel", TEXT, "From the manifest"),
         WEIGHT,
-        column("width", COUNT, "Of the upright, square-pixel frame"),
-        column("height", COUNT, "Of the upright, square-pixel frame"),
-        column("rotation_deg", COUNT, "How far the picture was turned clockwise, after any tag"),
+        column("width", COUNT, "Of the upright frame, in square pixels"),
+        column("height", COUNT, "Of the upright frame, in square pixels"),
+        column("rotation_deg", COUNT, "Clockwise turn applied beyond the file's own rotation tag"),
         column("settings", TEXT, "The extraction settings, as JSON"),
         column("models", TEXT, "Each model's file and SHA-256, as JSON"),
         column("hpe_version", TEXT, "The release that extracted it"),
@@ -73,14 +73,14 @@ SESSIONS = pa.schema(
         HOUSEHOLD_ID,
         column("household_stated", FLAG, "Whether the manifest named the household"),
         WEIGHT,
-        column("start_time", MOMENT, "The first frame, by the log's clock"),
-        column("duration_s", NUMBER, "From the first frame to the last"),
+        column("start_time", MOMENT, "Time of the first frame, by the log's clock"),
+        column("duration_s", NUMBER, "Time from the first frame to the last"),
         column("measured_s", NUMBER, "Time in which the room could be seen"),
-        column("dark_s", NUMBER, "Time dark or covered"),
-        column("lost_s", NUMBER, "Time frozen, damaged or missing"),
-        column("skipped_s", NUMBER, "Time not decoded, since no ad was near"),
-        column("viewers", COUNT, "Different viewers"),
-        column("face_px", NUMBER, "Median height of their faces"),
+        column("dark_s", NUMBER, "Time in which the picture was dark or covered"),
+        column("lost_s", NUMBER, "Time in which it was frozen, damaged or missing"),
+        column("skipped_s", NUMBER, "Time that `--ads-only` did not decode"),
+        column("viewers", COUNT, "How many different viewers were seen"),
+        column("face_px", NUMBER, "Median height of their faces, in pixels"),
     ]
 )
 
@@ -90,7 +90,7 @@ TRACKS = pa.schema(
         RECORDING_ID,
         TRACK_ID,
         column("viewer_id", TEXT, "The viewer that it is part of; null if it is none"),
-        column("reason", TEXT, "Why it is no viewer: `motionless` or `doubtful`"),
+        column("reason", TEXT, "Why it is not a viewer: `motionless` or `doubtful`"),
     ]
 )
 
@@ -111,17 +111,17 @@ VIEWER_SECONDS = pa.schema(
         SESSION_ID,
         RECORDING_ID,
         VIEWER_ID,
-        column("second", COUNT, "Of the recording, from 0"),
+        column("second", COUNT, "The second of the recording, from 0"),
         column("x", MEASURE, "Centre of the face, in pixels"),
-        column("y", MEASURE, "Centre of the face"),
+        column("y", MEASURE, "The same, downwards"),
         PRESENT_S,
         ATTENTIVE_S,
     ]
 )
 
 VARIANTS = {
-    "early": "were the ad 2 s earlier",
-    "late": "were the ad 2 s later",
+    "early": "had the ad aired 2 s earlier",
+    "late": "had the ad aired 2 s later",
     "tight": "with thresholds a quarter tighter",
     "loose": "with thresholds a quarter looser",
 }
@@ -130,21 +130,21 @@ AIRINGS = pa.schema(
     [
         AIRING_ID,
         AD_ID,
-        column("session_id", TEXT, "The sitting; null if the airing matched none"),
+        column("session_id", TEXT, "The session; null if the logged ad matched none"),
         HOUSEHOLD_ID,
         WEIGHT,
         *AD_LABELS,
-        column("cost", NUMBER, "Of the spot, from the ad log"),
-        column("impressions", NUMBER, "Of the spot, from the ad log"),
+        column("cost", NUMBER, "The spot's figure for the whole market, from the ad log"),
+        column("impressions", NUMBER, "The spot's figure for the whole market, from the ad log"),
         column("spot_id", TEXT, "The row of the log, which many sessions may share"),
-        column("start_time", MOMENT, "As logged, if by the wall clock"),
+        column("start_time", MOMENT, "The logged start, if the log gives wall-clock times"),
         column("start_s", NUMBER, "The ad's own start, from the session's first frame"),
-        column("duration_s", NUMBER, "As logged"),
+        column("duration_s", NUMBER, "The logged length"),
         column("recorded_s", NUMBER, "The part that was on screen while the camera ran"),
         column("measured_s", NUMBER, "The part of that in which the room could be seen"),
         column("occupied_s", NUMBER, "The part of that with a viewer present"),
-        column("position", COUNT, "In its break, from 1"),
-        column("break_size", COUNT, "Ads in its break"),
+        column("position", COUNT, "Its position in the break, from 1"),
+        column("break_size", COUNT, "How many ads the break has"),
         column("reason", TEXT, "Why it did not count; null if it did"),
         PRESENT_S,
         ATTENTIVE_S,
@@ -164,7 +164,7 @@ EXPOSURES = pa.schema(
         HOUSEHOLD_ID,
         VIEWER_ID,
         WEIGHT,
-        column("measured_s", NUMBER, "Of the airing"),
+        column("measured_s", NUMBER, "Time of the airing in which the room could be seen"),
         PRESENT_S,
         ATTENTIVE_S,
         *AWAY_S,
@@ -181,7 +181,7 @@ EXPOSURES = pa.schema(
     ]
 )
 
-AD_SECOND = column("second", COUNT, "Of the ad, from 0")
+AD_SECOND = column("second", COUNT, "The second of the ad, from 0")
 
 AIRING_SECONDS = pa.schema(
     [AIRING_ID, AD_ID, SESSION_ID, HOUSEHOLD_ID, WEIGHT, AD_SECOND, PRESENT_S, ATTENTIVE_S]
@@ -194,9 +194,9 @@ AD_METRICS = pa.schema(
         AD_ID,
         *AD_LABELS,
         column("duration_s", NUMBER, "The commonest logged length"),
-        column("airings", COUNT, "Measured airings"),
+        column("airings", COUNT, "How many airings could be measured"),
         HOUSEHOLDS,
-        column("effective_households", NUMBER, "Homes of equal weight that they are worth"),
+        column("effective_households", NUMBER, "Equally weighted homes that would be as precise"),
         PRESENT_S,
         ATTENTIVE_S,
         *RATE,
@@ -204,20 +204,22 @@ AD_METRICS = pa.schema(
         column("presence_rate", NUMBER, "Share of measured ad time with a viewer present"),
         column("co_viewing", NUMBER, "Mean number of viewers while anyone is present"),
         column("retention", NUMBER, "Share of those present at the start who are at the end"),
-        column("starter_attention", NUMBER, "Their attentive over their measured ad seconds"),
+        column("starter_attention", NUMBER, "Share of measured ad time that those viewers attend"),
         column("viewable_rate", NUMBER, "Share of exposures that are viewable"),
         column("attended_rate", NUMBER, "Share of exposures that are attended"),
-        column("attentive_s_per_viewable", NUMBER, "Mean for a viewable exposure"),
-        column("attentive_s_per_1000", NUMBER, "For 1,000 measured airings"),
-        column("cost_per_attentive_s", NUMBER, "Of the spots with both cost and impressions"),
+        column("attentive_s_per_viewable", NUMBER, "Mean attentive seconds of a viewable exposure"),
+        column("attentive_s_per_1000", NUMBER, "Attentive seconds for 1,000 measured airings"),
+        column(
+            "cost_per_attentive_s", NUMBER, "Cost of an attentive second, where the log has costs"
+        ),
         column(
             "attention_index", NUMBER, "100 times the rate over that of other ads of its length"
         ),
-        column("programme_gap", NUMBER, "The rate, less the same viewers' in the programme"),
+        column("programme_gap", NUMBER, "The rate, minus the same viewers' rate in the programme"),
         column("programme_gap_low", NUMBER, "Lower end of its 95% interval"),
         column("programme_gap_high", NUMBER, "Upper end of its 95% interval"),
         column("capture", NUMBER, "Attention rate in the first 3 s"),
-        column("hold", NUMBER, "Share of those captured who attend in the last 3 s"),
+        column("hold", NUMBER, "Share of those attentive in the first 3 s who are in the last 3 s"),
         column("down_share", NUMBER, "Share of present time spent looking down"),
         column("neighbour_share", NUMBER, "Share of present time spent facing another viewer"),
         column("hidden_share", NUMBER, "Share of present time with the face not visible"),
