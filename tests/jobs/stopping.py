@@ -3,16 +3,22 @@
 import errno
 import itertools
 import os
+import re
 import shutil
 
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths
 
 
+_VERSIONED = re.compile(r"_state/\w+/.*\.parquet")
+_SAMPLED = re.compile(r"_state/(catalogue/\d.*|totals/.*-seconds\.parquet)")
+
+
 def _counts(path):
-    """A date's tallies are written in a row, and count only together, so one stands for all."""
-    is_tally = path.startswith((paths.TALLIES, paths.TOTALS))
-    return not path.startswith(paths.LOCKS) and (not is_tally or path.endswith("seconds.parquet"))
+    """Versioned files take effect only with the index, so two kinds stand for them all."""
+    if _VERSIONED.fullmatch(path):
+        return bool(_SAMPLED.fullmatch(path))
+    return not path.startswith(paths.LOCKS)
 
 
 def stopped_at_each_change(monkeypatch, before, folder, act):
