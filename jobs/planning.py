@@ -74,10 +74,10 @@ def require_a_match(planned: Plan, job: Job, pool: Pool) -> None:
 
     def with_lengths(names: list[str]) -> Entries:
         probed = lengths.probe([tasks[name] for name in names], job, pool)
-        by_id = {video.task.recording_id: video for video in probed}
-        return {
-            name: video.applied_to(planned.intake.entries[name]) for name, video in by_id.items()
-        }
+        # A video that cannot be read leaves its recording as it is.
+        entries, readable = planned.intake.entries, (video for video in probed if not video.error)
+        by_id = {video.task.recording_id: video for video in readable}
+        return {name: video.applied_to(entries[name]) for name, video in by_id.items()}
 
     if planned.log_check:
         planned.log_check.require_a_match(set(tasks), with_lengths)

@@ -58,6 +58,8 @@ class Totals(BaseModel):
     """The shards are dealt out over this many sets of files."""
     rows: int
     """In the largest tally, over all parts."""
+    table_sizes: dict[str, int]
+    """Of the files of `ad_metrics` and `ad_seconds` that were made from them."""
 
     def files(self) -> list[str]:
         parts = range(self.parts)

@@ -24,7 +24,7 @@ from hpe.schemas.errors import LostFileError, StoreError
 from hpe.schemas.index import Totals, new_version
 
 ROWS_A_PART = 1_000_000
-"""Of the largest tally. A worker needs about 700 MB for this many."""
+"""Of the largest tally. Raising it makes fewer tasks, each of which needs more memory."""
 _SUMMING = "hpe.jobs.aggregation.summing"
 
 
@@ -82,10 +82,8 @@ def update_totals(store: StoreWriter, pool: Pool) -> None:
         for number in range(count)
     ]
     calls = (Call(f"{_SUMMING}:sum_part", (files.location, part)) for part in parts)
-    summed: list[SummedPart] = [
-        _result(answer, "The totals could not be summed")
-        for _, answer in pool.map("roll up", calls, ordered=True)
-    ]
+    answers = list(pool.map("roll up", calls, ordered=True))  # all end before any error is raised
+    summed: list[SummedPart] = [_result(own, "The totals could not be summed") for _, own in answers]
     curves = pd.concat([part.curves for part in summed]).sort_values(["ad_id", "second"])
     store.check_lock()
     for name, rows in (
@@ -93,6 +91,11 @@ def update_totals(store: StoreWriter, pool: Pool) -> None:
         ("ad_metrics", ads.ranked([p.metrics for p in summed])),
     ):
         files.write_table(paths.of_whole(name), table_of(rows, tables.WHOLE[name]))
-    rows_in_all = sum(part.rows for part in summed)
-    index.totals = Totals(version=version, tallies=versions, parts=count, rows=rows_in_all)
+    index.totals = Totals(
+        version=version,
+        tallies=versions,
+        parts=count,
+        rows=sum(part.rows for part in summed),
+        table_sizes=files.sizes_of(map(paths.of_whole, tables.WHOLE)),
+    )
     store.commit()

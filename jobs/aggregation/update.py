@@ -24,21 +24,31 @@ def update(store: StoreWriter, settings: Settings, pool: Pool, verify: bool = Fa
     index = store.index
     store.commit()
     _mark_for_new_rules(store, settings)
-    _mark_for_lost_files(store, verify)
     index.stale_dates |= index.retry_dates
+    _mark_for_lost_files(store, verify)
     if index.totals and not index.stale_dates and not store.files.exists(paths.STALE):
         return 0
     store.mark_stale()
     redone = derive_stale_dates(store, settings, pool)
-    try:
-        roll_up.update_totals(store, pool)
-    except LostFileError as error:
-        log.warning("%s Every date is tallied again.", error)
-        index.totals, index.stale_dates = None, store.state.dates
+    # If the totals or a date's old tallies are damaged, a second try sums the current tallies.
+    if not any(_rolled_up(store, pool) for _ in range(2)):
+        index.stale_dates |= store.state.dates  # a current tally is damaged, so make all again
         redone += derive_stale_dates(store, settings, pool)
         roll_up.update_totals(store, pool)
     store.mark_up_to_date()
     return redone
+
+
+def _rolled_up(store: StoreWriter, pool: Pool) -> bool:
+    """Return False if a file could not be read. The totals are then discarded."""
+    try:
+        roll_up.update_totals(store, pool)
+    except LostFileError as error:
+        log.warning("%s The totals are made again.", error)
+        store.index.totals = None
+        store.remove_stray_files()
+        return False
+    return True
 
 
 def _mark_for_new_rules(store: StoreWriter, settings: Settings) -> None:
@@ -52,13 +62,16 @@ def _mark_for_new_rules(store: StoreWriter, settings: Settings) -> None:
 
 def _mark_for_lost_files(store: StoreWriter, verify: bool) -> None:
     state, index = store.state, store.index
-    damage = audit.damage(state, sorted(state.dates) if verify else audit.next_dates(state))
+    dates = state.dates if verify else {*index.stale_dates, *audit.next_dates(state)}
+    damage = audit.damage(state, sorted(dates))
     if damage.dates_to_rebuild:
         log.warning("Lost files are made again for %s.", ", ".join(sorted(damage.dates_to_rebuild)))
     index.stale_dates |= damage.dates_to_rebuild | damage.dates_to_retry
     index.unpublished_dates |= damage.dates_to_rebuild
     if audit.has_lost_totals(state):
         index.totals = None
+    elif audit.has_lost_ad_tables(state):
+        store.mark_stale()
 
 
 def derive_stale_dates(store: StoreWriter, settings: Settings, pool: Pool) -> int:

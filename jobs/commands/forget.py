@@ -42,6 +42,7 @@ def forget(store: Location, household_id: str) -> int:
             forgetting.begin(writer, forgotten)
             forgetting.finish(writer)
             record.sessions_aggregated = update.update(writer, settings, pool)
+            writer.remove_stray_files()
             report_writing.write(opened, files)
     for path in removed:
         if path != paths.REPORT and path.lower().endswith((".html", ".mp4")):

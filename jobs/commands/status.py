@@ -7,23 +7,14 @@ from typing import Any
 from hpe.jobs.locations import Location
 from hpe.jobs.store import audit, failed_sessions, lock, receipts, runs
 from hpe.jobs.store.reading import Store
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import State, read_unlocked
 from hpe.schemas import paths
-from hpe.schemas.errors import LostFileError
 from hpe.schemas.states import Status
 
 
 def status(store: Location) -> dict[str, Any]:
     """Return what `hpe status --json` prints. It checks the files of every date."""
-    files = Store(store).files
-    while True:
-        state = State(files)
-        try:
-            return _status(state)
-        except LostFileError:
-            # A run removes the old version of a file once it has committed the new one.
-            if State(files).committed_files == state.committed_files:
-                raise
+    return read_unlocked(Store(store).files, _status)
 
 
 def _status(state: State) -> dict[str, Any]:

@@ -41,9 +41,7 @@ def of_date(date: str, rows: dict[str, pd.DataFrame]) -> dict[str, pa.Table]:
 def _table(name: str, date: str, rows: pd.DataFrame) -> pa.Table:
     schema = tallies.SCHEMAS[name]
     columns: Columns = {column: rows[column] for column in schema.names if column in rows}
-    ads, ad_ids = pd.factorize(rows.ad_id) if "ad_id" in columns else (np.full(len(rows), -1), [])
-    shards = [zlib.crc32(ad_id.encode()) % tallies.SHARDS for ad_id in ad_ids]
-    columns |= {"date": date, "shard": np.array([*shards, 0])[ads]}
+    columns |= {"date": date, "shard": _shards(rows.ad_id) if "ad_id" in columns else 0}
     if name not in tallies.SUMMED:
         return table_of(columns, schema)
     tally = tallies.SUMMED[name]
@@ -52,6 +50,11 @@ def _table(name: str, date: str, rows: pd.DataFrame) -> pa.Table:
     for amount in tally.weighted_amounts:
         columns[tallies.weighted(amount)] = columns[amount] * rows.weight.to_numpy()
     return totals.added(name, [table_of(columns | {"rows": 1.0}, schema)])
+
+
+def _shards(ad_ids: pd.Series) -> pd.Series:
+    known = {own: zlib.crc32(own.encode()) % tallies.SHARDS for own in ad_ids.dropna().unique()}
+    return ad_ids.map(known).fillna(0)
 
 
 def _with_sessions(rows: pd.DataFrame, sessions: pd.DataFrame) -> pd.DataFrame:

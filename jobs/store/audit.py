@@ -53,3 +53,8 @@ def damage(state: State, dates: list[str]) -> Damage:
 def has_lost_totals(state: State) -> bool:
     expected = state.index.totals.files() if state.index.totals else []
     return len(state.files.sizes_of(expected)) < len(expected)
+
+
+def has_lost_ad_tables(state: State) -> bool:
+    expected = state.index.totals.table_sizes if state.index.totals else {}
+    return state.files.sizes_of(expected) != expected

@@ -33,7 +33,7 @@ def add_ads(state: State, new: pd.DataFrame, today: str) -> pd.DataFrame:
     state.index.last_log += 1
     dates = state.ad_log.dates_during(logs.span_of(new))
     if not new.wall_clock.any():
-        dates |= state.ad_log.dates_with(logs.ids_named(new))
+        dates |= state.ad_log.dates_with(logs.audience_keys(new))
     merged = state.logs(dates).with_ads(new.assign(log=state.index.last_log, intake_date=today))
     ads = state.forgotten.without(merged.dated(state.catalogue.entries), state.catalogue).ads
     _put_ads(state, ads, dates)

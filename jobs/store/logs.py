@@ -85,6 +85,12 @@ def ids_named(ads: pd.DataFrame) -> list[Key]:
     return list(zip(named.audience_kind, named.audience, strict=True))
 
 
+def audience_keys(ads: pd.DataFrame) -> list[Key]:
+    """Return the audiences whose rows cannot all be found by time."""
+    offsets = ads.loc[~ads.wall_clock, _AUDIENCE].drop_duplicates()
+    return [*ids_named(ads), *zip(offsets.audience_kind, offsets.audience, strict=True)]
+
+
 def _period(from_s: pd.Series, to_s: pd.Series) -> Period | None:
     return (float(from_s.min()), float(to_s.max())) if from_s.notna().any() else None
 
@@ -108,7 +114,7 @@ def put_ads(
     table: PartitionedTable, ads: pd.DataFrame, replacing: Iterable[str]
 ) -> dict[str, pd.DataFrame]:
     def describe(own: pd.DataFrame) -> tuple[Partition, list[Key]]:
-        return Partition(period=span_of(own)), ids_named(own)
+        return Partition(period=span_of(own)), audience_keys(own)
 
     return _put(table, ads, ad_dates(ads), replacing, describe)
 

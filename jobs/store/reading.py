@@ -11,7 +11,7 @@ from hpe.jobs.locations import Location
 from hpe.jobs.store import format as store_format
 from hpe.jobs.store import publishing, remembered
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import State, read_unlocked
 from hpe.schemas import paths, tables
 from hpe.schemas.arrow import as_frame
 from hpe.schemas.errors import InputError, StoreError
@@ -88,16 +88,21 @@ class Store:
 
     def recording(self, recording_id: str) -> "pd.Series[Any]":
         """Return one row of `recordings`, without reading the other dates."""
-        catalogue = State(self.files).catalogue
-        for date in catalogue.table.dates_with([("recording_id", recording_id)]):
-            rows = as_frame(publishing.recordings_of(catalogue, date))
-            for _, row in rows[rows.recording_id == recording_id].iterrows():
-                return row
-        raise StoreError(f"{self.files.name} has no recording {recording_id!r}.")
+
+        def of_its_date(state: State) -> pa.Table:
+            dates = state.catalogue.table.dates_with([("recording_id", recording_id)])
+            return publishing.recordings_of(state.catalogue, min(dates, default=""))
+
+        rows = as_frame(read_unlocked(self.files, of_its_date))
+        found = rows[rows.recording_id == recording_id]
+        if found.empty:
+            raise StoreError(f"{self.files.name} has no recording {recording_id!r}.")
+        return found.iloc[0]
 
     def of_recording(self, name: str, recording_id: str) -> pd.DataFrame:
         """Read one recording's `frames` or `faces`, without listing the others."""
-        entry, schema = State(self.files).catalogue.get(recording_id), tables.BY_RECORDING[name]
+        schema = tables.BY_RECORDING[name]
+        entry = read_unlocked(self.files, lambda state: state.catalogue.get(recording_id))
         if entry is None:
             raise StoreError(f"{self.files.name} has no recording {recording_id!r}.")
         if name not in entry.outcome.stored_bytes:

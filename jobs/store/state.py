@@ -1,6 +1,7 @@
 """What a store knows of its recordings and logs. Nothing here writes to it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from hpe.jobs.store import format as store_format
 from hpe.jobs.store import format_1
@@ -11,8 +12,10 @@ from hpe.jobs.store.logs import Logs, put_ads, put_tuning
 from hpe.jobs.store.partitions import PartitionedTable
 from hpe.schemas import paths, rows, tables
 from hpe.schemas.arrow import as_frame
-from hpe.schemas.errors import StoreError
+from hpe.schemas.errors import LostFileError, StoreError
 from hpe.schemas.index import DerivedDate, Index
+
+T = TypeVar("T")
 
 
 class State:
@@ -59,6 +62,17 @@ class State:
         index.stale_dates, index.unpublished_dates = self.dates, set(self.catalogue.dates)
         index.is_forgetting = bool(self.forgotten.digests)
         index.obsolete_files = list(format_1.FILES)
+
+
+def read_unlocked(files: Files, read: Callable[[State], T]) -> T:
+    """Start again if a run commits meanwhile, and removes a version that `read` still needed."""
+    while True:
+        state = State(files)
+        try:
+            return read(state)
+        except LostFileError:
+            if State(files).committed_files == state.committed_files:
+                raise
 
 
 def _read_index(files: Files) -> Index:

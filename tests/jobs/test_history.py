@@ -1,5 +1,6 @@
 """A night touches only its own dates, yet ends with the tables that redoing everything gives."""
 
+import os
 import random
 import re
 import shutil
@@ -217,6 +218,11 @@ def test_damaged_totals_and_tallies_are_made_again(store, tmp_path, pattern):
     log = write(tmp_path / "ads.csv", "recording_id,ad_id,start,duration\nh-0,y,0,12")
     opened = hpe.aggregate(store, ads=log).store
     assert opened.ad_seconds.groupby("ad_id").present_s.sum().to_dict() == {"x": 11 * 12, "y": 12}
+
+
+def test_a_truncated_table_of_ads_is_made_again(store, twelve_nights):
+    os.truncate(store / paths.of_whole("ad_metrics"), 100)
+    assert_same(hpe.aggregate(store).store, hpe.Store(twelve_nights), tables.WHOLE)
 
 
 def test_a_lost_date_of_the_catalogue_erases_nothing(store, twelve_nights):
