@@ -54,7 +54,7 @@ class Outcome:
     height: int | None = None
     rotation_deg: int | None = None
     faces_upright: bool | None = None
-    """Whether its own faces bore out `rotation_deg`."""
+    """Whether the faces in it were upright after the turn by `rotation_deg`."""
     raw_frame_rate: float | None = None
     camera: str | None = None
     """Those fields of the `Camera` that the result depends on, as JSON."""
@@ -100,7 +100,7 @@ class Entry:
     described: Description
     outcome: Outcome = field(default_factory=Outcome)
     listed_as: str = ""
-    """The id that the inputs last gave it. A move or a reused file name makes it another."""
+    """The id that the inputs last gave it, which differs after a move or a reused file name."""
     failed_redo: Outcome | None = None
     """A later extraction that failed, and so left `outcome` and its rows in place."""
 
@@ -114,7 +114,7 @@ class Entry:
     def take(self, new: Outcome) -> bool:
         """Record an extraction, and return whether its rows replace any that are stored."""
         old = self.outcome
-        # A file that is caught half uploaded for a second time is no replacement.
+        # A changed file that is cut short is probably still being uploaded.
         worse = new.status == Status.PARTIAL and new.content != old.content
         if old.has_rows and (not new.has_rows or (worse and new.measured_s < old.measured_s)):
             error = f"{new.error} Its earlier results stand."

@@ -100,8 +100,8 @@ class _Batch:
         self._unreadable = {
             session.session_id: f"{cause} Restore it, or run on the recording again."
             for session in schedule.sessions
-            for part in session.parts
-            if (cause := lost.get(part.recording_id))
+            for recording in session.recordings
+            if (cause := lost.get(recording.recording_id))
         }
         self._wanted: dict[str, Fingerprints] = {date: {} for date in dates}
         for session in schedule.sessions:

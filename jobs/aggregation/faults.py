@@ -59,6 +59,6 @@ def _earlier_rows(files: Files, session: Session) -> derived.Rows:
     summary = rows["sessions"].to_pylist()
     if not (summary and summary[0]["measured_s"]):
         return {}
-    recordings = set(rows["tracks"]["recording_id"].to_pylist())
-    unmoved = recordings <= {part.recording_id for part in session.parts}
+    counted = set(rows["tracks"]["recording_id"].to_pylist())
+    unmoved = counted <= {recording.recording_id for recording in session.recordings}
     return rows if unmoved and summary[0]["household_id"] == session.household_id else {}

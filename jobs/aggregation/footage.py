@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from hpe.attention import continuity
 from hpe.attention.session import SampleGrid, SessionFaces
 from hpe.attention.viewers import SURE_CONFIDENCE
-from hpe.jobs.schedule.layout import Part, Session
+from hpe.jobs.schedule.layout import PlacedRecording, Session
 from hpe.jobs.store.files import Files, with_schema
 from hpe.schemas import paths, tables
 from hpe.schemas.errors import StoreError
@@ -24,7 +24,7 @@ TRACKS_A_PART = 1 << 32
 class Used:
     """The stretch of the session that one recording supplies."""
 
-    part: Part
+    part: PlacedRecording
     from_s: float
     to_s: float
     scale: np.ndarray
@@ -40,7 +40,7 @@ class Footage:
 
 
 def read(files: Files, session: Session) -> Footage:
-    parts = [part for part in session.parts if part.extraction]
+    parts = [part for part in session.recordings if part.extraction]
     face_rows = [_rows(files, "faces", part) for part in parts]
     # A file in which nobody shows may not have been turned upright, so it cannot set the size.
     with_faces = [part for part, rows in zip(parts, face_rows, strict=True) if len(rows)]
@@ -80,7 +80,7 @@ def read(files: Files, session: Session) -> Footage:
     return Footage(*continuity.as_one_recording(grid, every, change, noise), used)
 
 
-def _rows(files: Files, table: str, part: Part) -> pa.Table:
+def _rows(files: Files, table: str, part: PlacedRecording) -> pa.Table:
     path = paths.of_recording(table, part.intake_date, part.recording_id)
     try:
         content = pq.read_table(pa.BufferReader(files.read_bytes(path)), use_threads=False)
@@ -92,7 +92,7 @@ def _rows(files: Files, table: str, part: Part) -> pa.Table:
     return with_schema(content, tables.BY_RECORDING[table])
 
 
-def _frames(files: Files, part: Part, is_last: bool) -> pa.Table:
+def _frames(files: Files, part: PlacedRecording, is_last: bool) -> pa.Table:
     frames = _rows(files, "frames", part)
     # What a truncated file lacks, the next may have.
     cut_short = frames["reason"][-1].as_py() == Unmeasured.MISSING

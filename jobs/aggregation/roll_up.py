@@ -83,7 +83,9 @@ def update_totals(store: StoreWriter, pool: Pool) -> None:
     ]
     calls = (Call(f"{_SUMMING}:sum_part", (files.location, part)) for part in parts)
     answers = list(pool.map("roll up", calls, ordered=True))  # all end before any error is raised
-    summed: list[SummedPart] = [_result(own, "The totals could not be summed") for _, own in answers]
+    summed: list[SummedPart] = [
+        _result(own, "The totals could not be summed") for _, own in answers
+    ]
     curves = pd.concat([part.curves for part in summed]).sort_values(["ad_id", "second"])
     store.check_lock()
     for name, rows in (

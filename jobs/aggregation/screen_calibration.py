@@ -23,7 +23,9 @@ from hpe.schemas.settings import Attention
 
 
 def _calibrates(session: Session) -> bool:
-    return session.household_stated and any(part.extraction for part in session.parts)
+    return session.household_stated and any(
+        recording.extraction for recording in session.recordings
+    )
 
 
 class ScreenCalibration:
@@ -45,7 +47,7 @@ class ScreenCalibration:
         rules = rows.AGGREGATION_VERSION, parameters.digest(), settings.model_dump_json()
         for own in self._by_home(list(filter(_calibrates, sessions))).values():
             own.sort(key=lambda session: (session.date, session.start_s or 0, session.session_id))
-            digests = [paths.digest(rules, session.parts) for session in own]
+            digests = [paths.digest(rules, session.recordings) for session in own]
             self._sessions |= zip(digests, own, strict=True)
             for n, session in enumerate(own):
                 before, after = digests[max(0, n - NEIGHBOURS) : n], digests[n + 1 :][:NEIGHBOURS]

@@ -44,7 +44,7 @@ class _Results:
         (session,) = layout.sessions(
             e for e in entries.values() if e.described.session_id == session_id
         )
-        offset_s = next(part.offset_s for part in session.parts if part.recording_id == name)
+        offset_s = next(part.offset_s for part in session.recordings if part.recording_id == name)
 
         def own(table: str) -> pd.DataFrame:
             return store.table(

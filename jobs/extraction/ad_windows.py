@@ -27,9 +27,12 @@ def needed(sessions: list[Session], logs: Logs, settings: Ads) -> dict[str, Wind
         )
         breaks = merged([[start, end + settings.break_gap_s] for start, end in shown])
         padded = [_padded(start, end - settings.break_gap_s, settings) for start, end in breaks]
-        for part in session.parts:
-            own = ([max(0.0, start - part.offset_s), end - part.offset_s] for start, end in padded)
-            windows[part.recording_id] = merged([window for window in own if window[1] > 0])
+        for recording in session.recordings:
+            own = (
+                [max(0.0, start - recording.offset_s), end - recording.offset_s]
+                for start, end in padded
+            )
+            windows[recording.recording_id] = merged([window for window in own if window[1] > 0])
     return windows
 
 

@@ -22,7 +22,7 @@ class Identity:
     known: Entry | None = None
     is_copy: bool = False
     """It repeats `known`, which the run also has under another path."""
-    file_is_anothers: bool = False
+    holds_another_night: bool = False
     """Its path holds another night's footage, which must not be taken for its own."""
     has_grown: bool = False
 
@@ -32,7 +32,7 @@ def _start_s(described: Description) -> float:
 
 
 def _same_start(item: Listed, entry: Entry) -> bool:
-    """Two recordings from one camera cannot overlap by half, so a nearer start is a correction."""
+    """Starts within half the recording's length are one start, of which one is a correction."""
     if not (item.described.start_time and entry.described.start_time):
         return True
     apart_s = abs(_start_s(item.described) - _start_s(entry.described))
@@ -40,7 +40,7 @@ def _same_start(item: Listed, entry: Entry) -> bool:
 
 
 def _is_a_later_night(item: Listed, entry: Entry) -> bool:
-    """Footage that had been measured before the stated start cannot be from then."""
+    """Whether the listed start is after the entry was extracted, and so cannot be the entry's."""
     measured_s = entry.outcome.extracted_at_s or 0
     return 0 < _start_s(entry.described) <= measured_s < _start_s(item.described)
 
@@ -129,7 +129,7 @@ class Identifier:
 
     def _known(self, item: Listed, entry: Entry) -> Identity:
         unwritten = not entry.outcome.has_rows and self._holds_an_earlier_night(item)
-        return Identity(entry.described.recording_id, entry, file_is_anothers=unwritten)
+        return Identity(entry.described.recording_id, entry, holds_another_night=unwritten)
 
     def _holds_an_earlier_night(self, item: Listed) -> bool:
         there = self._by_source[item.source]
@@ -224,7 +224,7 @@ class Identifier:
         there = self._at_its_path(item)
         if entry := next((entry for entry in there if _same_start(item, entry)), None):
             identity = self._known(item, entry)
-            identity.file_is_anothers |= self._is_overwritten(item, entry)
+            identity.holds_another_night |= self._is_overwritten(item, entry)
             return identity
         named = self._unclaimed(self._by_name[item.described.recording_id])
         for entry in [*there[:1], *named[:1]]:
@@ -261,4 +261,4 @@ class Identifier:
         numbered = (f"{name}@{number}" for number in itertools.count(2))
         ids = itertools.chain([name, dated_id(name, item.described)], numbered)
         unused = next(i for i in ids if i and i not in self._claimed and not self._catalogue.get(i))
-        return Identity(unused, file_is_anothers=self._holds_an_earlier_night(item))
+        return Identity(unused, holds_another_night=self._holds_an_earlier_night(item))

@@ -42,7 +42,7 @@ def take_in(listed: list[Listed], state: State, today: str, problems: Problems) 
             intake.copies[item.source] = name
         else:
             intake.entries[name], intake.listed[name] = entry, item
-            if identity.file_is_anothers:
+            if identity.holds_another_night:
                 intake.overwritten.add(name)
     return intake
 
@@ -78,7 +78,7 @@ def _entry(item: Listed, identity: Identity, today: str) -> Entry:
         entry.source = item.source
         if known.outcome.has_rows and not identity.has_grown:
             entry.outcome = replace(known.outcome, fingerprint=item.fingerprint)
-    if identity.file_is_anothers and entry.outcome.status == Status.PENDING:
+    if identity.holds_another_night and entry.outcome.status == Status.PENDING:
         error = "Its file holds the footage of another night."
         entry.outcome = Outcome(status=Status.FAILED, error=error)
     if item.fingerprint in (None, entry.outcome.fingerprint) and entry.failed_redo:

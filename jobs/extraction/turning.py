@@ -22,7 +22,8 @@ def turns_to_redo(entries: Entries) -> dict[str, int]:
             best = 0
         for part in parts:
             own = part.outcome.rotation_deg or 0
-            # Faces on their side may be lying down. Faces upside down mean a camera that was moved.
+            # A file whose own faces say it is upside down from the rest keeps its turn: the camera
+            # was moved. One whose faces are sideways does not, since people may be lying down.
             if own != best and (not part.outcome.faces_upright or (own - best) % 180):
                 turns[part.described.recording_id] = best
     return turns

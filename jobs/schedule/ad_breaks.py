@@ -9,7 +9,7 @@ from hpe.jobs.schedule.matching import LABELS, Matcher
 from hpe.schemas.settings import Ads
 
 SAME_START_S = 1.0
-"""An ad that is logged twice this close together, as it is on both sides of a cut, aired once."""
+"""An ad logged twice within this time aired once. Logs repeat one that spans two files."""
 
 
 @dataclass(frozen=True)

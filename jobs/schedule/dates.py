@@ -30,8 +30,8 @@ def _ids(sessions: Iterable[Session]) -> list[Key]:
     return [
         key
         for session in sessions
-        for part in session.parts
-        for key in (("recording_id", part.recording_id), ("session_id", session.session_id))
+        for recording in session.recordings
+        for key in (("recording_id", recording.recording_id), ("session_id", session.session_id))
     ]
 
 

@@ -12,7 +12,9 @@ from hpe.schemas.rows import UNKNOWN_LENGTH_S, Entry, session_date
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class PlacedRecording:
+    """A recording, with its place on its session's clock."""
+
     recording_id: str
     intake_date: str
     offset_s: float
@@ -21,7 +23,7 @@ class Part:
     clock_offset_s: float
     channel: str | None
     extraction: tuple[object, ...] | None
-    """What changes when its rows do; None if it has none."""
+    """Identifies the extraction that wrote its rows. None if it has no rows."""
     size: tuple[int, int]
     confirmed: bool
     """Whether its confidences are the face network's."""
@@ -38,29 +40,35 @@ class Session:
     date: str
     start_s: float | None
     """The first frame by the log's clock, in seconds since 1970."""
-    parts: tuple[Part, ...]
+    recordings: tuple[PlacedRecording, ...]
 
     @property
     def duration_s(self) -> float:
-        return max(part.offset_s + part.duration_s for part in self.parts)
+        return max(recording.offset_s + recording.duration_s for recording in self.recordings)
 
     @property
     def possible_s(self) -> float:
         """How long it may be, given that some recordings' lengths are not known."""
         return max(
-            part.offset_s + (part.duration_s if part.extraction else UNKNOWN_LENGTH_S)
-            for part in self.parts
+            recording.offset_s
+            + (recording.duration_s if recording.extraction else UNKNOWN_LENGTH_S)
+            for recording in self.recordings
         )
 
     @property
     def placed_until_s(self) -> float:
-        """Without start times, nothing says where the files after one of unknown length lie."""
-        unknown = (part.offset_s for part in self.parts[:-1] if not part.extraction)
+        """How far the files' offsets are known.
+
+        Files without start times are laid end to end, so one of unknown length ends that.
+        """
+        unknown = (
+            recording.offset_s for recording in self.recordings[:-1] if not recording.extraction
+        )
         return min(unknown, default=math.inf) if self.start_s is None else math.inf
 
     def names(self, audience_kind: str) -> list[str]:
         """Return what a log could call it by, in one of `AUDIENCES`."""
-        holders = self.parts if audience_kind in ("recording_id", "channel") else [self]
+        holders = self.recordings if audience_kind in ("recording_id", "channel") else [self]
         return [name for holder in holders if (name := getattr(holder, audience_kind))]
 
 
@@ -108,12 +116,12 @@ def _session(entries: list[Entry]) -> Session:
     if len(entries) > 1:
         entries.sort(key=lambda entry: (entry.described.start_s or 0, _natural(entry)))
     first, start_s = entries[0].described, entries[0].described.start_s
-    parts, end_s = [], 0.0
+    recordings, end_s = [], 0.0
     for entry in entries:
         described, outcome = entry.described, entry.outcome
         offset_s = end_s if start_s is None else (described.start_s or 0) - start_s
         made = outcome.content, outcome.settings, outcome.models, outcome.windows
-        part = Part(
+        recording = PlacedRecording(
             described.recording_id,
             entry.intake_date,
             round(offset_s, 3),
@@ -125,8 +133,8 @@ def _session(entries: list[Entry]) -> Session:
             weights.FACE in (outcome.models or ""),
             tuple(sorted(outcome.stored_bytes)),
         )
-        parts.append(part)
-        end_s = part.offset_s + part.duration_s
+        recordings.append(recording)
+        end_s = recording.offset_s + recording.duration_s
     return Session(
         first.session_id,
         first.household_id,
@@ -134,5 +142,5 @@ def _session(entries: list[Entry]) -> Session:
         first.weight,
         session_date(entries),
         start_s,
-        tuple(parts),
+        tuple(recordings),
     )

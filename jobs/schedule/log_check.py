@@ -57,7 +57,11 @@ class LogCheck:
             return
         doubtful = []
         for session in self._sessions():
-            own = [part.recording_id for part in session.parts if part.recording_id in unread]
+            own = [
+                recording.recording_id
+                for recording in session.recordings
+                if recording.recording_id in unread
+            ]
             found = self._matches(session, session.possible_s + UNKNOWN_LENGTH_S * bool(own))
             if len(found) and not own:
                 return
@@ -110,6 +114,6 @@ def _wall_range(sessions: list[Session]) -> str:
     spans = [(s.start_s, s.start_s + s.duration_s) for s in sessions if s.start_s is not None]
     if not spans:
         return "no known time: give each a start_time in a manifest, or set start_time_pattern"
-    opened = all(part.extraction for session in sessions for part in session.parts)
+    opened = all(recording.extraction for session in sessions for recording in session.recordings)
     last = "" if opened else " and on, for as long as the videos last"
     return f"{_utc(min(spans)[0])} to {_utc(max(end for _, end in spans))}{last}"

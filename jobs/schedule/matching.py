@@ -58,6 +58,7 @@ class Matcher:
         self.log = rows.log.to_numpy()
         self.spots = _hashes(rows[[*key, "start_s", "ad_id"]])
         self.contents = self.spots ^ _hashes(rows[["duration_s", *LABELS]])
+        """A hash of all that a row says. `spots` hashes only its audience, start and ad."""
         self.reached = np.zeros(len(rows), bool)
         """Rows that have met a session, even if a later log replaced them there."""
         self._start_s = rows.start_s.to_numpy()
@@ -121,25 +122,25 @@ class Matcher:
         return matches
 
     def _routes(self, session: Session, duration_s: float) -> Iterator[_Route]:
-        for part in session.parts:
+        for recording in session.recordings:
             # A file without rows has no length, so its ads must not fall on the next file.
             to_s = (
                 math.inf
-                if part.extraction or part is session.parts[-1] or session.start_s
+                if recording.extraction or recording is session.recordings[-1] or session.start_s
                 else -math.inf
             )
             yield _Route(
                 False,
                 "recording_id",
-                part.recording_id,
-                part.offset_s - part.clock_offset_s,
+                recording.recording_id,
+                recording.offset_s - recording.clock_offset_s,
                 to_s=to_s,
             )
-        shift_s = -session.parts[0].clock_offset_s
+        shift_s = -session.recordings[0].clock_offset_s
         yield _Route(False, "session_id", session.session_id, shift_s, to_s=session.placed_until_s)
         if session.start_s is not None:
             for kind, audience in (
-                *(("recording_id", part.recording_id) for part in session.parts),
+                *(("recording_id", recording.recording_id) for recording in session.recordings),
                 ("session_id", session.session_id),
                 ("household_id", session.household_id),
                 (EVERYONE, ""),
@@ -167,12 +168,22 @@ class Matcher:
 
 
 def _by_manifest(session: Session, start_s: float) -> list[_Route]:
-    firsts = [next(parts) for _, parts in itertools.groupby(session.parts, lambda p: p.channel)]
-    edges = itertools.pairwise([-math.inf, *(part.offset_s for part in firsts[1:]), math.inf])
+    firsts = [
+        next(recordings)
+        for _, recordings in itertools.groupby(session.recordings, lambda p: p.channel)
+    ]
+    edges = itertools.pairwise(
+        [-math.inf, *(recording.offset_s for recording in firsts[1:]), math.inf]
+    )
     return [
         _Route(
-            True, "channel", part.channel.casefold(), -start_s, *window, number * (len(firsts) > 1)
+            True,
+            "channel",
+            recording.channel.casefold(),
+            -start_s,
+            *window,
+            number * (len(firsts) > 1),
         )
-        for number, (part, window) in enumerate(zip(firsts, edges, strict=True), 1)
-        if part.channel
+        for number, (recording, window) in enumerate(zip(firsts, edges, strict=True), 1)
+        if recording.channel
     ]

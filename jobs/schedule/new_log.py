@@ -75,7 +75,12 @@ def addressed(log: AdLog, tuning: pd.DataFrame | None, scope: list[Session]) -> 
         _refuse_unnamed_audience(log, scope)
     if not rows.wall_clock.any():
         return _bound_to_sessions(log.name, rows, scope)
-    channels = {part.channel.casefold() for s in scope for part in s.parts if part.channel}
+    channels = {
+        recording.channel.casefold()
+        for s in scope
+        for recording in s.recordings
+        if recording.channel
+    }
     channels |= set() if tuning is None else set(tuning.channel.str.casefold())
     if len(channels) > 1 and is_for_everyone:
         raise InputError(
@@ -107,7 +112,11 @@ def _bound_to_sessions(name: str, rows: pd.DataFrame, scope: list[Session]) -> p
             for kind, audience in (
                 (EVERYONE, ""),
                 ("household_id", session.household_id),
-                *(("channel", part.channel.casefold()) for part in session.parts if part.channel),
+                *(
+                    ("channel", recording.channel.casefold())
+                    for recording in session.recordings
+                    if recording.channel
+                ),
             )
         },
         columns=["audience_kind", "key", "session"],

@@ -20,7 +20,7 @@ LEASE_S = 120.0
 """A claim from another machine lapses when it has not been renewed for this long."""
 
 _own_claims: set[str] = set()
-"""What this process holds now. An outage can keep it from removing an earlier claim."""
+"""The claims that this process holds now. After an outage, an earlier one may still be stored."""
 
 
 def _machine() -> str:
@@ -65,7 +65,7 @@ class _Claim:
         return now
 
     def take(self, files: Files) -> None:
-        """Claim first and look second, so that of two runs at least one sees the other."""
+        """Write the claim before looking for rivals, so that of two runs one sees the other."""
         for _ in range(4):
             with contextlib.suppress(FileNotFoundError):  # a new holder clears unfinished files
                 self._renewed_s = self._write(files)
@@ -88,7 +88,7 @@ class _Claim:
         return time.time() - self._renewed_s > LEASE_S / 2
 
     def renew(self, files: Files) -> None:
-        # Whoever takes over a lapsed claim removes it, but perhaps only after this look.
+        # A run that takes over removes this claim, but may not have yet: so look for one too.
         self._lost = self._lost or not files.exists(self.path)
         if not self._lost:
             written_s = self._write(files)

@@ -1,7 +1,7 @@
 """How a worker's results enter the store, without ever putting finished ones at risk.
 
-A worker leaves its rows aside, and then a receipt. Only the driver moves them into the tables, so
-whatever stops a run, a recording has all its old rows or a receipt for all its new ones.
+A worker writes its rows to a staging folder, and then a receipt. Only the driver moves them into
+the tables, so whatever stops a run, a recording has all its old rows or a receipt for all its new.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from hpe.schemas.rows import Entry, Outcome
 
 
 def open_batch(files: Files) -> str:
-    """A worker of a killed run may go on writing, so each extraction's receipts bear its name."""
+    """Name this extraction, so that late receipts from a killed run's workers are ignored."""
     batch = uuid.uuid4().hex[:12]
     files.write_json(paths.BATCH, batch)
     return batch

@@ -9,7 +9,6 @@ import shutil
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths
 
-
 _VERSIONED = re.compile(r"_state/\w+/.*\.parquet")
 _SAMPLED = re.compile(r"_state/(catalogue/\d.*|totals/.*-seconds\.parquet)")
 
