@@ -11,6 +11,7 @@ from hpe.schemas.errors import ModelError
 DETECTOR = "detector.onnx"
 FACE = "face.onnx"
 PEOPLE = "people.onnx"
+EYES = "eyes.onnx"
 COARSE_TO_FINE = "coarse_to_fine.npz"
 DIRICHLET_FOREST = "dirichlet_forest.npz"
 SKIN = "skin.npz"
