@@ -58,10 +58,10 @@ def scenes(folder, count):
 
 
 def stand_in_teachers(folder):
-    """Write ONNX files with the inputs and outputs of YuNet-n and FSA-Net. Needs PyTorch.
+    """Write ONNX files with the inputs and outputs of YuNet-n and opentrack. Needs PyTorch.
 
-    Both take whatever is redder than it is blue for the one face. The detector's box follows that
-    region's spread, and the angles its offset from the crop's middle.
+    The detector takes whatever is redder than it is blue for the one face, and its box follows that
+    region's spread. The pose follows the offset of the crop's brightness from its middle.
     """
     import torch
 
@@ -89,16 +89,17 @@ def stand_in_teachers(folder):
 
     class Estimator(torch.nn.Module):
         def forward(self, image):
-            yaw_pitch = 3 * (31.5 - centre_and_spread(image, 25 / 128)[0])
-            return torch.cat([yaw_pitch, torch.zeros(1, 1)], dim=1)
+            light = (image + 0.5).reshape(1, -1)
+            offset = light @ grid(image[0, 0]) / light.sum() / 64 - 1
+            return torch.cat([offset.flip(1), torch.tensor([[0.0, 1.0]])], dim=1)
 
-    def export(network, name, outputs, free_axes):
+    def export(network, name, inputs, shape, outputs, free_axes):
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
                 network,
-                (torch.zeros(1, 3, 64, 64),),
+                (torch.zeros(shape),),
                 str(folder / name),
-                input_names=["input"],
+                input_names=inputs,
                 output_names=outputs,
                 dynamic_axes=free_axes,
                 dynamo=False,
@@ -108,7 +109,6 @@ def stand_in_teachers(folder):
     kinds = ("cls", "obj", "bbox", "kps")
     outputs = [f"{kind}_{stride}" for stride in teachers.YuNetN.STRIDES for kind in kinds]
     free_axes = {"input": {2: "height", 3: "width"}} | {name: {1: name} for name in outputs}
-    export(Detector(), teachers.YUNET_FILE, outputs, free_axes)
-    for name in teachers.FSANET_FILES:
-        export(Estimator(), name, ["output"], None)
+    export(Detector(), teachers.YUNET_FILE, ["input"], (1, 3, 64, 64), outputs, free_axes)
+    export(Estimator(), teachers.OPENTRACK_FILE, ["x"], (1, 1, 129, 129), ["quat"], None)
     return folder

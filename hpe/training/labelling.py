@@ -10,7 +10,7 @@ import numpy as np
 from hpe import angles, boxes
 from hpe.training import pointing04
 from hpe.training.material import Face
-from hpe.training.teachers import FsaNet, YuNetN
+from hpe.training.teachers import Opentrack, YuNetN
 
 NO_MATTE = np.empty((0, 0), np.uint8)
 CONTEXT = 2.6
@@ -22,7 +22,7 @@ def _grey(bgr: np.ndarray) -> np.ndarray:
 
 
 def _trust(spread_deg: float) -> float:
-    return 1 / (1 + (spread_deg / 7) ** 2)
+    return 1 / (1 + (spread_deg / 5) ** 2)
 
 
 def with_context(grey: np.ndarray, xywh: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,12 +36,12 @@ def with_context(grey: np.ndarray, xywh: np.ndarray) -> tuple[np.ndarray, np.nda
 class Labeller:
     def __init__(self, teachers: Path) -> None:
         self.detector = YuNetN(teachers)
-        self.estimator = FsaNet(teachers)
+        self.estimator = Opentrack(teachers)
 
     def tight_crops(self, images: Iterable[np.ndarray]) -> list[Face]:
         """Label FairFace, whose pictures hold one face and nothing around it."""
         faces = []
-        for bgr in images:
+        for number, bgr in enumerate(images):
             small = boxes.resized(bgr, (80, 80))
             padded = cv2.copyMakeBorder(small, 24, 24, 24, 24, cv2.BORDER_REPLICATE)
             found = self.detector(padded, 0.5)
@@ -49,8 +49,9 @@ class Labeller:
             found = found[central & (found.xywh[:, 3] > 45)]
             if len(found):
                 xywh = (found.xywh[0] - (24, 24, 0, 0)) * bgr.shape[0] / 80
-                pose, spread = self.estimator.label(bgr, xywh)
-                faces.append(Face(_grey(bgr), NO_MATTE, xywh, pose, _trust(spread), "fairface"))
+                grey = _grey(bgr)
+                pose, spread = self.estimator.label(grey, xywh)
+                faces.append(Face(grey, NO_MATTE, xywh, pose, _trust(spread), "fairface", number))
         return faces
 
     def scenes(self, images: Iterable[np.ndarray]) -> tuple[list[Face], list[np.ndarray]]:
@@ -68,7 +69,7 @@ class Labeller:
                 found.xywh / 1.5, found.confidence, holes, strict=True
             ):
                 if confidence >= 0.8 and xywh[3] >= 16:
-                    pose, spread = self.estimator.label(bgr, xywh)
+                    pose, spread = self.estimator.label(grey, xywh)
                     image, moved = with_context(np.where(hole, grey, empty), xywh)
                     trust = _trust(spread) * min(1, xywh[3] / 50)
                     faces.append(Face(image, NO_MATTE, moved, pose, trust, "coco"))
@@ -83,7 +84,7 @@ class Labeller:
     def sitters(self, folder: Path) -> list[Face]:
         """Label Pointing'04, and mark the wall so that a scene can take its place."""
         faces, poses = [], []
-        for photograph in pointing04.photographs(folder):
+        for number, photograph in enumerate(pointing04.photographs(folder)):
             if photograph.person > pointing04.LAST_TRAINING_PERSON:
                 continue
             bgr = photograph.read()
@@ -91,9 +92,10 @@ class Labeller:
             found = self.detector(small, 0.3)
             if len(found):
                 xywh = found.xywh[0]
-                pose, spread = self.estimator.label(bgr, xywh * 2)
+                pose, spread = self.estimator.label(_grey(bgr), xywh * 2)
                 matte = _sitter_matte(small, xywh)
-                faces.append(Face(_grey(small), matte, xywh, pose, _trust(spread), "pointing04"))
+                trust = _trust(spread)
+                faces.append(Face(_grey(small), matte, xywh, pose, trust, "pointing04", number))
                 poses.append((photograph.pan, photograph.tilt))
         return _without_blunders(faces, np.array(poses))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,12 @@ class Face:
     trust: float
     """The weight of the angles in the loss, 0 to 1."""
     source: str
+    picture: int = 0
+    """The position of its picture in the source, for a teacher that needs the original."""
+
+    @cached_property
+    def rotation(self) -> np.ndarray:
+        return angles.to_matrix(self.angles_deg)
 
 
 def save_faces(path: Path, faces: list[Face]) -> None:
@@ -33,7 +40,7 @@ def save_faces(path: Path, faces: list[Face]) -> None:
             **{f"{name}_shapes": shapes for name, (_, shapes) in arrays.items()},
             **{
                 name: np.array([getattr(face, name) for face in faces])
-                for name in ("xywh", "angles_deg", "trust", "source")
+                for name in ("xywh", "angles_deg", "trust", "source", "picture")
             },
         },
     )
@@ -43,7 +50,7 @@ def load_faces(path: Path) -> list[Face]:
     with np.load(path) as file:
         images, mattes = (_unpacked(file[f"{n}_pixels"], file[f"{n}_shapes"]) for n in _RAGGED)
         labels = (file["xywh"], file["angles_deg"], file["trust"], file["source"].tolist())
-        return [Face(*row) for row in zip(images, mattes, *labels, strict=True)]
+        return [Face(*row) for row in zip(images, mattes, *labels, file["picture"], strict=True)]
 
 
 def save_images(path: Path, images: list[np.ndarray]) -> None:

@@ -11,6 +11,7 @@ from hpe.runtime import open_network
 
 YUNET_FILE = "yunet_n_dynamic.onnx"
 FSANET_FILES = ("fsanet-1x1-iter-688590.onnx", "fsanet-var-iter-688590.onnx")
+OPENTRACK_FILE = "head-pose-0.4-small-int8.onnx"
 
 
 class YuNetN:
@@ -58,11 +59,31 @@ class FsaNet:
         """Return one face's angles, the two models averaged."""
         return self._opinions(self.prepared(bgr, xywh)).mean(axis=0)
 
-    def label(self, bgr: np.ndarray, xywh: np.ndarray) -> tuple[np.ndarray, float]:
-        """Return steadier angles, from a mirrored crop too, and how far the opinions spread."""
-        direct = self._opinions(self.prepared(bgr, xywh, 1.45))
-        flipped = self._opinions(self.prepared(bgr, xywh, 1.35)[..., ::-1].copy()) * (-1, 1, -1)
-        opinions = np.concatenate([direct, flipped])
-        mean = opinions.mean(axis=0)
-        spread = angles.degrees_between(angles.to_matrix(opinions), angles.to_matrix(mean))
-        return mean, float(spread.mean())
+
+class Opentrack:
+    """opentrack's head pose network, which labels the angles of the training faces."""
+
+    SIDE_PX = 129
+    MIN_HIGHLIGHT = 0.45
+    """The network expects the crop's 90th percentile to be at least this bright."""
+
+    def __init__(self, folder: Path) -> None:
+        self.session = open_network(folder / OPENTRACK_FILE)
+
+    def _rotation(self, grey: np.ndarray, xywh: np.ndarray, margin: float, flip: int) -> np.ndarray:
+        patch = boxes.crop(grey, boxes.squares_around(xywh, margin), (self.SIDE_PX, self.SIDE_PX))
+        levels = patch[:, ::flip].astype(np.float32) / 255
+        levels *= max(1, self.MIN_HIGHLIGHT / max(float(np.quantile(levels[::4, ::4], 0.9)), 0.05))
+        x, y, z, w = self.session.run(["quat"], {"x": levels[None, None] - 0.5})[0][0].tolist()
+        axis = np.array([-x, -y, z])  # its x and y run against ours
+        length = np.linalg.norm(axis) + 1e-9
+        rotation = cv2.Rodrigues(axis / length * 2 * np.arctan2(length, w))[0]
+        return rotation if flip == 1 else angles.mirrored(rotation)
+
+    def label(self, grey: np.ndarray, xywh: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the mean angles of a crop and a mirrored one, and their spread in degrees."""
+        opinions = np.array(
+            [self._rotation(grey, xywh, 1.08, 1), self._rotation(grey, xywh, 1.02, -1)]
+        )
+        mean = angles.nearest_rotation(opinions.mean(axis=0))
+        return angles.to_angles(mean), float(angles.degrees_between(opinions, mean).mean())
