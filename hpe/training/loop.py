@@ -2,8 +2,9 @@
 
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,20 +12,25 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from hpe.schemas.errors import InputError
-from hpe.training.batches import Batch
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_STEPS = 500
 
 
+def has_bfloat16() -> bool:
+    """Whether this CPU multiplies bfloat16 itself. Where it does not, float32 is far quicker."""
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
 def _orthogonalised(matrix: Tensor) -> Tensor:
     """Newton-Schulz iteration, with the coefficients of Jordan et al.'s Muon optimiser."""
     matrix = matrix / (matrix.norm() + 1e-7)
+    matrix = matrix.bfloat16() if has_bfloat16() else matrix
     for _ in range(4):
         gram = matrix @ matrix.T
         matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
-    return matrix
+    return matrix.float()
 
 
 class Optimiser:
@@ -57,14 +63,15 @@ class Optimiser:
 
 def fit(
     network: nn.Module,
-    loss: Callable[[Tensor, Tensor], Tensor],
-    batch: Callable[[Generator, int], Batch],
+    loss: Callable[[Any, Tensor], Tensor],
+    batch: Callable[[Generator, int], tuple[np.ndarray, ...]],
     checkpoint: Path,
     *,
     steps: int,
     seed: int,
     rate: float = 1.0,
 ) -> None:
+    """`batch` returns the network's inputs, and last the target."""
     network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = Optimiser(network)
     state = {f"network.{name}": value for name, value in network.state_dict().items()}
@@ -72,8 +79,8 @@ def fit(
     first = _resume(checkpoint, state, steps, seed) if checkpoint.exists() else 0
     losses = []
     for step in range(first, steps):
-        inputs, target = batch(np.random.default_rng([seed, step]), step)
-        value = loss(network(torch.from_numpy(inputs)), torch.from_numpy(target))
+        *inputs, target = map(torch.from_numpy, batch(np.random.default_rng([seed, step]), step))
+        value = loss(network(*inputs), target)
         network.zero_grad()
         value.backward()
         optimiser.step(
@@ -105,17 +112,28 @@ def _resume(checkpoint: Path, state: dict[str, Tensor], steps: int, seed: int) -
 
 
 def export(network: nn.Module, path: Path, name: str, side: int, free_axes: dict[int, str]) -> None:
+    """Write a network that takes grey squares and gives one tensor."""
+    export_named(network, path, {name: torch.zeros(2, 1, side, side)}, ["output"], free_axes)
+
+
+def export_named(
+    network: nn.Module,
+    path: Path,
+    inputs: dict[str, Tensor],
+    outputs: Sequence[str],
+    free_axes: dict[int, str],
+) -> None:
     """Write ONNX that keeps the layers apart, so that fine-tuning can start from it."""
     network.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     unfinished = path.with_suffix(".part")
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         torch.onnx.export(
             network,
-            (torch.zeros(2, 1, side, side),),
+            tuple(inputs.values()),
             str(unfinished),
-            input_names=[name],
-            output_names=["output"],
-            dynamic_axes={name: free_axes, "output": free_axes},
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes=dict.fromkeys([*inputs, *outputs], free_axes),
             do_constant_folding=False,
             dynamo=False,
         )
