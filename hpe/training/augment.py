@@ -64,18 +64,24 @@ def _oval(rng: Generator, side: int, centre: np.ndarray, wh: np.ndarray, roll: f
     return cv2.blur(mask, (feather, feather))
 
 
-def _blend(canvas: np.ndarray, layer: np.ndarray, mask: np.ndarray) -> None:
+def blend(canvas: np.ndarray, layer: np.ndarray, mask: np.ndarray) -> None:
     weight = mask.astype(np.float32) / 255
     canvas[:] = cv2.blendLinear(layer, canvas, weight, 1 - weight)
 
 
 def paste(
-    rng: Generator, canvas: np.ndarray, face: Face, centre: np.ndarray, size_px: float, roll: float
+    rng: Generator,
+    canvas: np.ndarray,
+    face: Face,
+    centre: np.ndarray,
+    size_px: float,
+    roll: float,
+    relit: bool = True,
 ) -> Placed:
     """Draw a face on a square canvas, with the longer side of its box `size_px` long."""
     side = len(canvas)
     image, matte, source = face.image, face.matte, boxes.centres(face.xywh)
-    rotation = angles.to_matrix(face.angles_deg)
+    rotation = face.rotation
     wh = face.xywh[2:] * size_px / face.xywh[2:].max()
     cosine, sine = np.cos(np.radians(roll)), np.sin(np.radians(roll))
     bounds = np.hypot(wh * cosine, wh[::-1] * sine)
@@ -101,12 +107,14 @@ def paste(
         mask = _oval(rng, side, middle, wh * reach, roll + rng.normal(0, 20))
         if face.source == "fairface" and rng.random() < (0.2 if close else 0.6):
             _draw_hair_and_shoulders(rng, canvas, centre, wh, roll)
+    blend(canvas, _relit(rng, layer, centre, size_px) if relit else layer, mask)
+    return Placed(boxes.from_centres(centre, bounds), angles.about_axis(2, roll) @ rotation)
+
+
+def _relit(rng: Generator, layer: np.ndarray, centre: np.ndarray, size_px: float) -> np.ndarray:
     if rng.random() < 0.5:
         layer = cv2.convertScaleAbs(layer, alpha=log_uniform(rng, 0.35, 1.5))
-    if rng.random() < 0.15:
-        layer = _lit_from_one_side(rng, layer, centre, size_px)
-    _blend(canvas, layer, mask)
-    return Placed(boxes.from_centres(centre, bounds), angles.about_axis(2, roll) @ rotation)
+    return _lit_from_one_side(rng, layer, centre, size_px) if rng.random() < 0.15 else layer
 
 
 def _lit_from_one_side(
@@ -139,7 +147,7 @@ def cover(
         thing = np.full_like(canvas, rng.integers(256))
     else:
         thing = backdrop(rng, scenes, side, 4)
-    _blend(canvas, thing, _oval(rng, side, centre, wh, rng.uniform(0, 180)))
+    blend(canvas, thing, _oval(rng, side, centre, wh, rng.uniform(0, 180)))
 
 
 def cover_partly(
@@ -168,7 +176,10 @@ def spoil(rng: Generator, image: np.ndarray) -> np.ndarray:
     pixels += _NOISE[top : top + height, left : left + width] * np.float32(rng.random() ** 2 * 3.5)
     image = cv2.convertScaleAbs(np.maximum(pixels, 0))
     if rng.random() < 0.35:
-        quality = int(rng.integers(65 if dim or height < 24 else 30, 92))
-        packed = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-        image = np.asarray(cv2.imdecode(packed, cv2.IMREAD_GRAYSCALE))
+        image = compressed(image, int(rng.integers(65 if dim or height < 24 else 30, 92)))
     return image
+
+
+def compressed(image: np.ndarray, quality: int) -> np.ndarray:
+    packed = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return np.asarray(cv2.imdecode(packed, cv2.IMREAD_GRAYSCALE))

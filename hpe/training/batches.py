@@ -14,7 +14,9 @@ from hpe.training.augment import log_uniform
 from hpe.training.material import Face, sampling_shares
 
 TILE_PX = 128
-SOURCE_SHARES = {"fairface": 0.72, "pointing04": 0.17, "coco": 0.11, "own": 0.5}
+SOURCE_SHARES = {"fairface": 0.77, "pointing04": 0.14, "coco": 0.09, "own": 0.5}
+HARD_FACE_BOOST = 4
+"""Raising it finds more unusual faces, and teaches more of the teacher's mistakes."""
 
 Batch = tuple[np.ndarray, np.ndarray]
 
@@ -27,7 +29,12 @@ class TrainingSet:
     """Squares of background that the detector took for faces, twice as wide as its box."""
 
     def __post_init__(self) -> None:
-        self._cumulative = np.cumsum(sampling_shares(self.faces, SOURCE_SHARES))
+        self._shares = sampling_shares(self.faces, SOURCE_SHARES)
+        self._cumulative = np.cumsum(self._shares)
+
+    def favour(self, doubt: np.ndarray) -> None:
+        """Draw the faces that a network doubts more often. `doubt` is 0 to 1 for each face."""
+        self._cumulative = np.cumsum(self._shares * (1 + HARD_FACE_BOOST * doubt))
 
     def face(self, rng: Generator) -> Face:
         return self.faces[np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])]
@@ -108,8 +115,18 @@ def _face(rng: Generator, training_set: TrainingSet) -> Batch:
     )
     if rng.random() < 0.2:
         augment.cover_partly(rng, canvas, training_set.scenes, placed.xywh)
-    target = np.r_[1, shift, np.log(placed.xywh[2:] / side), placed.rotation.ravel(), face.trust]
+    log_size = np.log(placed.xywh[2:] / side)
+    target = np.concatenate([[1], shift, log_size, placed.rotation.ravel(), [face.trust]])
     return _degraded(rng, canvas), target
+
+
+def small_dim_view(rng: Generator, training_set: TrainingSet, face: Face) -> np.ndarray:
+    """Return a crop of an upright, uncovered face as a far viewer's is in the evening."""
+    side = face_net.CROP_PX
+    canvas = augment.backdrop(rng, training_set.scenes, side, 3)
+    augment.paste(rng, canvas, face, np.full(2, side / 2), side / face_net.MARGIN, 0, relit=False)
+    small = cv2.convertScaleAbs(boxes.resized(canvas, (side // 2, side // 2)), alpha=0.4)
+    return boxes.resized(small, (side, side))
 
 
 def _non_face(rng: Generator, training_set: TrainingSet) -> Batch:

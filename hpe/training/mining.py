@@ -1,4 +1,4 @@
-"""Hard negative mining: collect background that the networks mistake for faces."""
+"""Mining: the background that the networks take for faces, and the faces that they doubt."""
 
 import cv2
 import numpy as np
@@ -7,11 +7,14 @@ from numpy.random import Generator
 from hpe import boxes
 from hpe.detection.net import NetDetector
 from hpe.picture import Picture
-from hpe.pose.net import FaceNet
+from hpe.pose.net import FaceNet, Outputs, network_input
+from hpe.training import batches
 from hpe.training.augment import log_uniform
 
 VIEWS_PER_SCENE = 6
-KEPT = 4000
+KEPT = 6000
+SURE_LOG_ODDS = 3.0
+"""A face that scores this is half in doubt."""
 
 
 def hard_negatives(
@@ -32,3 +35,17 @@ def hard_negatives(
                 side = int(min(square[2], 112))
                 patches.append(boxes.crop(picture.grey, square, (side, side)))
     return [patches[index] for index in np.argsort(confidences, kind="stable")[::-1][:KEPT]]
+
+
+def doubts(rng: Generator, training_set: batches.TrainingSet, face_net: FaceNet) -> np.ndarray:
+    """Return how much the network doubts each face when it is small and dim, from 0 to 1.
+
+    Whoever the network serves worst is then drawn more often, without labels of race or age.
+    """
+    log_odds = []
+    for start in range(0, len(training_set.faces), 32):
+        faces = training_set.faces[start : start + 32]
+        crops = np.stack([batches.small_dim_view(rng, training_set, face) for face in faces])
+        output = face_net.session.run(None, {"crops": network_input(crops)})[0]
+        log_odds.append(Outputs.of(output).face_logit)
+    return 1 / (1 + np.exp(np.concatenate(log_odds) - SURE_LOG_ODDS, dtype=float))

@@ -24,8 +24,8 @@ from hpe.training.labelling import Labeller
 
 log = logging.getLogger(__name__)
 
-MINING_ROUNDS = (0.45, 0.6, 0.75, 0.87)
-"""The fractions of the face network's training at which new hard negatives are mined."""
+MINING_ROUNDS = (0.2, 0.45, 0.72)
+"""The fractions of the face network's training at which hard examples are mined."""
 
 
 @dataclass(frozen=True)
@@ -82,29 +82,38 @@ def train_detector(training_set: TrainingSet, work: Path, out: Path, steps: int,
     export_detector(network, out / weights.DETECTOR)
 
 
+def _mined(
+    network: torch.nn.Module, training_set: TrainingSet, detector: Path, rng: Generator, stem: Path
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Return one round's hard negatives, and the doubt of each face."""
+    negatives, doubts = (stem.with_name(f"{stem.name}-{n}.npz") for n in ("negatives", "doubts"))
+    if not doubts.exists():
+        log.info("mining hard negatives and hard faces")
+        so_far = stem.with_name("face-so-far.onnx")
+        export_face_network(network, so_far)
+        face_net, eager = FaceNet(so_far), NetDetector(detector, min_confidence=0.12)
+        found = mining.hard_negatives(rng, training_set.scenes, eager, face_net)
+        material.save_images(negatives, found)
+        weights.save(doubts, {"doubt": mining.doubts(rng, training_set, face_net)})
+    return material.load_images(negatives), weights.load(doubts)["doubt"]
+
+
 def train_face_network(
     training_set: TrainingSet, work: Path, out: Path, steps: int, seed: int
 ) -> None:
-    """Needs the detector in `out` by the first round of mining."""
+    """Mines with the detector in `out` if there is one, and otherwise with the shipped one."""
     seed_and_keep_to_one_core(seed)
-    network = networks.FaceNetwork()
-    rounds = sorted({int(share * steps) for share in MINING_ROUNDS})
+    network, detector = networks.FaceNetwork(), weights.locate(weights.DETECTOR, out)
+    rounds, doubts = sorted({int(share * steps) for share in MINING_ROUNDS}), []
 
     def batch(rng: Generator, step: int) -> Batch:
         while rounds and rounds[0] <= step:
             due = rounds.pop(0)
-            mined = work / f"lookalikes-{due}.npz"
-            if not mined.exists():
-                log.info("mining hard negatives")
-                export_face_network(network, work / "face-so-far.onnx")
-                found = mining.hard_negatives(
-                    np.random.default_rng([seed, due, 1]),
-                    training_set.scenes,
-                    NetDetector(out / weights.DETECTOR, min_confidence=0.12),
-                    FaceNet(work / "face-so-far.onnx"),
-                )
-                material.save_images(mined, found)
-            training_set.hard_negatives += material.load_images(mined)
+            mining_rng = np.random.default_rng([seed, due, 1])
+            found, doubt = _mined(network, training_set, detector, mining_rng, work / f"step-{due}")
+            training_set.hard_negatives += found
+            doubts.append(doubt)
+            training_set.favour(np.mean(doubts, axis=0))
         return batches.face_batch(rng, training_set)
 
     loop.fit(network, networks.face_loss, batch, work / "face.npz", steps=steps, seed=seed)
