@@ -53,9 +53,7 @@ AdsOnly = Annotated[
 RetryFailed = Annotated[
     bool | None, Option("--retry-failed", help="Try failed videos again, even if unchanged.")
 ]
-Teachers = Annotated[
-    Path | None, Option(metavar="FOLDER", help="The files of YuNet-n and FSA-Net.")
-]
+Teachers = Annotated[Path | None, Option(metavar="FOLDER", help="The teacher models' files.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Roi = Annotated[bool, Option("--roi", help="For coarse-to-fine: learn a region of interest first.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -53,9 +53,13 @@ def pose(
 
 def train(
     model: Annotated[
-        Literal["networks", "fine-tune", "coarse-to-fine", "dirichlet-forest", "skin"],
+        Literal[
+            "networks", "face", "eyes", "fine-tune", "coarse-to-fine", "dirichlet-forest", "skin"
+        ],
         Argument(
-            metavar="MODEL", help="networks, fine-tune, coarse-to-fine, dirichlet-forest or skin."
+            metavar="MODEL",
+            help="networks (the face detector, then the face network), face, eyes, fine-tune, "
+            "coarse-to-fine, dirichlet-forest or skin.",
         ),
     ],
     out: Annotated[
@@ -67,8 +71,14 @@ def train(
     fairface: Annotated[
         Path | None, Option(metavar="PICTURES", help="FairFace; only its train split is used.")
     ] = None,
-    coco: Annotated[Path | None, Option(metavar="PICTURES", help="Photographs of scenes.")] = None,
+    coco: Annotated[
+        list[Path] | None, Option(metavar="PICTURES", help="Photographs of scenes. Repeatable.")
+    ] = None,
     teachers: options.Teachers = None,
+    mediapipe: Annotated[
+        Path | None,
+        Option(metavar="PYTHON", help="For eyes: the python of an environment with MediaPipe."),
+    ] = None,
     faces: Annotated[
         Path | None, Option(metavar="TABLE", help="Your own pictures and angles, to fine-tune on.")
     ] = None,
@@ -84,6 +94,6 @@ def train(
     """Train a model, or fine-tune the face network."""
     from hpe.jobs.commands import train
 
-    sources = train.Sources(pointing04, fairface, coco, teachers, faces)
+    sources = train.Sources(pointing04, fairface, coco or (), teachers, faces, mediapipe)
     for path in train.train(model, sources, out, work, steps, seed, roi):
         print(f"Wrote {path} ({path.stat().st_size / 1e6:.2f} MB)")

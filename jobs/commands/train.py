@@ -2,10 +2,11 @@
 
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -20,9 +21,12 @@ from hpe.training import examples, pointing04
 from hpe.training.examples import Examples
 from hpe.training.papers import coarse_to_fine, dirichlet, roi, skin
 
+if TYPE_CHECKING:
+    from hpe.training.recipe import Photographs
+
 log = logging.getLogger("hpe")
 
-DETECTOR_STEPS, FACE_STEPS, FINE_TUNING_STEPS = 27_000, 19_000, 600
+DETECTOR_STEPS, FACE_STEPS, EYE_STEPS, FINE_TUNING_STEPS = 27_000, 14_000, 6_000, 600
 PORTRAITS_SEEN, PORTRAITS_KEPT = 12_000, 3_600
 SKIN_PORTRAITS = 2_000
 
@@ -31,17 +35,32 @@ SKIN_PORTRAITS = 2_000
 class Sources:
     pointing04: Path | None = None
     fairface: Path | None = None
-    coco: Path | None = None
+    coco: Sequence[Path] = ()
     teachers: Path | None = None
     faces: Path | None = None
+    mediapipe: Path | None = None
+    """The Python of an environment that has MediaPipe."""
 
     def required(self, name: str, purpose: str) -> Path:
-        path: Path | None = getattr(self, name)
-        if path is None:
+        """Check that an option was given and that its paths exist. Return the first."""
+        given: Path | Sequence[Path] | None = getattr(self, name)
+        if not given:
             raise InputError(f"{purpose} needs --{name}.")
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-        return path
+        paths = [given] if isinstance(given, Path) else given
+        for path in paths:
+            if not path.exists():
+                raise InputError(f"{path} does not exist.")
+        return paths[0]
+
+
+@dataclass(frozen=True)
+class Request:
+    sources: Sources
+    out: Path
+    work: Path
+    steps: int | None
+    seed: int
+    with_roi: bool
 
 
 def train(
@@ -53,23 +72,111 @@ def train(
     seed: int,
     with_roi: bool,
 ) -> list[Path]:
+    """Train one of `TRAINERS`, and return the files written."""
+    if model not in TRAINERS:
+        raise InputError(f"There is no model {model!r} to train. Choose: {', '.join(TRAINERS)}.")
     cv2.setNumThreads(1)
-    rng = np.random.default_rng(seed)
     out.mkdir(parents=True, exist_ok=True)
-    if model in ("networks", "fine-tune"):
-        return _networks(model, sources, out, work, steps, seed)
-    if model == "skin":
-        skin.fit(_coloured(sources)).save(out / weights.SKIN)
-        return [out / weights.SKIN]
-    material = _examples(rng, sources)
-    log.info("Training on %d crops", len(material))
-    if model == "coarse-to-fine":
-        region = roi.rectangle(roi.keypoints(rng, material) > 1) if with_roi else roi.WHOLE_FACE
-        # Leaves of two samples or more keep the file within 8 MB.
-        coarse_to_fine.fit(rng, material, region, min_leaf=2).save(out / weights.COARSE_TO_FINE)
-        return [out / weights.COARSE_TO_FINE]
-    dirichlet.fit(rng, dirichlet.Patches(rng, material)).save(out / weights.DIRICHLET_FOREST)
-    return [out / weights.DIRICHLET_FOREST]
+    request = Request(sources, out, work, steps, seed, with_roi)
+    return [trainer(request) for trainer in TRAINERS[model]]
+
+
+def _need_pytorch() -> None:
+    if not (find_spec("torch") and find_spec("onnx")):
+        raise InputError("Training the networks needs PyTorch. Install hpe with its `train` extra.")
+
+
+def _photographs_and_teachers(sources: Sources) -> "tuple[Photographs, Path]":
+    _need_pytorch()
+    from hpe.training.recipe import Photographs
+
+    fairface, _, sitters, teachers = (
+        sources.required(name, "Training the networks")
+        for name in ("fairface", "coco", "pointing04", "teachers")
+    )
+    photographs = Photographs(
+        lambda: pictures.read(fairface).split("train"),
+        lambda: itertools.chain(*map(pictures.read, sources.coco)),
+        sitters,
+    )
+    return photographs, teachers
+
+
+def _detector(request: Request) -> Path:
+    photographs, teachers = _photographs_and_teachers(request.sources)
+    from hpe.training import recipe
+
+    training_set = recipe.labelled_training_set(photographs, teachers, request.work)
+    steps = request.steps or DETECTOR_STEPS
+    recipe.train_detector(training_set, request.work, request.out, steps, request.seed)
+    return request.out / weights.DETECTOR
+
+
+def _face(request: Request) -> Path:
+    photographs, teachers = _photographs_and_teachers(request.sources)
+    from hpe.training import recipe
+
+    training_set = recipe.labelled_training_set(photographs, teachers, request.work)
+    steps = request.steps or FACE_STEPS
+    recipe.train_face_network(training_set, request.work, request.out, steps, request.seed)
+    return request.out / weights.FACE
+
+
+def _eyes(request: Request) -> Path:
+    python = request.sources.required("mediapipe", "Training the eye network")
+    photographs, teachers = _photographs_and_teachers(request.sources)
+    from hpe.training.eyes import recipe
+
+    work, seed = request.work, request.seed
+    training_set = recipe.labelled_training_set(photographs, teachers, python, work, seed)
+    recipe.train_eye_network(training_set, work, request.out, request.steps or EYE_STEPS, seed)
+    return request.out / weights.EYES
+
+
+def _fine_tuned(request: Request) -> Path:
+    _need_pytorch()
+    from hpe.training import fine_tuning
+
+    own = pictures.read(request.sources.required("faces", "Fine-tuning"), with_angles=True)
+    training_set = fine_tuning.own_training_set(
+        zip(own, own.boxes, own.rows[pictures.ANGLES].to_numpy(float), strict=True)
+    )
+    log.info("Fine-tuning on the %d faces found in %d pictures", len(training_set.faces), len(own))
+    request.work.mkdir(parents=True, exist_ok=True)
+    steps = request.steps or FINE_TUNING_STEPS
+    fine_tuning.fine_tune(training_set, request.work, request.out, steps, request.seed)
+    return request.out / weights.FACE
+
+
+def _coarse_to_fine(request: Request) -> Path:
+    rng, path = np.random.default_rng(request.seed), request.out / weights.COARSE_TO_FINE
+    crops = _examples(rng, request.sources)
+    region = roi.rectangle(roi.keypoints(rng, crops) > 1) if request.with_roi else roi.WHOLE_FACE
+    # Leaves of two samples or more keep the file within 8 MB.
+    coarse_to_fine.fit(rng, crops, region, min_leaf=2).save(path)
+    return path
+
+
+def _dirichlet_forest(request: Request) -> Path:
+    rng, path = np.random.default_rng(request.seed), request.out / weights.DIRICHLET_FOREST
+    dirichlet.fit(rng, dirichlet.Patches(rng, _examples(rng, request.sources))).save(path)
+    return path
+
+
+def _skin(request: Request) -> Path:
+    skin.fit(_coloured(request.sources)).save(request.out / weights.SKIN)
+    return request.out / weights.SKIN
+
+
+TRAINERS: dict[str, list[Callable[[Request], Path]]] = {
+    "networks": [_detector, _face],
+    "face": [_face],
+    "eyes": [_eyes],
+    "fine-tune": [_fine_tuned],
+    "coarse-to-fine": [_coarse_to_fine],
+    "dirichlet-forest": [_dirichlet_forest],
+    "skin": [_skin],
+}
 
 
 def _training_photographs(sources: Sources) -> list[pointing04.Photograph]:
@@ -93,6 +200,7 @@ def _examples(rng: Generator, sources: Sources) -> Examples:
             examples.cropped(portraits[::2], rng),
             examples.cropped(portraits[1::2], rng).mirrored(),
         ]
+    log.info("Training on %d crops", sum(map(len, parts)))
     return Examples.joined(parts)
 
 
@@ -101,39 +209,8 @@ def _coloured(sources: Sources) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     sitters = (
         boxes.halved(photograph.read()) for photograph in _training_photographs(sources)[::7]
     )
-    for bgr in itertools.chain(sitters, pictures.read(sources.coco) if sources.coco else []):
-        yield bgr, np.reshape([face.xywh for face in reader.faces(Picture.from_bgr(bgr))], (-1, 4))
+    for bgr in itertools.chain(sitters, *map(pictures.read, sources.coco)):
+        yield bgr, reader.faces(Picture.from_bgr(bgr)).xywh
     if sources.fairface:
         for bgr in itertools.islice(pictures.read(sources.fairface).split("train"), SKIN_PORTRAITS):
             yield bgr, np.array([[0.1, 0.05, 0.8, 0.95]]) * len(bgr)
-
-
-def _networks(
-    model: str, sources: Sources, out: Path, work: Path, steps: int | None, seed: int
-) -> list[Path]:
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise InputError("Training the networks needs PyTorch. Install hpe with its `train` extra.")
-    from hpe.training import fine_tuning, recipe
-
-    if model == "fine-tune":
-        own = pictures.read(sources.required("faces", "Fine-tuning"), with_angles=True)
-        training_set = fine_tuning.own_training_set(
-            zip(own, own.boxes, own.rows[pictures.ANGLES].to_numpy(float), strict=True)
-        )
-        log.info(
-            "Fine-tuning on the %d faces found in %d pictures", len(training_set.faces), len(own)
-        )
-        work.mkdir(parents=True, exist_ok=True)
-        fine_tuning.fine_tune(training_set, work, out, steps or FINE_TUNING_STEPS, seed)
-        return [out / weights.FACE]
-    fairface, coco, sitters, teachers = (
-        sources.required(name, "Training the networks")
-        for name in ("fairface", "coco", "pointing04", "teachers")
-    )
-    photographs = recipe.Photographs(
-        lambda: pictures.read(fairface).split("train"), lambda: pictures.read(coco), sitters
-    )
-    training_set = recipe.labelled_training_set(photographs, teachers, work)
-    recipe.train_detector(training_set, work, out, steps or DETECTOR_STEPS, seed)
-    recipe.train_face_network(training_set, work, out, steps or FACE_STEPS, seed)
-    return [out / weights.DETECTOR, out / weights.FACE]

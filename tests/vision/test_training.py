@@ -107,7 +107,7 @@ def test_the_networks_recipe_is_seeded_and_resumes(pytorch, sitters, tmp_path, m
     sources = Sources(
         sitters,
         generated.portraits(tmp_path / "portraits", 12),
-        generated.scenes(tmp_path / "scenes", 2),
+        [generated.scenes(tmp_path / f"scenes-{part}", 1) for part in "ab"],
         generated.stand_in_teachers(tmp_path / "teachers"),
     )
 

@@ -1,0 +1,89 @@
+"""The eye network, its loss and its export."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hpe.pose import eyes
+from hpe.training import loop
+from hpe.training.eyes.batches import Target
+from hpe.training.networks import Residual, convolution, mixed_precision
+
+Outputs = tuple[Tensor, Tensor, Tensor, Tensor]
+"""In the order of `eyes.OUTPUTS`."""
+
+
+class EyeNetwork(nn.Module):
+    """The gaze is the way that the head faces, plus what the pixels add."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(1, 16, 4, 2, 1, bias=False)
+        self.body = nn.Sequential(
+            nn.BatchNorm2d(16),
+            nn.ReLU(inplace=True),
+            Residual(16),
+            convolution(16, 32, 2),
+            Residual(32),
+            convolution(32, 64, 2),
+            Residual(64),
+            convolution(64, 96, 2),
+            nn.Flatten(),
+            nn.Linear(96 * 2 * 4, 96, bias=False),
+            nn.BatchNorm1d(96),
+        )
+        self.head_pose = nn.Linear(2, 96, bias=False)
+        self.head = nn.Linear(96, 5)
+        with torch.no_grad():
+            self.head.weight *= 0.1
+            self.head.bias[:] = torch.tensor([-2, 0, 0, 2.3, 1])
+
+    def forward(self, bands: Tensor, facing: Tensor) -> Outputs:
+        with mixed_precision(self):
+            features = self.stem(bands)
+            if self.training:
+                features = features.contiguous(memory_format=torch.channels_last)
+            features = self.body(features)
+        output = self.head(functional.relu(features.float() + self.head_pose(2 * facing)))
+        return output[:, 0], facing + 0.3 * output[:, 1:3], output[:, 3], output[:, 4]
+
+
+class BothWays(nn.Module):
+    """Averages the readings of a band and of its mirror image: steadier, and with no side bias."""
+
+    def __init__(self, network: EyeNetwork) -> None:
+        super().__init__()
+        self.network, self.flip = network, torch.tensor([-1.0, 1.0])
+
+    def forward(self, bands: Tensor, facing: Tensor) -> Outputs:
+        closed, gaze, error, readable = self.network(
+            torch.cat([bands, bands.flip(3)]), torch.cat([facing, facing * self.flip])
+        )
+        gazes = gaze.view(2, -1, 2)
+        return (
+            closed.view(2, -1).mean(dim=0),
+            (gazes[0] + gazes[1] * self.flip) / 2,
+            error.view(2, -1).mean(dim=0),
+            readable.view(2, -1).mean(dim=0),
+        )
+
+
+def loss(outputs: Outputs, target: Tensor) -> Tensor:
+    closed_logit, gaze, log_error_deg, readable_logit = outputs
+    truth = Target(*target.T)
+    entropy = functional.binary_cross_entropy_with_logits
+    closed = entropy(closed_logit, truth.closed, truth.closed_weight)
+    readable = entropy(readable_logit, truth.readable)
+    distance = ((gaze - torch.stack([truth.gaze_x, truth.gaze_y], 1)).square().sum(1) + 4e-4).sqrt()
+    # This is least where the guess is the mean error.
+    misjudged = log_error_deg + torch.rad2deg(distance.detach()) / log_error_deg.exp()
+    looking = ((6 * distance + 0.1 * misjudged) * truth.gaze_weight).mean()
+    return 2.5 * closed + 0.5 * readable + looking
+
+
+def export(network: EyeNetwork, path: Path) -> None:
+    examples = torch.zeros(3, 1, *eyes.BAND_PX[::-1]), torch.zeros(3, 2)
+    inputs = dict(zip(eyes.INPUTS, examples, strict=True))
+    loop.export_named(BothWays(network), path, inputs, eyes.OUTPUTS, {0: "n"})
