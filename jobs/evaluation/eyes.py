@@ -34,7 +34,7 @@ def readings(portraits: Iterable[np.ndarray], settings: Extraction, face_px: int
     rows, margin = [], face_px // 2
     for portrait in portraits:
         small = boxes.resized(portrait, (face_px, face_px))
-        padded = cv2.copyMakeBorder(small, *[margin] * 4, cv2.BORDER_CONSTANT, value=(110,) * 3)
+        padded = np.pad(small, ((margin, margin), (margin, margin), (0, 0)), constant_values=110)
         picture = Picture.from_bgr(padded)
         faces = analyzer.faces(picture)
         xywh, angles_deg = faces.xywh, faces.angles_deg
@@ -78,8 +78,8 @@ def closed_and_contact(path: Path, settings: Extraction, face_px: Sequence[int])
                 "false_%": 100 * closed["at_camera"],
                 "elsewhere_closed_%": 100 * closed["elsewhere"],
                 "closed_auc": auc(judged.closed, judged.kind == "closed"),
-                "contact_auc": auc(-np.hypot(awake.gaze_yaw, awake.gaze_pitch), contact),
-                "head_alone_auc": auc(-np.hypot(awake.head_yaw, awake.head_pitch), contact),
+                "contact_auc": auc(-(awake.gaze_yaw**2 + awake.gaze_pitch**2), contact),
+                "head_alone_auc": auc(-(awake.head_yaw**2 + awake.head_pitch**2), contact),
             }
         )
     return {"closed eyes and eye contact": pd.DataFrame(rows)}
@@ -121,7 +121,7 @@ def by_group(
             "teacher_closed_%": read.blink >= TEACHER_CLOSED,
         }
     )
-    groupings = [
+    groupings: list[pd.Series] = [
         pd.Series("all", read.index),
         *(f"{name}: " + portraits.rows[name].astype(str) for name in columns),
         pd.Series(np.where(glasses, "glasses: likely", "glasses: none seen")),

@@ -41,7 +41,7 @@ def _span(landmarks: np.ndarray) -> np.ndarray:
 def lowered(image: np.ndarray, landmarks: np.ndarray, drop_px: float) -> np.ndarray:
     """Move the irises and upper lids of an upright face down. The lids stop when they meet."""
     span = float(_span(landmarks))
-    source_y, source_x = np.indices(image.shape, np.float32)
+    source_x, source_y = np.meshgrid(*(np.arange(n, dtype=np.float32) for n in image.shape[::-1]))
     rows = np.arange(len(image))
     for upper_lid, lower_lid in zip(UPPER_LIDS, LOWER_LIDS, strict=True):
         # OpenCV counts from a pixel's centre.

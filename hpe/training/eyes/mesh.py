@@ -83,5 +83,5 @@ def meshed(faces: Iterable[tuple[np.ndarray, np.ndarray]], teachers: Path, pytho
                 raise ModelError(f"{python} could not run MediaPipe's face mesh: {reason}")
             rows.append(np.frombuffer(answer, np.float32))
     scores, points = np.split(np.reshape(rows, (-1, width)), [len(BLENDSHAPES)], axis=1)
-    centred = points.reshape(-1, mesh_server.LANDMARKS, 3) - np.float32([0.5, 0.5, 0])
+    centred = points.reshape(-1, mesh_server.LANDMARKS, 3) - np.array([0.5, 0.5, 0], np.float32)
     return Meshes(scores, centred * MARGIN)
