@@ -70,6 +70,14 @@ def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return _intersection(first, second) / smaller
 
 
+def paired_overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the same for each box and the other's box of the same row."""
+    low = np.maximum(first[:, :2], second[:, :2])
+    high = np.minimum(first[:, :2] + first[:, 2:], second[:, :2] + second[:, 2:])
+    smaller = np.minimum(first[:, 2:].prod(axis=1), second[:, 2:].prod(axis=1))
+    return np.maximum(high - low, 0).prod(axis=1) / smaller
+
+
 def same_face(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return, for each pair of boxes, whether they hold one face."""
     return overlap(first, second) > CONFIRMATION.same_face_overlap

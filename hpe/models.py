@@ -8,6 +8,7 @@ import cv2
 from hpe import weights
 from hpe.detection import Detector, yunet
 from hpe.detection.net import NetDetector
+from hpe.detection.people import PersonDetector
 from hpe.papers import viola_jones
 from hpe.pose.net import FaceNet
 from hpe.pose.poses import Estimator
@@ -37,7 +38,7 @@ def files(settings: Extraction) -> list[Path]:
     else:
         names.add(_FILE_OF_DETECTOR[settings.detector])
     if _uses_face_net(settings):
-        names.add(weights.FACE)
+        names |= {weights.FACE, weights.PEOPLE}
     found += [weights.locate(name, settings.model_dir) for name in sorted(names)]
     for path in found:
         if not path.is_file():
@@ -65,6 +66,19 @@ def _load(settings: Extraction, _file_times: tuple[int, ...]) -> FaceAnalyzer:
     if _uses_face_net(settings):
         face_net = FaceNet(weights.locate(weights.FACE, settings.model_dir), settings.provider)
     return FaceAnalyzer(_detector(settings), _estimator(settings, face_net), face_net)
+
+
+def person_detector(settings: Extraction) -> PersonDetector | None:
+    """The papers' pipelines, which run no network, have none."""
+    if not _uses_face_net(settings):
+        return None
+    path = weights.locate(weights.PEOPLE, settings.model_dir)
+    return _person_detector(path, settings.provider, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=1)
+def _person_detector(path: Path, provider: str, _file_time: int) -> PersonDetector:
+    return PersonDetector(path, provider)
 
 
 def _detector(settings: Extraction) -> Detector:

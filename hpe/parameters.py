@@ -86,6 +86,8 @@ class Tracking:
     faint_change: float = 0.2
     patience_s: float = 2.0
     """A hidden face is dropped after this long with neither a faint match nor a faint change."""
+    vacant_match: float = 0.6
+    """A face that shows where the likeness was lower for `patience_s` starts a new track."""
     still_s_per_seen_s: float = 30
     """How long a hidden face may be still. A false box matches for ever, but was seen briefly."""
     max_still_s: float = 600.0
@@ -143,6 +145,57 @@ class Appearance:
     max_tint: float = 0.21
     tint_floor: float = 25
     """Grey levels added to the divisor of a tint, since a dark pixel's colour is mostly noise."""
+
+
+@dataclass(frozen=True)
+class BodySearch:
+    """When the person detector runs, and what is kept of its answer."""
+
+    every_s: float = 0.9
+    """Raising it saves time, and places arrivals and departures less exactly."""
+    refresh_s: float = 10
+    """The detector runs this often even on a picture that seems unchanged."""
+    min_side_px: int = 256
+    """The picture is halved for the detector while its shorter side stays above this."""
+    min_confidence: float = 0.15
+    """Weak boxes are stored, since aggregation weighs them over time."""
+    likely_confidence: float = 0.35
+    """A box this confident hides the room, and any other box, where movement is measured."""
+    head_faces: float = 2.0
+    face_tiles: int = 4
+    body_tiles: int = 24
+    """More tiles notice a smaller limb, and more noise."""
+    colours_inset: tuple[float, float] = (0.3, 0.2)
+    """The share of a box's width and height, on each side, that is mostly background."""
+
+
+@dataclass(frozen=True)
+class Movement:
+    """How movement is told from a shaking camera, flicker and compression."""
+
+    max_side_px: int = 640
+    dark_floor: float = 12
+    """Grey levels added before the logarithm, so that the noise of shadows is not amplified."""
+    detail_px: int = 7
+    plain_detail: float = 0.004
+    """Detail, as a logarithm, that a plain wall has anyway."""
+    max_corners: int = 100
+    min_corners: int = 12
+    """With fewer corners to follow, the camera is taken to be still."""
+    min_corner_quality: float = 0.01
+    klt_window_px: int = 13
+    max_corner_error_px: float = 0.7
+    jitter_quantile: float = 0.4
+    jitters: float = 2.5
+    """Movement counts beyond this many times that quantile of the room's own corners' errors."""
+    max_jitter_px: float = 0.3
+    """Corners that stray further are on a person, and say nothing of the camera."""
+    tile_px: int = 16
+    damping: float = 0.1
+    """Raising it ignores more noise, and understates movement."""
+    noise_quantile: float = 0.3
+    """The change of the quietest blocks, up to this share of them, is the camera's noise."""
+    min_activity: float = 0.2
 
 
 @dataclass(frozen=True)
@@ -204,6 +257,7 @@ class Turning:
 
 CONFIRMATION, SEARCH, TRACKING, KLT = Confirmation(), Search(), Tracking(), Klt()
 APPEARANCE, FRAME_QUALITY, FREEZES, TURNING = Appearance(), FrameQuality(), Freezes(), Turning()
+BODY_SEARCH, MOVEMENT = BodySearch(), Movement()
 
 
 def digest_of(namespace: dict[str, object]) -> str:

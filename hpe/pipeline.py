@@ -1,4 +1,4 @@
-"""The vision pipeline: one video in, its frames and tracked faces out."""
+"""The vision pipeline: one video in, its frames, tracked faces and bodies out."""
 
 import itertools
 import math
@@ -16,9 +16,10 @@ from hpe.freezes import SeenFaces
 from hpe.orientation import Orientation
 from hpe.parameters import FRAME_QUALITY
 from hpe.schemas.camera import Camera
-from hpe.schemas.observations import Faces
+from hpe.schemas.observations import Bodies, Faces
 from hpe.schemas.settings import Extraction
 from hpe.schemas.states import Unmeasured
+from hpe.tracking.body_search import BodySearch
 from hpe.tracking.tracker import Tracker
 from hpe.video import container
 from hpe.video.sampling import Sample, Sampler, TimeRange
@@ -43,6 +44,8 @@ class Frames:
     brightness: np.ndarray
     change: np.ndarray
     noise: np.ndarray
+    activity_by_time: dict[float, np.ndarray | None]
+    """For each sample that was searched for bodies. None where nothing came before it."""
     full_size: tuple[int, int]
     raw_frame_rate: float | None
     cut_short_s: float
@@ -56,14 +59,16 @@ class Frames:
 def observe(
     file: BinaryIO,
     settings: Extraction,
-    on_faces: Callable[[list[Faces], float], None],
+    on_rows: Callable[[list[Faces], list[Bodies], float], None],
     windows: Sequence[TimeRange] | None = None,
     on_progress: Callable[[float], None] = lambda t_s: None,
     camera: Camera = Camera(),
 ) -> Frames:
-    """`on_faces` gets rows as they are made, and the factor from their pixels to full size."""
+    """`on_rows` gets single rows as they are made, and the factor to full-size pixels."""
     analyzer = models.load(settings)
     tracker, smears = Tracker(analyzer), frame_quality.Smears()
+    body_search = BodySearch(models.person_detector(settings))
+    activity_by_time: dict[float, np.ndarray | None] = {}
     unstated = camera.rotation_deg is None
     orientation = (
         Orientation(analyzer, analyzer.face_net) if unstated and analyzer.face_net else None
@@ -72,13 +77,13 @@ def observe(
     with container.opened(file) as (source, stream):
         sampler = Sampler(source, stream, settings, windows, on_progress, camera)
 
-        def emit(rows: list[Faces], finished: bool = False) -> None:
+        def emit(rows: list[Faces], bodies: list[Bodies], finished: bool = False) -> None:
             if orientation and (turn_deg := orientation.turn_deg(finished)):
                 raise TurnedCameraError(turn_deg)
             assert sampler.upright is not None
             for row in (row for row in rows if row.seen):
                 seen.extend([row.t_s, row.track_id, math.hypot(*row.motion), row.face_change])
-            on_faces(rows, sampler.upright.to_full_size)
+            on_rows(rows, bodies, sampler.upright.to_full_size)
 
         previous = None
         for sample in _in_bursts(sampler):
@@ -90,20 +95,30 @@ def observe(
             statistics.extend(astuple(frame_quality.statistics_of(small, previous)))
             if sampler.decoder.hides_damage:
                 smears.add(sample.t_s, small, sample.after_key_frame)
-            emit(tracker.step(sample.t_s, sample.picture, small))
+            faces, bodies = tracker.step(sample.t_s, sample.picture, small), []
+            latest = tracker.latest_rows()
+            if body_search.is_due(sample.t_s):
+                found, activity_by_time[sample.t_s] = body_search(
+                    sample.t_s, sample.picture, latest
+                )
+                bodies = list(found)
+            emit(faces, bodies)
             if orientation:
-                orientation.vote(sample.t_s, sample.picture, small, tracker.faces_in_view())
+                orientation.vote(
+                    sample.t_s, sample.picture, small, [row for row in latest if row.seen]
+                )
             previous = small
-        emit(tracker.finish(), finished=True)
+        emit(tracker.finish(), [], finished=True)
         t_s, measures = (
             np.array(times),
             np.array(statistics).reshape(-1, len(fields(FrameStatistics))),
         )
         columns = np.reshape(seen, (-1, 4))
-        faces = SeenFaces(np.searchsorted(t_s, columns[:, 0]), *columns[:, 1:].T)
-        reason = frame_quality.reasons(t_s, measures, faces, smears.found)
+        seen_faces = SeenFaces(np.searchsorted(t_s, columns[:, 0]), *columns[:, 1:].T)
+        reason = frame_quality.reasons(t_s, measures, seen_faces, smears.found)
         frames = _without_gaps(t_s, reason, measures, sampler, settings, windows)
-    return replace(frames, faces_upright=bool(orientation and orientation.has_seen_upright))
+    upright = bool(orientation and orientation.has_seen_upright)
+    return replace(frames, activity_by_time=activity_by_time, faces_upright=upright)
 
 
 def _in_bursts(sampler: Sampler) -> Iterator[Sample]:
@@ -155,6 +170,7 @@ def _without_gaps(
         brightness,
         change,
         noise,
+        {},
         sampler.upright.full_size,
         sampler.raw_frame_rate,
         max(0.0, end_s - read_s),

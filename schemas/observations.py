@@ -13,8 +13,13 @@ from hpe.schemas.record import Column, Record, stored
 HISTOGRAM_BINS = 8
 HISTOGRAM_SHAPE = (2, 3, HISTOGRAM_BINS)
 """Hair, then clothes; lightness, blueness, redness; bins."""
+ACTIVITY_SHAPE = (12, 16)
+"""Rows and columns of the blocks into which a picture is divided, whatever its shape."""
 
 T_S = column("t_s", NUMBER, "Time from the recording's first frame")
+MOVEMENT_PX = column(
+    "movement_px", MEASURE, "Movement against the room since the last search for bodies"
+)
 
 FRAMES = pa.schema(
     [
@@ -28,6 +33,12 @@ FRAMES = pa.schema(
             "change", MEASURE, "Most grey levels that an 8 px block changed since the row before"
         ),
         column("noise", MEASURE, "Share of the picture in which blocks both rose and fell"),
+        column("searched", FLAG, "Whether it was searched for bodies, as one a second is"),
+        column(
+            "activity",
+            pa.list_(pa.uint8()),
+            "Change in 12 by 16 blocks since the last search, in percent",
+        ),
     ]
 )
 
@@ -74,6 +85,7 @@ class Faces(Record):
         column("colours", pa.list_(pa.uint8()), "Histograms of hair and clothes, once a second"),
         length=math.prod(HISTOGRAM_SHAPE),
     )
+    movement_px: Column = stored(MOVEMENT_PX, in_pixels=True)
 
     @property
     def centre(self) -> Column:
@@ -85,5 +97,35 @@ class Faces(Record):
         return self.xywh[..., 2:].max(axis=-1)
 
 
-FACES = Faces.schema()
-BY_RECORDING = {"frames": FRAMES, "faces": FACES}
+@dataclass(slots=True, kw_only=True)
+class Bodies(Record):
+    """The person detector's boxes, weak ones too. Some are furniture or pictures."""
+
+    t_s: Column = stored(T_S)
+    xywh: Column = stored(
+        column("x", MEASURE, "Left edge of what shows of the person, in pixels"),
+        column("y", MEASURE, "Top edge"),
+        column("w", MEASURE, "Width"),
+        column("h", MEASURE, "Height"),
+        in_pixels=True,
+    )
+    confidence: Column = stored(column("confidence", MEASURE, "That it is a person, 0 to 1"))
+    head_xywh: Column = stored(
+        column("head_x", MEASURE, "Left edge of the head, hair included"),
+        column("head_y", MEASURE, "Top edge of the head"),
+        column("head_w", MEASURE, "Width of the head"),
+        column("head_h", MEASURE, "Height of the head"),
+        in_pixels=True,
+    )
+    head_confidence: Column = stored(
+        column("head_confidence", MEASURE, "That the head shows there; if low, its box is a guess")
+    )
+    movement_px: Column = stored(MOVEMENT_PX, in_pixels=True)
+    colours: Column = stored(
+        column("colours", pa.list_(pa.uint8()), "Histograms of the box's upper and lower half"),
+        length=math.prod(HISTOGRAM_SHAPE),
+    )
+
+
+FACES, BODIES = Faces.schema(), Bodies.schema()
+BY_RECORDING = {"frames": FRAMES, "faces": FACES, "bodies": BODIES}

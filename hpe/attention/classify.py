@@ -5,51 +5,52 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import median_filter
 
+from hpe import boxes
 from hpe.attention import calibrated, presence, viewers
 from hpe.attention.parameters import STATES
 from hpe.attention.rules import RULES
-from hpe.attention.session import SampleGrid, SessionFaces
+from hpe.attention.session import Observed, SampleGrid, SessionFaces
+from hpe.attention.viewers import Viewer
 from hpe.schemas.settings import Attention
 from hpe.schemas.states import State
 
 
 @dataclass(frozen=True)
-class Judgement:
-    """Arrays of viewers by grid."""
+class Classification:
+    """The arrays have a row for each viewer and a column for each sample."""
 
-    cast: viewers.ViewerAssignment
+    viewers: list[Viewer]
+    motionless_track_ids: set[int]
     states: np.ndarray
     attentive_tight: np.ndarray
     attentive_loose: np.ndarray
 
 
-def _cast(faces: SessionFaces, grid: SampleGrid) -> viewers.ViewerAssignment:
-    return viewers.cast(
-        faces[grid.measured[faces.sample]], grid.step_s, grid.step_s * grid.measured.sum()
-    )
-
-
-def level_evidence(faces: SessionFaces, grid: SampleGrid, settings: Attention) -> np.ndarray:
+def level_evidence(observed: Observed, settings: Attention) -> np.ndarray:
     """Return what this session says of the screen's level, for the home's other sessions."""
-    seen = [viewer[viewer.seen] for viewer in _cast(faces, grid).viewers]
-    room = [seat for rows in seen for seat in calibrated.seats(rows, grid, settings)]
+    seen = [v.faces[v.faces.seen] for v in viewers.assign(observed).viewers if len(v.faces)]
+    room = [seat for rows in seen for seat in calibrated.seats(rows, observed.grid, settings)]
     return calibrated.evidence(room, settings)
 
 
-def judge(
-    faces: SessionFaces, grid: SampleGrid, settings: Attention, other_sessions: np.ndarray
-) -> Judgement:
-    cast, rule = _cast(faces, grid), RULES[settings.rule]
-    seen = [viewer[viewer.seen] for viewer in cast.viewers]
-    present = [presence.present(viewer, grid) for viewer in cast.viewers]
-    shape = len(seen), len(grid)
-    states = np.tile(np.where(grid.measured, State.ABSENT, State.UNMEASURED), (len(seen), 1))
-    result = Judgement(cast, states.astype(np.int8), np.zeros(shape, bool), np.zeros(shape, bool))
-    leftmost, rightmost = _company(cast.viewers, present, len(grid))
-    for index, (distance, downwards) in enumerate(
-        rule.departures(seen, grid, settings, other_sessions)
-    ):
-        rows, there = seen[index], np.flatnonzero(present[index])
+def classify(observed: Observed, settings: Attention, other_sessions: np.ndarray) -> Classification:
+    grid, rule, assigned = observed.grid, RULES[settings.rule], viewers.assign(observed)
+    flags = [
+        presence.present(viewer, [v for v in assigned.viewers if v is not viewer], observed)
+        for viewer in assigned.viewers
+    ]
+    people = [viewer for viewer, own in zip(assigned.viewers, flags, strict=True) if own.any()]
+    present = np.reshape([own for own in flags if own.any()], (len(people), len(grid))).astype(bool)
+    elsewhere = np.where(grid.measured, State.ABSENT, State.UNMEASURED)
+    states = np.where(present, State.HIDDEN, elsewhere).astype(np.int8)
+    tight, loose = np.zeros_like(present), np.zeros_like(present)
+    leftmost, rightmost = _company(people, present)
+    seen = {
+        n: viewer.faces[viewer.faces.seen] for n, viewer in enumerate(people) if len(viewer.faces)
+    }
+    departures = rule.departures(list(seen.values()), grid, settings, other_sessions)
+    for (index, rows), (distance, downwards) in zip(seen.items(), departures, strict=True):
+        there = np.flatnonzero(present[index])
         yaw, x = rows.angles_deg[:, 0], rows.centre[:, 0]
         sociable = np.where(
             yaw > 0,
@@ -61,14 +62,12 @@ def judge(
         far = np.where(posed, distance[nearest], np.inf)
         if rule.smooths:
             # A median has no lag, and keeps whole any look longer than half its window.
-            far = median_filter(
-                far, 2 * int(settings.min_look_s / grid.step_s + 0.01) + 1, mode="mirror"
-            )
+            reach = int(round(settings.min_look_s / grid.step_s, 2))
+            far = median_filter(far, 2 * reach + 1, mode="mirror")
         otherwise = np.where(posed, away[nearest], State.HIDDEN)
-        result.states[index, there] = np.where(far < 1, State.ATTENTIVE, otherwise)
-        result.attentive_tight[index, there] = far < STATES.tight
-        result.attentive_loose[index, there] = far < STATES.loose
-    return result
+        states[index, there] = np.where(far < 1, State.ATTENTIVE, otherwise)
+        tight[index, there], loose[index, there] = far < STATES.tight, far < STATES.loose
+    return Classification(people, assigned.motionless_track_ids, states, tight, loose)
 
 
 def _nearest_pose(
@@ -82,12 +81,11 @@ def _nearest_pose(
     return before, between & (gap_s <= STATES.max_pose_gap_s)
 
 
-def _company(people: list[SessionFaces], present: list[np.ndarray], count: int) -> np.ndarray:
+def _company(people: list[Viewer], present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return, for each sample, the x of the leftmost and of the rightmost viewer present."""
-    extremes = np.array([np.full(count, np.inf), np.full(count, -np.inf)])
-    for viewer, flags in zip(people, present, strict=True):
-        there = np.flatnonzero(flags)
-        x = np.interp(there, viewer.sample, viewer.centre[:, 0])
-        extremes[0, there] = np.minimum(extremes[0, there], x)
-        extremes[1, there] = np.maximum(extremes[1, there], x)
-    return extremes
+    samples, sightings = np.arange(present.shape[1]), [viewer.sightings for viewer in people]
+    paths = [
+        np.interp(samples, own.sample, boxes.centres(own.head_xywh)[:, 0]) for own in sightings
+    ]
+    x = np.reshape(paths, present.shape)
+    return x.min(0, where=present, initial=np.inf), x.max(0, where=present, initial=-np.inf)

@@ -8,17 +8,17 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from hpe import boxes, freezes
 from hpe.attention.parameters import CONTINUITY
-from hpe.attention.session import SampleGrid, SessionFaces
+from hpe.attention.session import Observed, SampleGrid, SessionFaces
 from hpe.freezes import SeenFaces
+from hpe.parameters import TRACKING
 from hpe.schemas.states import Unmeasured
 
 
-def as_one_recording(
-    grid: SampleGrid, faces: SessionFaces, change: np.ndarray, noise: np.ndarray
-) -> tuple[SampleGrid, SessionFaces]:
+def as_one_recording(observed: Observed, change: np.ndarray, noise: np.ndarray) -> Observed:
     """`change` and `noise` are those of `frames`, for each sample."""
-    faces = _each_face_once(_with_one_track_a_head(_with_tracks_joined(faces)))
-    return _at_even_pace(_with_freezes(grid, faces, change, noise), faces)
+    faces = _each_face_once(_with_one_track_a_head(_with_tracks_joined(observed.faces)))
+    grid = _with_freezes(observed.grid, faces, change, noise)
+    return _at_even_pace(replace(observed, grid=grid, faces=faces))
 
 
 def _with_tracks_joined(faces: SessionFaces) -> SessionFaces:
@@ -31,6 +31,7 @@ def _with_tracks_joined(faces: SessionFaces) -> SessionFaces:
     pairs = sorted(
         (boxes.faces_apart(faces.xywh[lasts[old]], faces.xywh[firsts[new]]), old, new)
         for old, (low, high) in enumerate(bounds)
+        if not faces.body_match[lasts[old]] < TRACKING.vacant_match
         for new in by_start[low:high].tolist()
     )
     joined, ended, begun = DisjointSet(range(len(ids))), set(), set()
@@ -99,14 +100,18 @@ def _with_freezes(
     return replace(grid, reason=reason)
 
 
-def _at_even_pace(grid: SampleGrid, faces: SessionFaces) -> tuple[SampleGrid, SessionFaces]:
-    """Later steps count samples for time, so repeat those of a stretch where the camera slowed."""
-    lengths_s = np.diff(grid.edges_s)
-    pieces = np.where(
-        grid.measured, np.maximum(lengths_s / grid.step_s + CONTINUITY.pace_slack, 1), 1
-    ).astype(int)
+def _at_even_pace(observed: Observed) -> Observed:
+    """Later steps count samples for time, so repeat those of a spell in which the camera slowed."""
+    grid, faces, bodies, searches = (
+        observed.grid,
+        observed.faces,
+        observed.bodies,
+        observed.searches,
+    )
+    lengths = np.diff(grid.edges_s) / grid.step_s + CONTINUITY.pace_slack
+    pieces = np.where(grid.measured, np.maximum(lengths, 1), 1).astype(int)
     if (pieces == 1).all():
-        return grid, faces
+        return observed
     firsts = pieces.cumsum() - pieces
     edges_s = np.interp(np.arange(pieces.sum() + 1), [*firsts, pieces.sum()], grid.edges_s).round(6)
     repeats = pieces[faces.sample]
@@ -118,8 +123,12 @@ def _at_even_pace(grid: SampleGrid, faces: SessionFaces) -> tuple[SampleGrid, Se
         sample=sample,
         t_s=np.where(piece > 0, edges_s[sample], rows.t_s),
         motion=rows.motion / pieces[rows.sample, None],
+        movement_px=np.where(piece > 0, np.nan, rows.movement_px),
         colours=rows.colours * (piece == 0)[:, None],
     )
-    return SampleGrid(
-        edges_s, np.repeat(grid.reason, pieces), grid.frame_size
-    ), rows.in_time_order()
+    return Observed(
+        SampleGrid(edges_s, np.repeat(grid.reason, pieces), grid.frame_size),
+        rows.in_time_order(),
+        replace(bodies, sample=firsts[bodies.sample]),
+        replace(searches, sample=firsts[searches.sample]),
+    )

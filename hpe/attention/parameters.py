@@ -6,7 +6,10 @@ A length "in faces" is a multiple of the longer side of the face's box.
 
 from dataclasses import dataclass
 
-from hpe.parameters import FREEZES, digest_of
+from hpe.parameters import FREEZES, TRACKING, digest_of
+
+Curve = tuple[tuple[float, ...], tuple[float, ...]]
+"""Inputs, and the output at each. Between them it is linear, and beyond them level."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,142 @@ class Continuity:
 
 
 @dataclass(frozen=True)
+class Life:
+    """How people are told from pictures and furniture."""
+
+    min_movement_px: float = 0.1
+    min_movement_share: float = 0.0015
+    """A box has moved if it did by these pixels plus this share of its size. Raising them loses
+    people who sit still; lowering them lets noise and shake pass for life."""
+    min_turn_deg: float = 12
+    min_turn_change: float = 0.3
+    """A face has also moved if its pose and its picture both changed this much."""
+    min_lively_share: float = 0.1
+    """What moves in fewer of its seconds is a picture or furniture."""
+    max_still_change: float = 0.04
+    same_spot_faces: float = 0.25
+    same_spot_iou: float = 0.6
+    """Faces this near, and bodies that overlap this much, are judged together."""
+
+
+@dataclass(frozen=True)
+class Linking:
+    """How faces are paired with bodies, and both followed from one search to the next."""
+
+    head_reach_faces: Curve = (0.05, 0.2), (2.5, 1.0)
+    """By the head's confidence: how far from a body's head its face may be."""
+    min_face_inside: float = 0.3
+    max_overlap: float = 0.6
+    own_confidence: float = 0.5
+    """A box that overlaps a better one by more is dropped, unless it has a face, or is this
+    confident and has a sure head."""
+    sure_head_confidence: float = 0.25
+    same_head_iou: float = 0.5
+    firm_confidence: float = 0.35
+    weak_iou: float = 0.35
+    """A box below `firm_confidence` continues a person only if it overlaps their last this much."""
+    max_head_step_faces: float = 1.5
+    max_body_step: float = 0.9
+    """In longer sides of the body's box."""
+    max_log_area_step: float = 1.6
+    max_gap_s: float = 2.5
+    """Raising these four follows quicker walkers, and mixes up people who pass each other."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Which tracklets are people, and which are the same person. Odds are natural logarithms."""
+
+    sure_confidence: float = 0.99
+    sure_face_odds: float = 6.0
+    doubtful_face_odds: float = -1.5
+    """For each second of a face above, and below, `sure_confidence`."""
+    body_odds: Curve = (0.15, 0.35, 0.7), (-0.6, 0, 3)
+    """For each search, by the detector's confidence."""
+    still_body_weight: float = 0.2
+    """A box that has not moved is mostly the same evidence again."""
+    best_searches: int = 6
+    min_evidence: float = 4.0
+    """Raising it misses short visits; lowering it makes viewers of pets and passing shadows."""
+    resting_confidence: float = 0.5
+    """A motionless box this confident may be a viewer who has come to rest."""
+    colour_bins_apart: tuple[float, float] = (0.75, 0.9)
+    """The difference in colours that alone parts two people: around the face, and of the body.
+    Raising it merges a visitor with someone who left; lowering it counts one person twice."""
+    colours_confidence: float = 0.55
+    """A weaker box holds too much of the room for its colours to count."""
+    unknown_colour_distance: float = 1.1
+    channel_weights: tuple[tuple[float, ...], ...] = (0.6, 1, 1), (0.9, 1.3, 1.3)
+    """Lightness varies with the lamp, and tints vary less."""
+    same_place_sizes: tuple[float, float] = (1.5, 0.6)
+    """How far a head, or a body, may be from where it was, in its own size."""
+    place_bonus: float = 0.55
+    ranking_place_bonus: float = 0.05
+    soon_bonus: float = 1.2
+    soon_s: float = 2.2
+    """Taking up in the same place, and soon, makes up for this much of a difference in colours."""
+    min_handover: float = 0.15
+    """How near and soon a doubtful fragment must follow a viewer to be taken for them."""
+    min_parts_overlap: float = 0.2
+    min_distinct_share: float = 0.3
+    """Two boxes that overlap this much are parts of one person, unless in this share of searches
+    they lie apart, show two heads, or are both confident."""
+    max_false_sure_share: float = 0.5
+    """A face that is sure less often than this, and keeps to another's body, is part of it."""
+    neighbours_in_time: tuple[int, int] = (12, 120)
+    """How many later tracklets each is compared with, in the first round and in the second."""
+
+
+@dataclass(frozen=True)
+class Presence:
+    """The model of presence. Odds are natural logarithms for each second, in its favour."""
+
+    switch_cost: float = 3.0
+    """Of an arrival or a departure. Raising it bridges longer misses, and hides short absences."""
+    face_odds: float = 20
+    body_odds: Curve = (0.3, 0.6), (3.0, 8.0)
+    weak_body_odds: tuple[float, float] = (1.0, 2.0)
+    """For a second with only a weak box, still or moving. It is added to what speaks against."""
+    max_search_gap_s: float = 1.5
+    min_activity: int = 50
+    changed_shares: tuple[float, float] = (0.15, 0.45)
+    """A miss counts not at all, and in full, when these shares of the body's box have changed."""
+    missed_odds: float = 1.5
+    missed_at_edge_odds: float = 5.0
+    missed_lying_odds: float = 0.02
+    """Against presence. The detector seldom misses someone upright, and often someone lying."""
+    settling_searches: int = 4
+    """For someone lying, change in so many searches after the last sighting is their lying down."""
+    stirring_odds: float = 0.3
+    unchanged_odds: float = 0.015
+    edge_share: float = 0.02
+    lying_aspect: float = 0.9
+    sinking_share: float = 0.5
+    lying_down_s: float = 4.0
+    """A box is lying if its height over its width is under `lying_aspect`, or has fallen to
+    `sinking_share` of what it was within `lying_down_s`."""
+    max_lying_height_share: float = 0.55
+    """Of the picture's height."""
+    min_lying_length_share: float = 0.4
+    """Of the longest that they were within `lying_down_s`."""
+    centred_head_share: float = 0.2
+    """A box with a sure head this near its middle is a head and shoulders, however wide."""
+    taken_iou: float = 0.4
+    """Another viewer who overlaps a place this much has taken it."""
+    same_head_faces: float = 1.0
+    still_likeness_odds: Curve = (0.5, 0.8, 0.92), (-5.0, -0.5, 1.0)
+    moving_likeness_odds: Curve = (0.2, 0.55), (-0.5, 2.0)
+    """By `body_match` at a hidden face's place, if it is still and if it goes on moving."""
+    hidden_movement_ratio: float = 2.0
+    """Around a hidden head there is more background, and so more noise, than in a face."""
+    moving_change: float = 0.15
+    max_unfollowed_s: float = 30
+    """Each file is tracked afresh, so a good likeness at a cut holds for this long."""
+    max_unseen_s: float = 3.0
+    """After the room was unmeasured for longer, anyone may have come or gone."""
+
+
+@dataclass(frozen=True)
 class States:
     """How a rule's answers become states."""
 
@@ -34,8 +173,9 @@ class States:
     """A face missed for no longer than this is the detector's slip, and keeps its pose."""
 
 
-CONTINUITY, STATES = Continuity(), States()
+CONTINUITY, LIFE, LINKING, IDENTITY = Continuity(), Life(), Linking(), Identity()
+PRESENCE, STATES = Presence(), States()
 
 
 def digest() -> str:
-    return digest_of(globals() | {"freezes": FREEZES})
+    return digest_of(globals() | {"freezes": FREEZES, "tracking": TRACKING})

@@ -1,89 +1,167 @@
-"""When a viewer is in the room, whether or not their face can be seen."""
+"""When a viewer is in the room: the likeliest path through two states, present and absent.
+
+A sighting speaks for presence. Its lack speaks for absence only as far as the viewer's place has
+changed since they were last sighted, and changes again before they next are: nobody leaves or
+comes back without being seen to move.
+"""
 
 import numpy as np
-from scipy.ndimage import median_filter
 
-from hpe.attention.session import SampleGrid, SessionFaces
+from hpe import boxes
+from hpe.attention import life
+from hpe.attention.changes import RoomChanges
+from hpe.attention.parameters import LINKING, PRESENCE
+from hpe.attention.session import Observed, SampleGrid
+from hpe.attention.viewers import Viewer
 from hpe.runs import runs
 
-SURE_MATCH = 0.88
-"""A place this like the person still holds them. Lowering it takes a busy backdrop for them."""
-MIN_MATCH, MIN_SWAY, SWAY_S = 0.55, 0.035, 2.0
-"""So does a place less like them, if its likeness goes on changing as a living body's does."""
-MAX_STILL_HIDDEN_S = 6.0
-"""Or if they are seen again this soon, which is too soon to have gone and come back."""
-MIN_STIR = 0.35
-"""So does a place that keeps changing this much. Lowering it takes noise for a person."""
-MAX_BRIDGE_S = 2.5
-"""Someone seen in one place before and after so short a time was there between."""
-BRIDGE_FACES = 2.0
-MAX_UNFOLLOWED_S = 30.0
-"""Tracking begins anew in each file, and takes up a hidden person only when their face shows. If
-it shows in the same place this soon, they stayed. Raising it counts short absences as away."""
 
-
-def present(viewer: SessionFaces, grid: SampleGrid) -> np.ndarray:
+def present(viewer: Viewer, others: list[Viewer], observed: Observed) -> np.ndarray:
     """Return a flag for each sample."""
-    hinted = (viewer.body_match >= SURE_MATCH) | _swaying(viewer, grid) | _stirring(viewer, grid)
-    there = viewer.seen | hinted
-    elapsed_s = np.append(0, np.cumsum(np.diff(grid.edges_s) * grid.measured))
-    flags = np.zeros(len(grid), bool)
-    # Once a place has been empty for a while, a later hint is someone or something else.
-    for start, end in runs(~viewer.seen):
-        if end < len(viewer) and viewer.t_s[end] - viewer.t_s[start] <= MAX_STILL_HIDDEN_S:
-            there[start:end] |= (viewer.body_match[start:end] >= MIN_MATCH).all()
-        for first, last in runs(~there[start:end]):
-            if (last - first) * grid.step_s > MAX_BRIDGE_S:
-                there[start + first : end] = False
-                break
-        else:
-            if end < len(viewer) and _stayed_unfollowed(viewer[end - 1 : end + 1], elapsed_s):
-                flags[viewer.sample[start] : viewer.sample[end]] = True
-    rows = viewer[there]
-    flags[rows.sample] = True
-    _bridge(flags, rows, elapsed_s)
-    return flags & grid.measured
-
-
-def _stayed_unfollowed(pair: SessionFaces, elapsed_s: np.ndarray) -> bool:
-    """`pair` is the last row of a hidden spell, and the next in which the face was seen."""
-    unfollowed_s = elapsed_s[pair.sample[1]] - elapsed_s[pair.sample[0] + 1]
-    moved = np.linalg.norm(pair.centre[1] - pair.centre[0]) / pair.size[0]
-    return bool(
-        pair.body_match[0] >= MIN_MATCH
-        and 0 < unfollowed_s <= MAX_UNFOLLOWED_S
-        and moved <= BRIDGE_FACES
+    grid = observed.grid
+    lengths_s = np.diff(grid.edges_s)
+    odds_per_s = _sighted(viewer, grid)
+    room = RoomChanges(observed, others)
+    for start, end in runs(odds_per_s == 0):
+        odds_per_s[start:end] = _unsighted(viewer, room, slice(start, end))
+    moved = life.has_moved(viewer.bodies.movement_px, viewer.bodies.xywh)
+    weak = ~np.isin(viewer.bodies.sample, viewer.sightings.sample)
+    odds_per_s[viewer.bodies.sample[weak]] += (
+        np.take(PRESENCE.weak_body_odds, moved[weak]) / grid.step_s
     )
+    # While the room cannot be seen, anyone may come or go.
+    switch_cost = np.where(room.out_of_sight, 0, PRESENCE.switch_cost)
+    path = likeliest_path(odds_per_s * lengths_s * grid.measured, switch_cost)
+    # Hints alone bring nobody back: each stay holds a sighting.
+    stays = runs(path)
+    for start, end in stays[np.diff(np.searchsorted(viewer.sightings.sample, stays))[:, 0] == 0]:
+        path[start:end] = False
+    return path & grid.measured
 
 
-def _swaying(viewer: SessionFaces, grid: SampleGrid) -> np.ndarray:
-    """Looks ahead only, so that the motion of leaving does not outlast it."""
-    length = round(SWAY_S / grid.step_s) + 1
-    padded = np.append(viewer.body_match, np.full(length - 1, np.nan))
-    ahead = np.lib.stride_tricks.sliding_window_view(padded, length)
-    sway = np.fmax.reduce(ahead, axis=1) - np.fmin.reduce(ahead, axis=1)
-    return (viewer.body_match >= MIN_MATCH) & (sway >= MIN_SWAY)
+def likeliest_path(odds: np.ndarray, switch_cost: np.ndarray) -> np.ndarray:
+    """Viterbi's algorithm. With two states, only the lead of one over the other is carried."""
+    leads, lead = [], 0.0
+    for gain, cost in zip(odds.tolist(), switch_cost.tolist(), strict=True):
+        lead = min(max(lead, -cost), cost) + gain
+        leads.append(lead)
+    state, path = lead > 0, []
+    for lead, cost in zip(leads[::-1], [0.0, *switch_cost[:0:-1].tolist()], strict=True):
+        state = lead > 0 if abs(lead) > cost else state
+        path.append(state)
+    return np.array(path[::-1], bool)
 
 
-def _stirring(viewer: SessionFaces, grid: SampleGrid) -> np.ndarray:
-    """One change is someone leaving, a lamp or a key frame; someone who stays goes on moving."""
-    change = np.where(viewer.seen, 0, np.nan_to_num(viewer.body_change))
-    return median_filter(change, 2 * int(0.5 / grid.step_s) + 1, mode="nearest") >= MIN_STIR
+def _sighted(viewer: Viewer, grid: SampleGrid) -> np.ndarray:
+    """Return the odds that each sample has from sightings, or 0. Searches are a second apart, so
+    a body stands for the time up to the next sighting, if that comes with the next search."""
+    odds_per_s = np.zeros(len(grid))
+    sample, t_s = viewer.sightings.sample, viewer.sightings.t_s
+    bodies = viewer.sightings.bodies
+    if len(bodies):
+        soon = np.diff(t_s) <= PRESENCE.max_search_gap_s
+        bounds = np.zeros(len(grid) + 1, int)
+        bounds[sample[:-1][soon]] += 1
+        bounds[sample[1:][soon]] -= 1
+        covered = np.append(np.flatnonzero(bounds.cumsum()), bodies.sample)
+        confidence = np.interp(covered, bodies.sample, bodies.confidence)
+        odds_per_s[covered] = np.interp(confidence, *PRESENCE.body_odds)
+    odds_per_s[viewer.faces.sample[viewer.faces.seen]] = PRESENCE.face_odds
+    return odds_per_s
 
 
-def _bridge(flags: np.ndarray, rows: SessionFaces, elapsed_s: np.ndarray) -> None:
-    """Fill short absences. Time in which the room was unmeasured is no evidence of absence."""
-    centre, size = rows.centre, rows.size
-    for row in np.flatnonzero(np.diff(rows.sample) > 1):
-        start, end = rows.sample[row] + 1, rows.sample[row + 1]
-        gap_s = elapsed_s[end] - elapsed_s[start]
-        stayed = np.linalg.norm(centre[row + 1] - centre[row]) <= BRIDGE_FACES * size[row]
-        if gap_s <= (MAX_BRIDGE_S if stayed else 1.0):
-            flags[start:end] = True
-    # Someone first seen a moment after the footage begins, and who then stays put, did not walk in.
-    settled = rows.t_s <= rows.t_s[0] + MAX_BRIDGE_S
+def _unsighted(viewer: Viewer, room: RoomChanges, spell: slice) -> np.ndarray:
+    """Return the odds for a spell between two sightings, or before the first, or after the last."""
+    sightings = viewer.sightings
+    following = int(np.searchsorted(sightings.sample, spell.start))
+    against = np.full(spell.stop - spell.start, np.inf)
+    if following > 0:
+        against = _against(viewer, following - 1, room, spell, way=1)
+    if following < len(sightings.sample):
+        before = _against(viewer, following, room, spell, way=-1)
+        # If they are next sighted in a place that did not change, they were there already.
+        no_arrival = (before < PRESENCE.missed_odds / 2) | (following == 0)
+        against = np.where(no_arrival, np.minimum(against, before), against)
+    if following > 0 and not _is_low(viewer, following - 1, room.grid, way=1):
+        against = _with_likeness(against, viewer, following - 1, room.grid, spell)
+    return -against
+
+
+def _against(viewer: Viewer, index: int, room: RoomChanges, spell: slice, way: int) -> np.ndarray:
+    """Return how strongly each second of a spell speaks against the place of one sighting."""
+    body = viewer.sightings.body_xywh[index]
+    if np.isnan(body[0]):  # a face is too small for the blocks to tell
+        return np.full(spell.stop - spell.start, PRESENCE.missed_odds)
+    at_edge = _is_at_edge(body, room.grid)
+    missed_odds, settling = PRESENCE.missed_at_edge_odds if at_edge else PRESENCE.missed_odds, 0
+    if _is_low(viewer, index, room.grid, way):
+        missed_odds, settling = PRESENCE.missed_lying_odds, PRESENCE.settling_searches
+    place = room.at(body, spell, way, settling)
+    against = missed_odds * np.interp(place.changed, PRESENCE.changed_shares, (0, 1))
+    stirring = (place.changing > 0) & (place.changing < PRESENCE.changed_shares[0])
+    against -= np.where(stirring, PRESENCE.stirring_odds, PRESENCE.unchanged_odds)
+    return np.where(place.lost, max(missed_odds, PRESENCE.missed_odds), against)
+
+
+def _is_at_edge(xywh: np.ndarray, grid: SampleGrid) -> bool:
+    width = grid.frame_size[0]
+    return bool(min(xywh[0], width - xywh[0] - xywh[2]) < PRESENCE.edge_share * width)
+
+
+def _is_low(viewer: Viewer, index: int, grid: SampleGrid, way: int) -> bool:
+    """Whether they are lying, or on their way down: the poses that the detector misses most."""
+    bodies, t_s = viewer.sightings.bodies, viewer.sightings.t_s[index]
+    x, _, width, height = viewer.sightings.body_xywh[index]
+    # Whoever passes close to the camera has a wide box too, but a high one.
+    if not height < PRESENCE.max_lying_height_share * grid.frame_size[1]:
+        return False
+    if way < 0 and _is_at_edge(viewer.sightings.body_xywh[index], grid):  # coming in
+        return False
+    body = bodies[int(np.abs(bodies.t_s - t_s).argmin())]
+    off_centre = abs(boxes.centres(body.head_xywh)[0] - x - width / 2) / width
     if (
-        elapsed_s[rows.sample[0]] <= MAX_BRIDGE_S
-        and np.ptp(centre[settled], axis=0).max() < size[0]
+        body.head_confidence > LINKING.sure_head_confidence
+        and off_centre < PRESENCE.centred_head_share
     ):
-        flags[: rows.sample[0]] = True
+        return False
+    earlier_s = (t_s - bodies.t_s) * way
+    nearby = bodies.xywh[(earlier_s >= 0) & (earlier_s <= PRESENCE.lying_down_s)]
+    if max(width, height) < PRESENCE.min_lying_length_share * nearby[:, 2:].max(initial=0):
+        return False  # only a foot or a hand still shows
+    upright = (nearby[:, 3] / nearby[:, 2]).max(initial=0)
+    return bool(height / width < max(PRESENCE.lying_aspect, PRESENCE.sinking_share * upright))
+
+
+def _with_likeness(
+    against: np.ndarray, viewer: Viewer, index: int, grid: SampleGrid, spell: slice
+) -> np.ndarray:
+    """Where the tracker went on comparing the place of a hidden face, that says more."""
+    faces = viewer.faces
+    rows = faces[slice(*np.searchsorted(faces.sample, [spell.start, spell.stop]))]
+    head = viewer.sightings.head_xywh[index]
+    rows = rows[boxes.faces_apart(rows.xywh, head) < PRESENCE.same_head_faces]
+    if not len(rows):
+        return against
+    timed = rows[~np.isnan(rows.movement_px)]
+    if len(timed):
+        # One change is someone leaving. Someone who stays moves in the next second too.
+        moved = np.append(
+            life.has_moved(timed.movement_px / PRESENCE.hidden_movement_ratio, timed.xywh), False
+        )
+        next_search = np.searchsorted(timed.sample, rows.sample)
+        moving = moved[np.minimum(np.maximum(next_search, 1), len(timed))]
+    else:  # format 1
+        moving = rows.body_change > PRESENCE.moving_change
+    odds = np.where(
+        moving,
+        np.interp(rows.body_match, *PRESENCE.moving_likeness_odds),
+        np.interp(rows.body_match, *PRESENCE.still_likeness_odds),
+    )
+    samples = np.arange(spell.start, spell.stop)
+    last = np.maximum(np.searchsorted(rows.sample, samples, side="right") - 1, 0)
+    followed = grid.edges_s[samples] - rows.t_s[last] <= PRESENCE.max_unfollowed_s * (
+        odds[last] > 0
+    )
+    return np.where(
+        followed | (rows.sample[last] == samples), -odds[last], np.maximum(against, -odds[last])
+    )

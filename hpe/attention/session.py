@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hpe.schemas.observations import Faces
+from hpe.schemas.observations import Bodies, Faces
 from hpe.schemas.record import Column
 
 
@@ -50,9 +50,29 @@ class SessionFaces(Faces):
         order = np.lexsort((-self.size, ~self.seen, self.sample, self.track_id))
         is_new = np.diff([self.track_id[order], self.sample[order]], prepend=-1).any(axis=0)
         order = order[is_new]
-        parts = [
-            self[rows]
-            for rows in np.split(order, np.flatnonzero(np.diff(self.track_id[order])) + 1)
-        ]
+        cuts = np.flatnonzero(np.diff(self.track_id[order])) + 1
+        parts = [self[rows] for rows in np.split(order, cuts)]
         tracks = [part[part.seen.argmax() :] for part in parts if part.seen.any()]
         return sorted(tracks, key=lambda track: (track.sample[0], track.xywh[0, 0]))
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionBodies(Bodies):
+    sample: Column = 0
+
+
+@dataclass(frozen=True)
+class Searches:
+    """The samples that were searched for bodies. A store of format 1 has none."""
+
+    sample: np.ndarray
+    activity: np.ndarray
+    """For each, how much each block of the picture changed since the one before, in percent."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    grid: SampleGrid
+    faces: SessionFaces
+    bodies: SessionBodies
+    searches: Searches

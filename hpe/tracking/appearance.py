@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from hpe.parameters import APPEARANCE
+from hpe.parameters import APPEARANCE, BODY_SEARCH
+from hpe.picture import Picture
 from hpe.schemas.observations import HISTOGRAM_BINS
 from hpe.tracking.window import FACE_CENTRE, FACE_PX, SIZE, View
 
@@ -49,16 +50,36 @@ def colours(view: View, xywh: np.ndarray, roll_deg: float, room_brightness: floa
     for offsets in (_HAIR, _CLOTHES):
         points = (xywh[:2] + xywh[2:] / 2 + offsets @ turn) / 2
         x, y = np.clip(points, 0, SIZE // 2 - 1).astype(int).T
-        grey = view.half[y, x].astype(float)
-        red, blue = (
-            (view.chroma[y, x].astype(float) - 128) / (grey[:, None] + APPEARANCE.tint_floor)
-        ).T
-        # Against the room and not the window, whose backdrop changes with the seat.
-        lightness = grey / view.gain * APPEARANCE.mean_grey / max(room_brightness, 1)
-        for values, edges in (lightness, _LIGHTNESS_EDGES), (blue, _TINT_EDGES), (red, _TINT_EDGES):
-            counts = np.bincount(np.searchsorted(edges, values), minlength=HISTOGRAM_BINS)
-            histograms.append(counts * 255 / len(values))
-    return np.rint(np.concatenate(histograms)).astype(np.uint8)
+        # The window's gain cancels in the tints, and is taken out of the lightness.
+        histograms += _histograms(view.half[y, x], view.chroma[y, x], view.gain * room_brightness)
+    return np.concatenate(histograms)
+
+
+def body_colours(picture: Picture, xywh: np.ndarray, room_brightness: float) -> np.ndarray:
+    """Return the same for the upper and the lower half of the middle of a body's box."""
+    inset = np.array(BODY_SEARCH.colours_inset)
+    shares = np.mgrid[:8, :8][::-1].reshape(2, -1).T / 7
+    points = xywh[:2] + (inset + shares * (1 - 2 * inset)) * xywh[2:]
+    x, y = np.clip(points, 0, np.array(picture.grey.shape[::-1]) - 1).astype(int).T
+    halves = zip(
+        np.split(picture.grey[y, x], 2), np.split(picture.chroma[y // 2, x // 2], 2), strict=True
+    )
+    return np.concatenate([h for half in halves for h in _histograms(*half, room_brightness)])
+
+
+def _histograms(grey: np.ndarray, chroma: np.ndarray, room_brightness: float) -> list[np.ndarray]:
+    """Lightness is measured against the whole room, since a backdrop changes with the seat."""
+    red, blue = ((chroma.astype(float) - 128) / (grey[:, None] + float(APPEARANCE.tint_floor))).T
+    lightness = grey * (APPEARANCE.mean_grey / max(room_brightness, 1))
+    counts = (
+        np.bincount(np.searchsorted(edges, values), minlength=HISTOGRAM_BINS)
+        for values, edges in (
+            (lightness, _LIGHTNESS_EDGES),
+            (blue, _TINT_EDGES),
+            (red, _TINT_EDGES),
+        )
+    )
+    return [np.rint(count * 255 / len(grey)).astype(np.uint8) for count in counts]
 
 
 class Likeness:

@@ -24,6 +24,9 @@ class Track:
         self.seen = self.consistent = True
         """Whether the face was seen, and whether the last step passed the consistency check."""
         self.unchanged = self.has_moved = False
+        self.vacant_s = 0.0
+        """How long the place has looked unlike the person since their face was last seen."""
+        self._step_s = 0.0
         self.held: Faces | None = None
         """The last reading of the face, for as long as it need not be read again."""
         self.motion = _UNKNOWN
@@ -45,7 +48,7 @@ class Track:
         """Move the box by weighted KLT, and check the step (Wu 2015, figure 4.6)."""
         view = self.window.view(picture)
         before = self.view.lit_like(view)
-        self.t_s, self._last_xywh = t_s, self.xywh
+        self._step_s, self.t_s, self._last_xywh = abs(t_s - self.t_s), t_s, self.xywh
         self._face_change, self._body_change = appearance.changes(before, view)
         was_judged = self.held is not None or not math.isnan(self._body_match)
         change = max(self._face_change, self._body_change)
@@ -116,6 +119,7 @@ class Track:
             self._read_s, self._unread_px = self.t_s, 0.0
         self.held, self.xywh, self.confidence, self.seen = face, face.xywh, face.confidence, True
         self._seen_s = self._hinted_s = self._changed_s = self.t_s
+        self.vacant_s = 0
         if not self.window.suits(face.xywh):
             self._place_window(picture)
         elif not self.unchanged:
@@ -134,6 +138,7 @@ class Track:
         self.xywh, self.seen, self.held, self.motion = self._last_xywh, False, None, _UNKNOWN
         if math.isnan(self._body_match):
             self._body_match = self._likeness.match(self.view)
+        self.vacant_s += self._step_s * (self._body_match < TRACKING.vacant_match)
         if self._body_change > TRACKING.faint_change:
             self._hinted_s = self._changed_s = self.t_s
         elif self._body_match > TRACKING.faint_match:

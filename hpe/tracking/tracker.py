@@ -64,9 +64,9 @@ class Tracker:
             finished += self._recent.popleft().row_of_track.values()
         return finished
 
-    def faces_in_view(self) -> list[Faces]:
-        """Return the single rows of the faces that the last step saw."""
-        return [row for row in self._recent[-1].row_of_track.values() if row.seen]
+    def latest_rows(self) -> list[Faces]:
+        """Return the last step's single rows, which have not come out yet and can be added to."""
+        return list(self._recent[-1].row_of_track.values())
 
     def finish(self) -> list[Faces]:
         finished = [row for sample in self._recent for row in sample.row_of_track.values()]
@@ -84,6 +84,8 @@ class Tracker:
             if face is None or now.has_face_at(face.xywh):
                 now.row_of_track[track.id] = track.miss()
             else:
+                if track.vacant_s > TRACKING.patience_s:  # whoever sits down may be someone else
+                    track.id = next(self._ids)
                 now.row_of_track[track.id] = track.see(now.picture, face, now.brightness)
         self._tracks = [
             t for t in self._tracks if t.seen or not (t.is_lost or now.has_face_at(t.xywh))

@@ -5,7 +5,7 @@ import pandas as pd
 
 from hpe.attention.session import SampleGrid
 from hpe.jobs.aggregation.intervals import Intervals
-from hpe.jobs.aggregation.timeline import Viewer
+from hpe.jobs.aggregation.timeline import Timeline
 from hpe.jobs.schedule.ad_breaks import Schedule
 from hpe.schemas import paths
 from hpe.schemas.arrow import Columns
@@ -24,7 +24,7 @@ class Exposure:
         session_id: str,
         schedule: Schedule,
         grid: SampleGrid,
-        people: list[Viewer],
+        people: list[Timeline],
         occupied: Intervals,
     ) -> None:
         self._airings, self._people, self._occupied = schedule.airings, people, occupied
@@ -89,7 +89,7 @@ class Exposure:
             columns[f"{variant}attentive_s"] = self._total(attentive, shift_s)
         return columns
 
-    def exposures(self, viewer: Viewer) -> Columns:
+    def exposures(self, viewer: Timeline) -> Columns:
         closing = self._duration_s - CLOSING_S, self._duration_s
         columns = {
             "airing_id": self._ids,
@@ -122,7 +122,7 @@ class Exposure:
         longest_s = self._by_airing(np.maximum, time.longest(self._from_s, self._to_s), 0)
         return longest_s >= CONTINUOUS_S - INSTANT_S
 
-    def _there(self, viewer: Viewer, t_s: np.ndarray) -> np.ndarray:
+    def _there(self, viewer: Timeline, t_s: np.ndarray) -> np.ndarray:
         return np.where(self._measured.holds(t_s), viewer.present.holds(t_s).astype(object), None)  # type: ignore[call-overload]
 
     def _in_programme(self, time: Intervals) -> np.ndarray:

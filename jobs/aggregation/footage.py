@@ -1,23 +1,28 @@
-"""Read one session's `frames` and `faces` onto the session's clock."""
+"""Read one session's `frames`, `faces` and `bodies` onto the session's clock."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hpe.attention import continuity
-from hpe.attention.session import SampleGrid, SessionFaces
-from hpe.attention.viewers import SURE_CONFIDENCE
+from hpe.attention.parameters import IDENTITY
+from hpe.attention.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
 from hpe.jobs.schedule.layout import PlacedRecording, Session
 from hpe.jobs.store.files import Files, with_schema
-from hpe.schemas import paths, tables
+from hpe.schemas import observations, paths, tables
 from hpe.schemas.errors import StoreError
 from hpe.schemas.states import Unmeasured
 
 SNAP_S = 0.1
 """A shorter gap between two files is the rounding of their start times."""
 TRACKS_A_PART = 1 << 32
+_GAP = pa.Table.from_pylist([{"reason": Unmeasured.MISSING.value}], observations.FRAMES)
+
+Rows = TypeVar("Rows", SessionFaces, SessionBodies)
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,7 @@ class Used:
 
 @dataclass(frozen=True)
 class Footage:
-    grid: SampleGrid
-    faces: SessionFaces
+    observed: Observed
     used: list[Used]
     """A face's `stored_track_id`, over `TRACKS_A_PART`, is its place in this list."""
 
@@ -45,39 +49,55 @@ def read(files: Files, session: Session) -> Footage:
     # A file in which nobody shows may not have been turned upright, so it cannot set the size.
     with_faces = [part for part, rows in zip(parts, face_rows, strict=True) if len(rows)]
     size = next((part.size for part in with_faces or parts), (1, 1))
-    starts, reasons, measures = [np.empty(0)], [np.empty(0, "U8")], [np.empty((0, 2))]
+    starts, kept_frames = [np.empty(0)], [observations.FRAMES.empty_table()]
     faces: list[SessionFaces] = []
+    bodies: list[SessionBodies] = []
     used: list[Used] = []
     end_s, count = 0.0, 0
     for part, rows in zip(parts, face_rows, strict=True):
         frames = _frames(files, part, is_last=part is parts[-1])
         t_s = frames["t_s"].to_numpy()
         to_s = t_s + frames["duration_s"].to_numpy()
-        kept = np.flatnonzero(part.offset_s + to_s > end_s + 0.001)  # the earlier file wins
-        if not len(kept):
+        # Where two files overlap, the earlier one counts.
+        first = int(np.searchsorted(part.offset_s + to_s, end_s + 0.001, side="right"))
+        if first == len(t_s):
             continue
         if part.offset_s > end_s + SNAP_S:
             starts.append(np.array([end_s]))
-            reasons.append(np.array([Unmeasured.MISSING.value]))
-            measures.append(np.full((1, 2), np.nan))
+            kept_frames.append(_GAP)
             end_s, count = part.offset_s, count + 1
-        starts.append(np.append(end_s, part.offset_s + t_s[kept[1:]]))
-        reasons.append(np.array(frames["reason"].fill_null("").to_pylist(), "U8")[kept])
-        measures.append(np.column_stack([frames["change"], frames["noise"]])[kept])
-        sample = np.searchsorted(t_s, rows["t_s"].to_numpy(), side="right") - 1 - kept[0]
+        starts.append(np.append(end_s, part.offset_s + t_s[first + 1 :]))
+        kept_frames.append(frames[first:])
         same_way_up = (size[0] < size[1]) == (part.size[0] < part.size[1])
         scale = np.divide(size if same_way_up else size[::-1], part.size)
         used.append(Used(part, end_s, part.offset_s + to_s[-1], scale))
-        own = SessionFaces.from_table(rows)
-        faces.append(_on_session_clock(own, sample + count, used[-1], len(used) - 1)[sample >= 0])
-        end_s, count = used[-1].to_s, count + len(kept)
-    edges_s = np.append(np.concatenate(starts), end_s).round(6)
-    grid, every = (
-        SampleGrid(edges_s, np.concatenate(reasons), size),
+        own = _on_session_clock(SessionFaces.from_table(rows), t_s[first:], count, used[-1])
+        own.track_id = own.stored_track_id = own.track_id + (len(used) - 1) * TRACKS_A_PART
+        own.sure = own.confidence >= (IDENTITY.sure_confidence if part.confirmed else 0)
+        faces.append(own)
+        if pc.any(frames["searched"]).as_py():  # format 1 has no `bodies`
+            found = SessionBodies.from_table(_rows(files, "bodies", part))
+            bodies.append(_on_session_clock(found, t_s[first:], count, used[-1]))
+        end_s, count = used[-1].to_s, count + len(t_s) - first
+    frames = pa.concat_tables(kept_frames)
+    reason = np.array(frames["reason"].fill_null("").to_pylist(), "U8")
+    observed = Observed(
+        SampleGrid(np.append(np.concatenate(starts), end_s).round(6), reason, size),
         SessionFaces.joined(faces).in_time_order(),
+        SessionBodies.joined(bodies),
+        _searches(frames),
     )
-    change, noise = np.concatenate(measures).T
-    return Footage(*continuity.as_one_recording(grid, every, change, noise), used)
+    change, noise = frames["change"].to_numpy(), frames["noise"].to_numpy()
+    return Footage(continuity.as_one_recording(observed, change, noise), used)
+
+
+def _searches(frames: pa.Table) -> Searches:
+    sample = np.flatnonzero(frames["searched"].fill_null(False).to_numpy())
+    blocks = frames["activity"].take(sample)
+    activity = np.zeros((len(sample), *observations.ACTIVITY_SHAPE), np.uint8)
+    values = pc.list_flatten(blocks).to_numpy()
+    activity[blocks.is_valid().to_numpy()] = values.reshape(-1, *observations.ACTIVITY_SHAPE)
+    return Searches(sample, activity)
 
 
 def _rows(files: Files, table: str, part: PlacedRecording) -> pa.Table:
@@ -99,10 +119,7 @@ def _frames(files: Files, part: PlacedRecording, is_last: bool) -> pa.Table:
     return frames[: len(frames) - (cut_short and not is_last)]
 
 
-def _on_session_clock(
-    rows: SessionFaces, sample: np.ndarray, used: Used, number: int
-) -> SessionFaces:
-    rows.sample, rows.t_s = sample, (rows.t_s + used.part.offset_s).round(6)
-    rows.track_id = rows.stored_track_id = rows.track_id + number * TRACKS_A_PART
-    rows.sure = rows.confidence >= (SURE_CONFIDENCE if used.part.confirmed else 0)
-    return rows.scaled(used.scale)
+def _on_session_clock(rows: Rows, frames_t_s: np.ndarray, first_sample: int, used: Used) -> Rows:
+    index = frames_t_s.searchsorted(np.asarray(rows.t_s), side="right") - 1
+    rows.sample, rows.t_s = first_sample + index, (rows.t_s + used.part.offset_s).round(6)
+    return rows[index >= 0].scaled(used.scale)

@@ -21,7 +21,7 @@ from hpe.schemas.states import State
 
 def level_evidence(store: str, session: Session, settings: Attention) -> np.ndarray:
     seen = footage.read(Files(store), session)
-    return classify.level_evidence(seen.faces, seen.grid, settings).astype(np.float32)
+    return classify.level_evidence(seen.observed, settings).astype(np.float32)
 
 
 def derive(
@@ -34,20 +34,20 @@ def derive(
 ) -> dict[str, pa.Table]:
     """Return the session's rows of each of `tables.BY_DATE`."""
     seen = footage.read(Files(store), session)
-    grid = seen.grid
-    judgement = classify.judge(seen.faces, grid, attention, other_sessions)
-    people = timeline.viewers(session.session_id, judgement, grid)
+    grid = seen.observed.grid
+    classified = classify.classify(seen.observed, attention, other_sessions)
+    people = timeline.viewers(session.session_id, classified, grid)
     began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
     stated = {"household_stated": session.household_stated, "start_time": began}
     parts = {
         "sessions": [timeline.summary(grid, people) | stated],
-        "tracks": timeline.tracks(seen, judgement, people),
+        "tracks": timeline.tracks(seen, classified.motionless_track_ids, people),
         "spans": timeline.spans(grid, people),
         "viewer_seconds": timeline.viewer_seconds(seen, people),
     }
     if len(logged):
         occupied = Intervals.of_samples(
-            grid.edges_s, judgement.states.max(axis=0, initial=0) >= State.ATTENTIVE
+            grid.edges_s, classified.states.max(axis=0, initial=0) >= State.ATTENTIVE
         )
         shown = ad_breaks.arrange(logged, session.duration_s, ads)
         exposure = Exposure(session.session_id, shown, grid, people, occupied)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpe.attention.classify import Judgement
+from hpe import boxes
+from hpe.attention.classify import Classification
 from hpe.attention.session import SampleGrid, SessionFaces
+from hpe.attention.viewers import Sightings, Viewer
 from hpe.jobs.aggregation.footage import TRACKS_A_PART, Footage
 from hpe.jobs.aggregation.intervals import Intervals
 from hpe.schemas.arrow import Columns
@@ -14,9 +16,9 @@ from hpe.schemas.states import AWAY_COLUMNS, State, Unmeasured
 
 
 @dataclass(frozen=True)
-class Viewer:
+class Timeline:
     viewer_id: str
-    faces: SessionFaces
+    observed: Viewer
     present: Intervals
     attentive: Intervals
     away: Intervals
@@ -26,31 +28,31 @@ class Viewer:
     away_by_column: dict[str, Intervals]
 
 
-def viewers(session_id: str, judgement: Judgement, grid: SampleGrid) -> list[Viewer]:
+def viewers(session_id: str, classified: Classification, grid: SampleGrid) -> list[Timeline]:
     def where(flags: np.ndarray) -> Intervals:
         return Intervals.of_samples(grid.edges_s, flags)
 
     return [
-        Viewer(
+        Timeline(
             viewer_id=f"{session_id}/{index + 1}",
-            faces=judgement.cast.viewers[index],
+            observed=classified.viewers[index],
             present=where(states >= State.ATTENTIVE),
             attentive=where(states == State.ATTENTIVE),
             away=where(states > State.ATTENTIVE),
             absent=where(states == State.ABSENT),
-            tight=where(judgement.attentive_tight[index]),
-            loose=where(judgement.attentive_loose[index]),
+            tight=where(classified.attentive_tight[index]),
+            loose=where(classified.attentive_loose[index]),
             away_by_column={name: where(states == state) for state, name in AWAY_COLUMNS.items()},
         )
-        for index, states in enumerate(judgement.states)
+        for index, states in enumerate(classified.states)
     ]
 
 
-def summary(grid: SampleGrid, people: list[Viewer]) -> Columns:
+def summary(grid: SampleGrid, people: list[Timeline]) -> Columns:
     def seconds(*reasons: str) -> list[float]:
         return [np.diff(grid.edges_s)[np.isin(grid.reason, reasons)].sum()]
 
-    heights = [viewer.faces.xywh[viewer.faces.seen, 3] for viewer in people]
+    faces = SessionFaces.joined([viewer.observed.faces for viewer in people])
     return {
         "duration_s": grid.edges_s[-1:],
         "measured_s": seconds(""),
@@ -58,26 +60,27 @@ def summary(grid: SampleGrid, people: list[Viewer]) -> Columns:
         "lost_s": seconds(Unmeasured.FROZEN, Unmeasured.DAMAGED, Unmeasured.MISSING),
         "skipped_s": seconds(Unmeasured.SKIPPED),
         "viewers": len(people),
-        "face_px": np.median(np.concatenate(heights)) if people else np.nan,
+        "face_px": np.median(faces.xywh[faces.seen, 3]) if len(faces) else np.nan,
     }
 
 
-def tracks(footage: Footage, judgement: Judgement, people: list[Viewer]) -> list[Columns]:
-    stored, firsts = np.unique(footage.faces.stored_track_id, return_index=True)
-    found, joined = stored.tolist(), footage.faces.track_id[firsts].tolist()
-    owners = {track: people[n].viewer_id for track, n in judgement.cast.viewer_of_track.items()}
-    reasons = judgement.cast.reason_of_track
+def tracks(footage: Footage, motionless_ids: set[int], people: list[Timeline]) -> list[Columns]:
+    faces = footage.observed.faces
+    stored, firsts = np.unique(faces.stored_track_id, return_index=True)
+    found, joined = stored.tolist(), faces.track_id[firsts].tolist()
+    owners = {track: viewer.viewer_id for viewer in people for track in viewer.observed.track_ids}
+    reasons = dict.fromkeys(motionless_ids, "motionless") | dict.fromkeys(owners)
     return [
         {
             "recording_id": [footage.used[t // TRACKS_A_PART].part.recording_id for t in found],
             "track_id": [track % TRACKS_A_PART for track in found],
             "viewer_id": [owners.get(track) for track in joined],
-            "reason": [None if t in owners else reasons.get(t, "doubtful") for t in joined],
+            "reason": [reasons.get(track, "doubtful") for track in joined],
         }
     ]
 
 
-def spans(grid: SampleGrid, people: list[Viewer]) -> list[Columns]:
+def spans(grid: SampleGrid, people: list[Timeline]) -> list[Columns]:
     parts: list[Columns] = []
     for reason in Unmeasured:
         start_s, end_s = Intervals.of_samples(grid.edges_s, grid.reason == reason.value).edges_s.T
@@ -98,7 +101,7 @@ def spans(grid: SampleGrid, people: list[Viewer]) -> list[Columns]:
     return parts
 
 
-def viewer_seconds(footage: Footage, people: list[Viewer]) -> list[Columns]:
+def viewer_seconds(footage: Footage, people: list[Timeline]) -> list[Columns]:
     parts = []
     for viewer in people:
         seconds, recordings, bounds, scales = [], [], [], []
@@ -111,16 +114,24 @@ def viewer_seconds(footage: Footage, people: list[Viewer]) -> list[Columns]:
             recordings += [used.part.recording_id] * int(there.sum())
             scales.append(np.tile(used.scale, (there.sum(), 1)))
         from_s, to_s = np.hstack(bounds)
-        x, y = (np.interp((from_s + to_s) / 2, viewer.faces.t_s, c) for c in viewer.faces.centre.T)
+        to_own_pixels = 1 / np.tile(np.concatenate(scales), 2)
+        head, body = _boxes_at(viewer.observed.sightings, (from_s + to_s) / 2) * to_own_pixels
         parts.append(
             {
                 "second": np.concatenate(seconds),
                 "recording_id": recordings,
                 "viewer_id": viewer.viewer_id,
-                "x": x / np.concatenate(scales)[:, 0],
-                "y": y / np.concatenate(scales)[:, 1],
+                **dict(zip("xy", boxes.centres(head).T, strict=True)),
+                "head_px": head[:, 2:].max(axis=1),
+                **dict(zip(("body_x", "body_y", "body_w", "body_h"), body.T, strict=True)),
                 "present_s": viewer.present.within(from_s, to_s),
                 "attentive_s": viewer.attentive.within(from_s, to_s),
             }
         )
     return parts
+
+
+def _boxes_at(sightings: Sightings, t_s: np.ndarray) -> np.ndarray:
+    """Return the head's and the body's boxes, each as of the nearest sighting."""
+    nearest = np.interp(t_s, sightings.t_s, np.arange(len(sightings.t_s))).round().astype(int)
+    return np.stack([sightings.head_xywh[nearest], sightings.body_xywh[nearest]])

@@ -163,6 +163,35 @@ def detection(
 
 
 @app.command()
+def people(
+    clips: Annotated[Path | None, Option(metavar="FOLDER", help="Videos of people.")] = None,
+    counts: Annotated[
+        Path | None,
+        Option(metavar="TABLE", help="recording_id, second, people and perhaps watching."),
+    ] = None,
+    rooms: Annotated[
+        Path | None, Option(metavar="PICTURES", help="Rooms with nobody in them, to be filmed.")
+    ] = None,
+    teachers: Annotated[
+        Path | None, Option(metavar="FOLDER", help="With YOLOX-nano's file, to compare.")
+    ] = None,
+    model_dir: options.ModelDir = None,
+    workers: options.Workers = None,
+    out: Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """People and watchers that the job finds and invents."""
+    from hpe.jobs.evaluation import people as study
+
+    if not (rooms or clips) or bool(clips) != bool(counts):
+        raise InputError("Give --clips with --counts, or --rooms, or all three.")
+    settings = _prepared(out, model_dir=model_dir, workers=workers)
+    tables = study.in_clips(clips, counts, settings, teachers) if clips and counts else {}
+    tables |= study.in_empty_rooms(rooms, settings, teachers) if rooms else {}
+    _show(tables, out, as_json)
+
+
+@app.command()
 def tracking(clips: Clips, out: Out = None, as_json: options.Json = False) -> None:
     """KLT's weights and the consistency check, under occlusion."""
     from hpe.jobs.evaluation import tracking as study

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -19,7 +20,8 @@ from hpe.schemas import observations, paths, tables
 from hpe.schemas.arrow import table_of
 from hpe.schemas.camera import Camera
 from hpe.schemas.errors import ModelError, VideoError
-from hpe.schemas.observations import Faces
+from hpe.schemas.observations import Bodies, Faces
+from hpe.schemas.record import Record
 from hpe.schemas.rows import Outcome
 from hpe.schemas.states import Status, Unmeasured
 
@@ -29,13 +31,15 @@ MAX_LOST_S = 1.0
 ROWS_IN_HAND = 2000
 
 
-class _FaceRows:
+class _RowBuffer:
+    """Gathers single rows, since Arrow is slow for a few at a time."""
+
     def __init__(self, recording_id: str, sink: RowSink) -> None:
         self._recording_id, self._sink = recording_id, sink
-        self._rows: list[Faces] = []
+        self._rows: list[Record] = []
         self._scale = 1.0
 
-    def add(self, rows: list[Faces], to_full_size: float) -> None:
+    def add(self, rows: Sequence[Record], to_full_size: float) -> None:
         self._rows += rows
         self._scale = to_full_size
         if len(self._rows) >= ROWS_IN_HAND:
@@ -44,7 +48,8 @@ class _FaceRows:
     def flush(self) -> None:
         rows, self._rows = self._rows, []
         if rows:
-            self._sink.add(Faces.stacked(rows).scaled(self._scale).to_table(self._recording_id))
+            record = type(rows[0]).stacked(rows).scaled(self._scale)
+            self._sink.add(record.to_table(self._recording_id))
 
 
 def extract(task: Task) -> Outcome:
@@ -102,14 +107,21 @@ def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
         name: paths.staged(name, task.batch, task.recording_id) for name in tables.BY_RECORDING
     }
     windows = None if task.windows is None else [(start, end) for start, end in task.windows]
-    with files.writing(staged["faces"], observations.FACES, 10 * ROWS_IN_HAND) as sink:
-        rows = _FaceRows(task.recording_id, sink)
+    with (
+        files.writing(staged["faces"], observations.FACES, 10 * ROWS_IN_HAND) as face_sink,
+        files.writing(staged["bodies"], observations.BODIES, 10 * ROWS_IN_HAND) as body_sink,
+    ):
+        faces, bodies = (_RowBuffer(task.recording_id, sink) for sink in (face_sink, body_sink))
+
+        def add(face_rows: list[Faces], body_rows: list[Bodies], to_full_size: float) -> None:
+            faces.add(face_rows, to_full_size)
+            bodies.add(body_rows, to_full_size)
+
         with opened_source(task.location) as source:
             content, opening = content_digest(source), opening_digest(source)
-            frames = observe(
-                source, task.settings, rows.add, windows, lambda _: heartbeat(), camera
-            )
-        rows.flush()
+            frames = observe(source, task.settings, add, windows, lambda _: heartbeat(), camera)
+        faces.flush()
+        bodies.flush()
     files.write_table(staged["frames"], _frame_rows(task.recording_id, frames))
     outcome = task.outcome(*_status(frames))
     outcome.duration_s = round(float(frames.duration_s.sum()), 3)
@@ -125,6 +137,7 @@ def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
 
 
 def _frame_rows(recording_id: str, frames: Frames) -> pa.Table:
+    activity = map(frames.activity_by_time.get, frames.t_s.tolist())
     columns = {
         "recording_id": [recording_id] * len(frames.t_s),
         "t_s": frames.t_s,
@@ -134,6 +147,8 @@ def _frame_rows(recording_id: str, frames: Frames) -> pa.Table:
         "brightness": frames.brightness,
         "change": frames.change,
         "noise": frames.noise,
+        "searched": [t_s in frames.activity_by_time for t_s in frames.t_s.tolist()],
+        "activity": [None if blocks is None else blocks.ravel() for blocks in activity],
     }
     return table_of(columns, observations.FRAMES)
 

@@ -1,0 +1,151 @@
+"""What moved between two pictures, apart from the camera, the light and the encoder.
+
+Pictures are compared as band-passed logarithms, which a lamp's flicker hardly changes, after the
+camera's own motion is taken out. Only the part of a difference that a shift explains counts as
+movement, and noise and compression explain themselves otherwise.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from hpe import boxes
+from hpe.parameters import MOVEMENT
+from hpe.schemas.observations import ACTIVITY_SHAPE
+
+_LOGARITHM = np.log(np.arange(256, dtype=np.float32) + MOVEMENT.dark_floor)
+_UNMOVED = np.eye(2, 3)
+
+
+def _detail(grey: np.ndarray) -> np.ndarray:
+    pixels = cv2.GaussianBlur(cv2.LUT(grey, _LOGARITHM), (3, 3), 0)
+    return pixels - cv2.blur(pixels, (MOVEMENT.detail_px, MOVEMENT.detail_px))
+
+
+class Snapshot:
+    """A grey picture, with the reduced forms that the comparisons use."""
+
+    def __init__(self, grey: np.ndarray) -> None:
+        self.levels = [grey]
+        """Each is half the size of the one before."""
+        while max(self.levels[-1].shape) > MOVEMENT.max_side_px and min(self.levels[-1].shape) > 1:
+            self.levels.append(boxes.halved(self.levels[-1]))
+        self.reduction = 2 ** (len(self.levels) - 1)
+        self.detail = _detail(self.levels[-1])
+
+    @cached_property
+    def texture(self) -> np.ndarray:
+        """`detail` as bytes, for KLT."""
+        return cv2.convertScaleAbs(np.maximum(self.detail * 256 + 128, 0))
+
+    def part(self, from_crop: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Return the detail of a crop. `from_crop` maps its pixels to the whole picture's."""
+        step = np.hypot(*from_crop[:, 0])
+        level = int(np.clip(np.log2(step), 0, len(self.levels) - 1))
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        crop = cv2.warpAffine(
+            self.levels[level], from_crop / 2**level, size, None, flags, cv2.BORDER_REPLICATE
+        )
+        return _detail(crop)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: Snapshot
+    after: Snapshot
+    camera: np.ndarray
+    """The affine map from a point of `after` to where the room had it in `before`."""
+    jitter_px: float
+    """How far the room's own corners stray from that map."""
+
+    @classmethod
+    def of(
+        cls, before: Snapshot, after: Snapshot, corners: np.ndarray, people_xywh: np.ndarray
+    ) -> "Comparison":
+        """`corners` are points of the reduced picture that are good to track."""
+        inside = (corners[:, None] * after.reduction - people_xywh[:, :2]) / people_xywh[:, 2:]
+        in_room = ~((inside > 0) & (inside < 1)).all(axis=2).any(axis=1)
+        # What fills the picture may be a poster, so a shake must still be taken out.
+        points = corners[in_room] if np.count_nonzero(in_room) >= MOVEMENT.min_corners else corners
+        if len(points) < MOVEMENT.min_corners:
+            return cls(before, after, _UNMOVED, 0)
+        window = MOVEMENT.klt_window_px, MOVEMENT.klt_window_px
+        earlier = cv2.calcOpticalFlowPyrLK(
+            after.texture, before.texture, points, points.copy(), winSize=window, maxLevel=2
+        )[0]
+        fitted = cv2.estimateAffine2D(
+            points, earlier, ransacReprojThreshold=MOVEMENT.max_corner_error_px
+        )[0]
+        slid = np.column_stack([np.eye(2), np.median(earlier - points, axis=0)])
+        # Few corners, or many on a person, can mislead the fit, so simpler maps compete with it.
+        maps = [_UNMOVED, slid] + [fitted] * (fitted is not None)
+        strays = [np.linalg.norm(points @ m[:, :2].T + m[:, 2] - earlier, axis=1) for m in maps]
+        jitters = np.quantile(strays, MOVEMENT.jitter_quantile, axis=1)
+        camera = maps[int(jitters.argmin())] * (1, 1, after.reduction)
+        return cls(
+            before, after, camera, after.reduction * min(jitters.min(), MOVEMENT.max_jitter_px)
+        )
+
+    def activity(self) -> np.ndarray:
+        """Return how much each block changed, in percent of its own detail; 0 if hardly."""
+        now, camera = self.after.detail, self.camera / (1, 1, self.after.reduction)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        # Where the camera has moved past the earlier picture's edge, nothing counts as changed.
+        earlier = cv2.warpAffine(
+            self.before.detail, camera, now.shape[::-1], now.copy(), flags, cv2.BORDER_TRANSPARENT
+        )
+        changed, detail = (
+            cv2.resize(image, ACTIVITY_SHAPE[::-1], interpolation=cv2.INTER_AREA)
+            for image in (cv2.absdiff(now, earlier), np.maximum(np.abs(now), np.abs(earlier)))
+        )
+        noise = np.quantile(changed, MOVEMENT.noise_quantile)
+        share = (changed - noise) / (detail + MOVEMENT.plain_detail + noise)
+        return np.where(share < MOVEMENT.min_activity, 0, np.minimum(100 * share, 255)).astype("u1")
+
+    def movement_px(self, xywh: np.ndarray, tiles: int, hidden_by: np.ndarray) -> float:
+        """Return how far a box's contents moved against the room, by its second busiest tile.
+
+        The box is cut into about `tiles` squares. Those under a box of `hidden_by` do not count.
+        """
+        tile_px = max(np.sqrt(xywh[2:].prod() / tiles), MOVEMENT.tile_px / 2)
+        across, down = np.maximum(np.rint(xywh[2:] / tile_px), 1).astype(int).tolist()
+        step = tile_px / MOVEMENT.tile_px
+        corner = boxes.centres(xywh) - np.array([across, down]) * tile_px / 2
+        from_crop = np.column_stack([np.eye(2) * step, corner])
+        size = across * MOVEMENT.tile_px, down * MOVEMENT.tile_px
+        earlier = self.before.part(self.camera @ np.vstack([from_crop, (0, 0, 1)]), size)
+        shift = _shift_of_tiles(earlier, self.after.part(from_crop, size), (across, down))
+        middles = corner + (np.mgrid[:down, :across][::-1].reshape(2, -1).T + 1 / 2) * tile_px
+        inside = (middles[:, None] - hidden_by[:, :2]) / hidden_by[:, 2:]
+        own = np.sort(shift.ravel()[~((inside > 0) & (inside < 1)).all(axis=2).any(axis=1)])
+        if not len(own):
+            return np.nan
+        return max(0.0, float(own[-2:][0]) * step - MOVEMENT.jitters * self.jitter_px)
+
+
+def _shift_of_tiles(before: np.ndarray, after: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """One Lucas-Kanade step for each tile, damped where the tile has little but noise."""
+    difference, mean = after - before, (after + before) / 2
+    dx, dy = (cv2.Sobel(mean, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+    xx, xy, yy, xt, yt, tt = (
+        cv2.resize(one * other, shape, interpolation=cv2.INTER_AREA)
+        for one, other in (
+            (dx, dx),
+            (dx, dy),
+            (dy, dy),
+            *((d, difference) for d in (dx, dy, difference)),
+        )
+    )
+    damping = MOVEMENT.plain_detail**2 + MOVEMENT.damping * (xx + yy + tt)
+    xx, yy = xx + damping, yy + damping
+    return np.hypot(yy * xt - xy * yt, xx * yt - xy * xt) / (xx * yy - xy * xy)
+
+
+def corners_of(snapshot: Snapshot) -> np.ndarray:
+    apart_px = max(snapshot.detail.shape) / np.sqrt(2 * MOVEMENT.max_corners) / 2
+    found = cv2.goodFeaturesToTrack(
+        snapshot.texture, MOVEMENT.max_corners, MOVEMENT.min_corner_quality, apart_px
+    )
+    return np.empty((0, 2), np.float32) if found is None else found[:, 0]

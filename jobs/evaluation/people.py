@@ -1,0 +1,118 @@
+"""How many of the people in real rooms the job counts, and how many it invents."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hpe import models
+from hpe.detection import yolox
+from hpe.detection.people import PersonDetector
+from hpe.jobs.commands import nightly
+from hpe.jobs.evaluation import Tables, footage, stills
+from hpe.jobs.inputs import head_counts, pictures
+from hpe.schemas.errors import InputError
+from hpe.schemas.settings import Settings
+
+log = logging.getLogger("hpe")
+
+JOB = "the job"
+MIN_SCORES = {"our detector alone": 0.4, "YOLOX-nano alone": 0.3}
+"""For a detector that judges each frame alone. YOLOX's is that of its own demonstration."""
+
+Detectors = dict[str, PersonDetector | yolox.YoloxDetector]
+
+
+def _detectors(settings: Settings, teachers: Path | None) -> Detectors:
+    peer = yolox.YoloxDetector(teachers / yolox.FILE) if teachers else None
+    named = zip(MIN_SCORES, (models.person_detector(settings.extraction), peer), strict=True)
+    return {name: detector for name, detector in named if detector}
+
+
+def _counted_by_the_job(clips: Path, settings: Settings) -> pd.DataFrame:
+    """Someone counts in a second if they are there, or watch, for half of it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        done = nightly.run(clips, Path(scratch) / "store", settings=settings)
+        if failed := done.store.recordings.query("status == 'failed'").error.tolist():
+            raise InputError(f"A clip in {clips} cannot be measured: {failed[0]}")
+        seconds = done.store.viewer_seconds
+    flags = seconds.assign(found=seconds.present_s >= 0.5, attentive=seconds.attentive_s >= 0.5)
+    return flags.groupby(["recording_id", "second"])[["found", "attentive"]].sum()
+
+
+def _counted_alone(clips: list[Path], detectors: Detectors) -> pd.DataFrame:
+    """Each second is judged by the frame in its middle."""
+    rows = [
+        (name, clip.stem, index // 2, len(detector.detect(picture.bgr, MIN_SCORES[name])))
+        for clip in clips
+        for index, picture in enumerate(footage.samples(clip, 2))
+        if index % 2
+        for name, detector in detectors.items()
+    ]
+    return pd.DataFrame(rows, columns=["system", "recording_id", "second", "found"])
+
+
+def _scores(rows: pd.DataFrame) -> pd.Series:
+    def percent(part: pd.Series, whole: pd.Series) -> float:
+        return 100 * part.sum() / whole.sum() if whole.sum() else np.nan
+
+    coded = rows.dropna(subset=["watching", "attentive"])
+    others = coded.people - coded.watching
+    return pd.Series(
+        {
+            "person_seconds": rows.people.sum(),
+            "found_%": percent(rows.found.clip(upper=rows.people), rows.people),
+            "invented_%": percent((rows.found - rows.people).clip(lower=0), rows.people),
+            "watchers_found_%": percent(coded.attentive.clip(upper=coded.watching), coded.watching),
+            "others_as_watchers_%": percent(
+                (coded.attentive - coded.watching).clip(lower=0), others
+            ),
+            "rate_%": percent(coded.attentive, coded.found),
+            "true_rate_%": percent(coded.watching, coded.people),
+        }
+    )
+
+
+def in_clips(folder: Path, counts: Path, settings: Settings, teachers: Path | None) -> Tables:
+    truth, clips = head_counts.read(counts), footage.clips(folder)
+    if missing := sorted(set(truth.recording_id) - {clip.stem for clip in clips}):
+        raise InputError(f"{counts} counts {', '.join(missing[:5])}, which {folder} does not have.")
+    detectors = _detectors(settings, teachers)
+    keys = ["recording_id", "second"]
+    by_job = truth.join(_counted_by_the_job(folder, settings), keys)
+    alone = _counted_alone(clips, detectors)
+    rows = pd.concat(
+        [
+            by_job.fillna({"attentive": 0}).assign(system=JOB),
+            *(
+                truth.assign(system=name).merge(alone, "left", ["system", *keys])
+                for name in detectors
+            ),
+        ],
+        ignore_index=True,
+    ).fillna({"found": 0})
+    # Thresholds are chosen on the odd clips, so that the even ones can check them.
+    is_even = rows.recording_id.rank(method="dense") % 2 == 0
+    halves = pd.concat(
+        [rows.assign(clips="all"), rows.assign(clips=np.where(is_even, "even", "odd"))]
+    )
+    return {
+        "people in clips": halves.groupby(["clips", "system"]).apply(_scores).reset_index(),
+        "by clip": rows[rows.system == JOB].groupby("recording_id").apply(_scores).reset_index(),
+    }
+
+
+def in_empty_rooms(rooms: Path, settings: Settings, teachers: Path | None) -> Tables:
+    detectors, rng = _detectors(settings, teachers), np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        log.info("Filming the rooms")
+        for number, bgr in enumerate(pictures.read(rooms)):
+            stills.film(rng, bgr, Path(scratch) / f"room{number}.mp4")
+        clips = footage.clips(Path(scratch))
+        by_job = _counted_by_the_job(Path(scratch), settings).reset_index().assign(system=JOB)
+        rows = pd.concat([by_job, _counted_alone(clips, detectors)]).query("found > 0")
+    table = rows.groupby("system").recording_id.agg(rooms_with_anyone="nunique", seconds="size")
+    table = table.reindex([JOB, *detectors], fill_value=0).assign(rooms=len(clips))
+    return {"people in empty rooms": table.reset_index()}
