@@ -86,7 +86,7 @@ def write_inputs(folder: Path, night: int, homes: int, place_in_cycle: int) -> t
 
 @functools.cache
 def observed(kind: int) -> dict[str, pa.Table]:
-    """Return the `frames` and `faces` of viewers who look away at random, for 5 s at a time."""
+    """Return the rows of viewers who look away at random, for 5 s at a time."""
     rng, samples = np.random.default_rng(kind), SESSION_S * SAMPLES_PER_S
     t_s, size = np.arange(samples) / SAMPLES_PER_S, samples * VIEWERS
     seat, sample = np.tile(np.arange(VIEWERS), samples), np.repeat(np.arange(samples), VIEWERS)
@@ -104,7 +104,15 @@ def observed(kind: int) -> dict[str, pa.Table]:
     frames = {"t_s": t_s, "duration_s": np.full(samples, 1 / SAMPLES_PER_S)}
     frames |= {"measured": np.ones(samples, bool), "brightness": rng.normal(90, 2, samples)}
     frames |= {"change": rng.integers(2, 60, samples), "noise": rng.integers(30, 49, samples) / 48}
-    made = {"frames": pa.table(frames), "faces": pa.table(faces)}
+    searched = np.arange(samples) % SAMPLES_PER_S == 0
+    blocks = np.zeros(np.prod(observations.ACTIVITY_SHAPE), np.uint8)
+    frames |= {"searched": searched, "activity": [blocks if own else None for own in searched]}
+    found = {name: np.asarray(faces[name])[searched[sample]] for name in ("t_s", *"xywh")}
+    bodies = {f"head_{side}": found[side] for side in "xywh"} | found
+    bodies |= {"x": found["x"] - 50, "w": found["w"] + 100, "h": found["h"] + 250}
+    sure = np.full(len(found["x"]), 0.8)
+    bodies |= {"confidence": sure, "head_confidence": sure, "movement_px": 2 * sure}
+    made = {"frames": pa.table(frames), "faces": pa.table(faces), "bodies": pa.table(bodies)}
     return {name: with_schema(rows, observations.BY_RECORDING[name]) for name, rows in made.items()}
 
 

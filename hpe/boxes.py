@@ -53,6 +53,12 @@ def from_centres(centre: np.ndarray, wh: np.ndarray) -> np.ndarray:
     return np.concatenate([centre - wh / 2, wh], axis=-1)
 
 
+def hull(xywh: list[np.ndarray]) -> np.ndarray:
+    """Return the least box that holds all these."""
+    corners = np.array([(box[:2], box[:2] + box[2:]) for box in xywh]).reshape(-1, 2)
+    return np.append(corners.min(axis=0), np.ptp(corners, axis=0))
+
+
 def _intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     low = np.maximum(first[:, None, :2], second[None, :, :2])
     high = np.minimum((first[:, :2] + first[:, 2:])[:, None], second[:, :2] + second[:, 2:])

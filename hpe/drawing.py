@@ -37,23 +37,34 @@ def label(bgr: np.ndarray, text: str, left: float, bottom: float, ground: Colour
     bgr[y : y + tag.height, x : x + tag.width] = np.asarray(tag)[: len(bgr) - y]
 
 
+def _thickness(bgr: np.ndarray) -> int:
+    return max(1, max(bgr.shape[:2]) // 600)
+
+
+def box(bgr: np.ndarray, xywh: np.ndarray, colour: Colour) -> None:
+    cv2.rectangle(bgr, np.rint(xywh).astype(int).tolist(), colour, _thickness(bgr))
+
+
 def face(bgr: np.ndarray, xywh: np.ndarray, angles_deg: np.ndarray, colour: Colour) -> None:
     """The blue axis is the nose. A face that is not seen has NaN angles, and gets no axes."""
-    thickness = max(1, max(bgr.shape[:2]) // 600)
-    cv2.rectangle(bgr, np.rint(xywh).astype(int).tolist(), colour, thickness)
+    box(bgr, xywh, colour)
     if np.isfinite(angles_deg).all():
         centre = boxes.centres(xywh)
         ends = centre + (angles.to_matrix(angles_deg)[:2] * (0.4, 0.4, 0.9)).T * xywh[2:].max()
         for end, axis_colour in zip(ends, _AXIS_COLOURS, strict=True):
             start, stop = (np.rint(point).astype(int).tolist() for point in (centre, end))
-            cv2.line(bgr, start, stop, axis_colour, thickness, cv2.LINE_AA)
+            cv2.line(bgr, start, stop, axis_colour, _thickness(bgr), cv2.LINE_AA)
+
+
+def around_head(xywh: np.ndarray) -> np.ndarray:
+    return boxes.squares_around(xywh, BLUR_MARGIN)
 
 
 def blur(bgr: np.ndarray, xywh: np.ndarray) -> None:
-    """Reduce a head to three cells a side, which no sharpening can undo."""
-    x, y, side, _ = boxes.squares_around(xywh, BLUR_MARGIN).astype(int)
-    head = bgr[max(y, 0) : max(y + side, 0), max(x, 0) : max(x + side, 0)]
-    if head.size:
-        head[:] = cv2.resize(
-            cv2.resize(head, (3, 3), interpolation=cv2.INTER_AREA), head.shape[1::-1]
+    """Reduce a box to three cells a side, which no sharpening can undo."""
+    (left, top), (right, bottom) = np.maximum([xywh[:2], xywh[:2] + xywh[2:] + 1], 0).astype(int)
+    area = bgr[top:bottom, left:right]
+    if area.size:
+        area[:] = cv2.resize(
+            cv2.resize(area, (3, 3), interpolation=cv2.INTER_AREA), area.shape[1::-1]
         )

@@ -10,6 +10,7 @@ from hpe.detection import Detector, yunet
 from hpe.detection.net import NetDetector
 from hpe.detection.people import PersonDetector
 from hpe.papers import viola_jones
+from hpe.pose.eyes import EyeNet
 from hpe.pose.net import FaceNet
 from hpe.pose.poses import Estimator
 from hpe.schemas.errors import ModelError
@@ -37,6 +38,8 @@ def files(settings: Extraction) -> list[Path]:
         found = [yunet.locate(settings.model_dir)]
     else:
         names.add(_FILE_OF_DETECTOR[settings.detector])
+    if settings.estimator == "net":
+        names.add(weights.EYES)
     if _uses_face_net(settings):
         names |= {weights.FACE, weights.PEOPLE}
     found += [weights.locate(name, settings.model_dir) for name in sorted(names)]
@@ -65,7 +68,10 @@ def _load(settings: Extraction, _file_times: tuple[int, ...]) -> FaceAnalyzer:
     face_net = None
     if _uses_face_net(settings):
         face_net = FaceNet(weights.locate(weights.FACE, settings.model_dir), settings.provider)
-    return FaceAnalyzer(_detector(settings), _estimator(settings, face_net), face_net)
+    eye_net = None
+    if settings.estimator == "net":  # it needs a head's roll, which the papers' estimators lack
+        eye_net = EyeNet(weights.locate(weights.EYES, settings.model_dir), settings.provider)
+    return FaceAnalyzer(_detector(settings), _estimator(settings, face_net), face_net, eye_net)
 
 
 def person_detector(settings: Extraction) -> PersonDetector | None:

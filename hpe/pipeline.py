@@ -1,7 +1,6 @@
 """The vision pipeline: one video in, its frames, tracked faces and bodies out."""
 
 import itertools
-import math
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, fields, replace
@@ -64,7 +63,7 @@ def observe(
     on_progress: Callable[[float], None] = lambda t_s: None,
     camera: Camera = Camera(),
 ) -> Frames:
-    """`on_rows` gets single rows as they are made, and the factor to full-size pixels."""
+    """`on_rows` gets rows as they are made, and the factor to full-size pixels."""
     analyzer = models.load(settings)
     tracker, smears = Tracker(analyzer), frame_quality.Smears()
     body_search = BodySearch(models.person_detector(settings))
@@ -81,8 +80,10 @@ def observe(
             if orientation and (turn_deg := orientation.turn_deg(finished)):
                 raise TurnedCameraError(turn_deg)
             assert sampler.upright is not None
-            for row in (row for row in rows if row.seen):
-                seen.extend([row.t_s, row.track_id, math.hypot(*row.motion), row.face_change])
+            for faces in (own for own in rows if len(own)):
+                motion_px = np.linalg.norm(faces.motion, axis=1)
+                columns = faces.t_s, faces.track_id, motion_px, faces.face_change
+                seen.extend(np.column_stack(columns)[faces.seen].ravel())
             on_rows(rows, bodies, sampler.upright.to_full_size)
 
         previous = None
@@ -101,7 +102,7 @@ def observe(
                 found, activity_by_time[sample.t_s] = body_search(
                     sample.t_s, sample.picture, latest
                 )
-                bodies = list(found)
+                bodies = [found]
             emit(faces, bodies)
             if orientation:
                 orientation.vote(

@@ -6,9 +6,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+import pandas as pd
+
 from hpe.jobs.extraction.intake import Intake
 from hpe.jobs.extraction.task import Task
 from hpe.jobs.inputs.run_inputs import RunInputs
+from hpe.jobs.metrics import coverage
 from hpe.jobs.store import remembered
 from hpe.jobs.store.catalogue import Catalogue, Entries
 from hpe.schemas.settings import Settings
@@ -78,4 +81,16 @@ def of_recipes(catalogue: Catalogue) -> None:
             "figures pool them. `hpe status` lists them; run on the older recordings to redo them.",
             len(recipes),
             " and ".join(f"{recipe['recordings']:,}" for recipe in recipes),
+        )
+
+
+def of_cameras(sessions: pd.DataFrame) -> None:
+    """`sessions` has the rows of that table for this run's dates."""
+    counts = pd.DataFrame(coverage.gaze_flags(sessions)).groupby(sessions.household_id).sum()
+    for what, flags in coverage.misplaced_cameras(counts).items():
+        _tell(
+            f"The {what}, going by where viewers look (check with `hpe overlay`, and if so, "
+            "state the manifest's camera_above_m)",
+            flags.index[flags],
+            logging.WARNING,
         )

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 MAX_FRAME_RATE = 240
 """A higher one is a clock's rate: a browser's WebM may claim 1000."""
+MAX_OFFSET_M = 10
+"""How far a camera may be stated to be from the centre of its screen."""
 MAX_DISSENT = 0.1
 """A picture stays as it is if faces were upright in it for this share of the best turn's time."""
 

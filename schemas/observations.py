@@ -86,6 +86,19 @@ class Faces(Record):
         length=math.prod(HISTOGRAM_SHAPE),
     )
     movement_px: Column = stored(MOVEMENT_PX, in_pixels=True)
+    gaze_deg: Column = stored(
+        column("gaze_yaw_deg", MEASURE, "Of head and eyes together; 0 is towards the camera"),
+        column("gaze_pitch_deg", MEASURE, "The same, positive upwards"),
+    )
+    gaze_error_deg: Column = stored(
+        column("gaze_error_deg", MEASURE, "The eye network's own guess of its error")
+    )
+    eyes_closed: Column = stored(
+        column("eyes_closed", MEASURE, "That the eyes are closed or far lowered, 0 to 1")
+    )
+    eyes_readable: Column = stored(
+        column("eyes_readable", MEASURE, "That the eyes can be read at all, 0 to 1")
+    )
 
     @property
     def centre(self) -> Column:

@@ -9,6 +9,8 @@ from hpe.schemas import tables
 from hpe.schemas.columns import COUNT, FLAG, NUMBER, TEXT
 from hpe.schemas.states import Status
 
+CAMERA_POSITION = ("camera_above_m", "camera_right_m")
+"""Columns of a manifest that take the place of the settings of the same names."""
 UNKNOWN_LENGTH_S = 86_400.0
 """A recording that has not been read is taken to be no longer than this."""
 
@@ -29,6 +31,8 @@ class Description:
     weight: float = 1.0
     stated_rotation_deg: int | None = None
     stated_frame_rate: float | None = None
+    camera_above_m: float | None = None
+    camera_right_m: float | None = None
     segments: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -153,6 +157,7 @@ CATALOGUE = pa.schema(
         ("retries_left", COUNT),
         ("stated_rotation_deg", COUNT),
         ("stated_frame_rate", NUMBER),
+        *((name, NUMBER) for name in CAMERA_POSITION),
         ("faces_upright", FLAG),
         ("opening", TEXT),
         ("raw_frame_rate", NUMBER),
@@ -204,9 +209,7 @@ TUNING_LOG = pa.schema(
     ]
 )
 
-AGGREGATION_VERSION = 2
+AGGREGATION_VERSION = 3
 """Raise this with any change to how derived rows or tallies are computed, to have them redone."""
 FINGERPRINTS = pa.schema([("session_id", TEXT), ("fingerprint", TEXT)])
 """What each session's derived rows were made from. No id stands for the unmatched airings."""
-CALIBRATION = pa.schema([("fingerprint", TEXT), ("evidence", pa.list_(pa.float32()))])
-"""What each session's footage says of the height of its home's screen."""

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from hpe.schemas.camera import MAX_FRAME_RATE
+from hpe.schemas.camera import MAX_FRAME_RATE, MAX_OFFSET_M
 from hpe.schemas.choices import DateOrder, DetectorName, EstimatorName, RuleName
 from hpe.schemas.errors import InputError
 
@@ -43,16 +43,17 @@ class Attention(Section):
 
     rule: RuleName = "calibrated"
     yaw_tolerance_deg: float = Field(default=21, gt=0, le=90)
-    """How far past the screen's side a head may point. Raising it counts sideways looks."""
+    """How far past the screen's side a head may point; the gaze gets less.
+    Raising it counts sideways looks."""
     pitch_tolerance_deg: float = Field(default=10, gt=0, le=90)
-    """How far below the screen a head may point. Raising it counts looks at a phone."""
+    """How far below the screen the gaze may be. Raising it counts looks at a phone."""
     min_look_s: float = Field(default=0.5, ge=0, le=10)
     """Shorter looks, to the screen or from it, are noise. Raising it erases real ones."""
     screen_width_m: float = Field(default=1.2, gt=0, le=20)
     screen_height_m: float = Field(default=0.7, gt=0, le=20)
-    camera_right_m: float = Field(default=0, ge=-10, le=10)
+    camera_right_m: float = Field(default=0, ge=-MAX_OFFSET_M, le=MAX_OFFSET_M)
     """How far the camera is to the right of the screen's centre, as the viewers see it."""
-    camera_above_m: float = Field(default=0, ge=-10, le=10)
+    camera_above_m: float = Field(default=0, ge=-MAX_OFFSET_M, le=MAX_OFFSET_M)
     camera_fov_deg: float = Field(default=70, ge=10, le=170)
     """The horizontal field of view, which turns the size of a face into its distance."""
     base_yaw_deg: float = Field(default=25, gt=0)

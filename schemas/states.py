@@ -4,7 +4,7 @@ from enum import IntEnum, StrEnum
 
 
 class State(IntEnum):
-    """The four states of the tables, with `away` told apart by where the head points."""
+    """The four states of the tables, with `away` told apart by its reason."""
 
     UNMEASURED = 0
     ABSENT = 1
@@ -13,13 +13,20 @@ class State(IntEnum):
     DOWN = 4
     NEIGHBOUR = 5
     HIDDEN = 6
+    CLOSED = 7
+    """The eyes are closed or lowered, while the head faces the screen."""
 
     @property
     def label(self) -> str:
         return "away" if self > State.ATTENTIVE else self.name.lower()
 
 
-AWAY_COLUMNS = {State.DOWN: "down_s", State.NEIGHBOUR: "neighbour_s", State.HIDDEN: "hidden_s"}
+AWAY_COLUMNS = {
+    State.DOWN: "down_s",
+    State.NEIGHBOUR: "neighbour_s",
+    State.HIDDEN: "hidden_s",
+    State.CLOSED: "closed_s",
+}
 
 
 class Unmeasured(StrEnum):

@@ -27,6 +27,9 @@ AWAY_S = [
     column("down_s", NUMBER, "Viewer-seconds away, looking down"),
     column("neighbour_s", NUMBER, "Viewer-seconds away, facing another viewer"),
     column("hidden_s", NUMBER, "Viewer-seconds away, the face not visible"),
+    column(
+        "closed_s", NUMBER, "Viewer-seconds away, facing the screen with eyes closed or lowered"
+    ),
 ]
 HOUSEHOLDS = column("households", COUNT, "Homes with a viewer present")
 RATE = [
@@ -81,6 +84,7 @@ SESSIONS = pa.schema(
         column("skipped_s", NUMBER, "Time that `--ads-only` did not decode"),
         column("viewers", COUNT, "How many different viewers were seen"),
         column("face_px", NUMBER, "Median height of their faces, in pixels"),
+        column("gaze_offset_deg", NUMBER, "How far above the stated screen their looks ahead rest"),
     ]
 )
 
@@ -121,6 +125,7 @@ VIEWER_SECONDS = pa.schema(
         column("body_h", MEASURE, "Height of the body"),
         PRESENT_S,
         ATTENTIVE_S,
+        *AWAY_S,
     ]
 )
 
@@ -173,6 +178,7 @@ EXPOSURES = pa.schema(
         PRESENT_S,
         ATTENTIVE_S,
         *AWAY_S,
+        column("head_only_s", NUMBER, "Viewer-seconds in which a face was judged without its eyes"),
         column("viewable", FLAG, "Present for 2 continuous seconds"),
         column("attended", FLAG, "Attentive for 2 continuous seconds"),
         column("at_start", FLAG, "Present at the ad's start; null if that was not measured"),
@@ -228,6 +234,8 @@ AD_METRICS = pa.schema(
         column("down_share", NUMBER, "Share of present time spent looking down"),
         column("neighbour_share", NUMBER, "Share of present time spent facing another viewer"),
         column("hidden_share", NUMBER, "Share of present time with the face not visible"),
+        column("closed_share", NUMBER, "Share of present time with the eyes closed or lowered"),
+        column("head_only_share", NUMBER, "Share of present time judged by the head alone"),
         column("unmeasured_s", NUMBER, "Recorded ad time in which the room could not be seen"),
     ]
 )

@@ -52,6 +52,8 @@ HOME = {"household_id": TEXT, "household_stated": FLAG, "has_weight": FLAG}
 AD_AND_HOME = {"ad_id": TEXT} | HOME
 VIEWING = ["present_s", "attentive_s"]
 VARIANT_VIEWING = [f"{variant}_{amount}" for variant in tables.VARIANTS for amount in VIEWING]
+GAZE_COUNTS = ["with_gaze", "gazing_above", "gazing_below"]
+"""Sessions that have a `gaze_offset_deg`, and those in which it is far from the screen."""
 FUNNEL = ["logged", "recorded", "measurable", "present", "attended"]
 
 SUMMED = {
@@ -60,7 +62,7 @@ SUMMED = {
         [
             *("airings", "recorded_s", "measured_s", "occupied_s", *VIEWING, *VARIANT_VIEWING),
             *("exposures", "viewable", "attended", "viewable_attentive_s"),
-            *("down_s", "neighbour_s", "hidden_s"),
+            *("down_s", "neighbour_s", "hidden_s", "closed_s", "head_only_s"),
             *("starters", "stayers", "starter_measured_s", "starter_attentive_s"),
             *("opening_present_s", "opening_attentive_s", "captured", "kept_watching"),
             *("programme_present_s", "programme_attentive_s"),
@@ -73,7 +75,15 @@ SUMMED = {
     "funnel": Summed({"reason": TEXT}, FUNNEL),
     "sessions": Summed(
         {"household_id": TEXT, "face_px": NUMBER},
-        ["duration_s", "skipped_s", "dark_s", "lost_s", "viewers", "failed_recordings"],
+        [
+            "duration_s",
+            "skipped_s",
+            "dark_s",
+            "lost_s",
+            "viewers",
+            "failed_recordings",
+            *GAZE_COUNTS,
+        ],
     ),
     "segments": Summed({"segment": TEXT, "value": TEXT, "household_id": TEXT}, []),
 }

@@ -1,6 +1,8 @@
 """Stores whose `frames` and `faces` are written from a script, so that results are exact.
 
-A script has a letter a second: `a` attentive, `s` or `S` turned aside, `d` down, `.` absent.
+A script has a letter a second: `a` attentive, `s` or `S` turned aside, `d` down, `.` absent. Those
+show no eyes. With eyes: `w` watching, `c` closed, `l` lowered, `p` at a phone, and watching with
+the head turned aside (`e`) or the chin up (`u`).
 """
 
 from datetime import datetime
@@ -16,31 +18,36 @@ from hpe.schemas.rows import Description, Entry, Outcome
 
 RATE, DAY = 5, "2026-03-01"
 POSES = {"a": (0, 0), "s": (60, 0), "S": (-60, 0), "d": (0, -35)}
+POSES |= {"w": (0, 0), "c": (0, 0), "l": (0, 0), "p": (0, -22), "e": (45, 0), "u": (0, 22)}
+EYES = {"w": (0, 0, 0), "c": (0, -5, 1), "l": (0, -30, 0.3), "p": (0, -34, 0.4)}
+EYES |= {"e": (0, 0, 0), "u": (0, 0, 0.2)}
+"""The gaze's yaw and pitch, and how closed."""
 
 
 def face_rows(name, script, seat, x=None, level=0, roll=0, track=None, colour=None):
     letters = np.repeat(list(script), RATE)
-    t_s = np.flatnonzero(letters != ".") / RATE
-    yaw, pitch = np.reshape([POSES[letter] for letter in letters[letters != "."]], (-1, 2)).T
+    t_s, letters = np.flatnonzero(letters != ".") / RATE, letters[letters != "."]
+    yaw, pitch = np.reshape([POSES[letter] for letter in letters], (-1, 2)).T
+    eyes = np.reshape([EYES.get(letter, (np.nan,) * 3) for letter in letters], (-1, 3))
     colours = np.zeros(observations.HISTOGRAM_SHAPE, np.uint8)
     colours[..., 2 * (seat if colour is None else colour) % 8] = 255
-    same = {"recording_id": name, "track_id": track or seat + 1, "seen": True, "confidence": 1.0}
-    same |= {"x": x or 200.0 + 80 * seat, "y": 200.0, "w": 30.0, "h": 40.0, "roll_deg": roll}
-    same |= {
-        "pose_error_deg": 4.0,
-        "motion_y": 0.0,
-        "face_change": 0.1,
-        "body_change": 0.1,
-        "body_match": np.nan,
-    }
-    columns = {key: np.full(len(t_s), value) for key, value in same.items()}
-    columns |= {
-        "t_s": t_s,
-        "yaw_deg": yaw,
-        "pitch_deg": pitch + level,
-        "motion_x": 0.3 * np.cos(t_s),
-    }
-    return table_of(columns | {"colours": [colours.ravel()] * len(t_s)}, observations.FACES)
+    return observations.Faces.of(
+        len(t_s),
+        t_s=t_s,
+        track_id=track or seat + 1,
+        xywh=(x or 200 + 80 * seat, 200, 30, 40),
+        angles_deg=np.column_stack([yaw, pitch + level, np.full(len(t_s), roll)]),
+        seen=True,
+        confidence=1,
+        motion=np.outer(np.cos(t_s), (0.3, 0)),
+        face_change=0.1,
+        body_change=0.1,
+        colours=colours.ravel(),
+        gaze_deg=eyes[:, :2] + (0, level),
+        gaze_error_deg=8,
+        eyes_closed=eyes[:, 2],
+        eyes_readable=np.isfinite(eyes[:, 2]),
+    ).to_table(name)
 
 
 def add(store, name, *scripts, dark=(), start=None, level=0, **described):
@@ -55,7 +62,7 @@ def add(store, name, *scripts, dark=(), start=None, level=0, **described):
         "measured": lit,
     }
     frames |= {"reason": np.where(lit, None, "dark"), "brightness": 100.0 * lit}
-    frames |= {"change": 10.0 * lit, "noise": 1.0 * lit}
+    frames |= {"change": 10.0 * lit, "noise": 1.0 * lit, "searched": False, "activity": None}
     rows = [
         face_rows(name, s, seat, level=level) if isinstance(s, str) else s
         for seat, s in enumerate(scripts)

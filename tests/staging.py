@@ -26,6 +26,7 @@ class Person:
     look: int = 0
     sway: float = 1.0
     face_px: int = 40
+    asleep: bool = False
 
 
 def glancing(t):
@@ -41,7 +42,9 @@ def frames(seconds, cast, effect=None, size=SIZE, fps=FPS, noisy=True):
             frame = room.copy()
             for one in cast(t):
                 dx, dy = one.sway * np.sin(t * np.array([0.9, 1.5]) + one.look)
-                figure = scene.figure(scene.OUTFITS[one.look], one.yaw, one.pitch, one.face_px)
+                figure = scene.figure(
+                    scene.OUTFITS[one.look], one.yaw, one.pitch, one.face_px, one.asleep
+                )
                 scene.paste(frame, figure, one.x + dx, one.y + dy, one.roll)
             yield frame if effect is None else effect(t, frame).astype(np.float32)
 

@@ -12,8 +12,10 @@ from scipy.ndimage import gaussian_filter1d
 from benchmarks.panel import bodies, heads, script
 from benchmarks.panel.script import FPS, Home, Stage, Viewer
 from hpe import boxes
+from hpe.attention.parameters import SCREEN
 from hpe.jobs.demo import scene
 from hpe.schemas.errors import InputError
+from hpe.schemas.settings import Attention
 from hpe.training import pointing04
 
 SWAY_FACES = (0.01, 0.04)
@@ -21,6 +23,8 @@ SWAY_FACES = (0.01, 0.04)
 HIPS_FACES = 2.6
 """How far below the face the body pivots when it sways."""
 BLACKOUT_LIGHT = 0.01
+TRUE_TILT_SHARE = 0.55
+"""Of a nominal tilt in Pointing'04, the part by which the sitters' heads turned."""
 
 
 def _wander(rng: np.random.Generator, frames: int, period_s: float) -> np.ndarray:
@@ -143,6 +147,13 @@ def _frames(
         yield frame
 
 
+def _camera_above_m(home: script.Home, stage: Stage) -> float:
+    """Return the height that an operator would state: the one that gives the home's tilt."""
+    focal_px = stage.width / 2 / np.tan(np.radians(Attention().camera_fov_deg / 2))
+    distance_m = focal_px * SCREEN.face_height_m / stage.face_px
+    return round(-distance_m * np.tan(np.radians(TRUE_TILT_SHARE * home.kind.screen_tilt)), 1)
+
+
 def stage_panel(
     folder: Path, seed: int, homes: int, stage: Stage, faces: Path | None, rooms: list[Path]
 ) -> None:
@@ -159,9 +170,14 @@ def stage_panel(
         frames = scene.with_noise(rng, _frames(rng, home, cast, room, stage))
         scene.film(folder / f"{home.name}.mp4", frames, FPS)
         scripted.append(home)
-    manifest = [(f"{home.name}.mp4", home.name, home.name) for home in scripted]
+    manifest = [
+        (f"{home.name}.mp4", home.name, home.name, _camera_above_m(home, stage))
+        for home in scripted
+    ]
     for name, table in {
-        "recordings": pd.DataFrame(manifest, columns=["path", "recording_id", "household_id"]),
+        "recordings": pd.DataFrame(
+            manifest, columns=["path", "recording_id", "household_id", "camera_above_m"]
+        ),
         "ads": script.ad_log(scripted),
         "truth": script.truth(scripted),
     }.items():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hpe.attention.departure import Departure
 from hpe.attention.session import SampleGrid, SessionFaces
 from hpe.schemas.settings import Attention
 
@@ -14,8 +15,8 @@ def accumulated_motion(viewer: SessionFaces) -> np.ndarray:
     return np.linalg.norm(np.cumsum(motion, axis=0), axis=1)
 
 
-def departure(viewer: SessionFaces, settings: Attention) -> tuple[np.ndarray, np.ndarray]:
-    """Equation 4.8: return the largest change over its threshold, and whether that is downwards."""
+def departure(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> Departure:
+    """Equation 4.8: the distance is the largest change over its threshold."""
     yaw, pitch = (viewer.angles_deg - viewer.angles_deg[0])[:, :2].T
     changes = np.array(
         [
@@ -24,10 +25,7 @@ def departure(viewer: SessionFaces, settings: Attention) -> tuple[np.ndarray, np
             accumulated_motion(viewer) / (settings.base_motion_faces * viewer.xywh[0, 2]),
         ]
     )
-    return changes.max(axis=0), (changes.argmax(axis=0) == 1) & (pitch < 0)
-
-
-def departures(
-    viewers: list[SessionFaces], grid: SampleGrid, settings: Attention, other_sessions: np.ndarray
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    return [departure(rows, settings) for rows in viewers]
+    downwards = (changes.argmax(axis=0) == 1) & (pitch < 0)
+    return Departure(
+        changes.max(axis=0), downwards, np.zeros_like(downwards), np.ones_like(downwards)
+    )

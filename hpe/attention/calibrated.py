@@ -1,205 +1,144 @@
-"""Learn where the screen is for each viewer, and measure how far their head points from it.
+"""Measure how far a viewer's gaze is from where the geometry puts the screen.
 
-Directions are (azimuth, elevation) of the nose in degrees, with the signs of yaw and pitch. A pose
-is read from the face's own crop, so facing the camera reads as (0, 0) from any seat.
+Directions are (azimuth, elevation) in degrees, with the signs of yaw and pitch. They are read from
+the face's own crop, so looking into the camera is (0, 0) from any seat.
 """
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from hpe import angles
+from hpe.attention.departure import Departure
+from hpe.attention.parameters import EYES, SCREEN
 from hpe.attention.session import SampleGrid, SessionFaces
+from hpe.runs import runs
 from hpe.schemas.settings import Attention
 
-FACE_HEIGHT_M = 0.19
-HEAD_SHARE = np.array([0.5, 0.25])
-"""Of a look across the screen, and of one down it; the eyes do the rest."""
-MAX_SCREEN_HALF_DEG = 13
-"""Someone very near the camera is not taken to be as near to a large screen."""
-UPWARD_FACTOR = 1.6
-"""Phones are below the screen and little is above it, so the tolerance upwards is wider."""
 
-POWER = 2.5
-"""The tolerated directions lie between an ellipse and a rectangle."""
-
-SEAT_FACES = 1.5
-LYING_ROLL_DEG = 50
-MIN_LEARNING_S = 2.0
-ENOUGH_SHARE = 0.15
-"""Holding a level for more of the time than this is no further sign that it is the screen's."""
-MIN_SHARE = 0.04
-LOWEST_DEG, HIGHEST_DEG = -19, 35
-"""A level further below the geometry's is a lap or a phone, unless the seat's horizon is there."""
-BELOW_ROOM_DEG, ABOVE_ROOM_DEG = 11, 28
-LOWEST_WITH_HORIZON_DEG, BELOW_HORIZON_DEG = -28, 11
-LOOK_ASIDE_DEG, MIN_ASIDE_S = 35, 1.0
-TRUST_S = (10.0, 35.0)
-"""A head that is lowered or turned for seconds is reading or talking. Only one that keeps coming
-back there shows how the camera or the seat stands, so trust grows from none to full over these."""
-SIDEWAYS_DEG, AHEAD_DEG = 10, 22
-
-LEVELS_DEG = np.arange(-45.0, 46)
-"""Elevations, from where the geometry puts the screen."""
-_PLAUSIBLE = np.exp(-0.5 * (LEVELS_DEG / np.where(LEVELS_DEG < 0, 16, 34)) ** 2)
-
-
-@dataclass(frozen=True)
-class Seat:
-    """One viewer's rows in one place and posture."""
-
-    rows: np.ndarray
-    screen_deg: np.ndarray
-    """Where the geometry puts the screen."""
-    half_screen_deg: np.ndarray
-    offsets_deg: np.ndarray
-    """Each row's direction, from `screen_deg`."""
-    bearing_deg: float
-    """From the camera's axis. At the picture's edge, the eyes do part of the turn to the screen."""
-    horizon_deg: float
-    """The level at which the head looks about the room; NaN if it never does."""
-    seconds: float
-
-    @property
-    def trust(self) -> float:
-        return float(np.interp(self.seconds, TRUST_S, (0, 1)))
-
-
-def _directions(rotations: np.ndarray) -> np.ndarray:
-    x, y, z = rotations[:, :, 2].T
+def _direction(angles_deg: np.ndarray) -> np.ndarray:
+    x, y, z = angles.to_matrix(angles_deg)[:, :, 2].T
     return np.degrees(np.column_stack([np.arctan2(-x, z), np.arcsin(np.clip(-y, -1, 1))]))
 
 
-def seats(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> list[Seat]:
-    """Split a viewer's seen rows by where, and which way up, they were; the longest held first."""
-    width = grid.frame_size[0]
-    focal_px = width / 2 / np.tan(np.radians(settings.camera_fov_deg / 2))
-    directions = _directions(angles.to_matrix(viewer.angles_deg))
-    centre, size = viewer.centre, viewer.size
-    posture = np.sign(viewer.angles_deg[:, 2]) * (np.abs(viewer.angles_deg[:, 2]) > LYING_ROLL_DEG)
-    square = np.floor(centre / np.median(size)).astype(int) @ (1, 10_000) * 3 + posture
-    found = []
-    left = np.arange(len(viewer))
-    while len(left):
-        squares, counts = np.unique(square[left], return_counts=True)
-        core = left[square[left] == squares[counts.argmax()]]
-        place, face_px = centre[core].mean(axis=0), np.median(size[core])
-        near = np.linalg.norm(centre[left] - place, axis=1) <= SEAT_FACES * face_px
-        own = (near & (posture[left] == posture[core[0]])) | (square[left] == square[core[0]])
-        rows, left = left[own], left[~own]
-        distance_m = focal_px * FACE_HEIGHT_M / face_px
-        offset_m = np.array([settings.camera_right_m, settings.camera_above_m])
-        extent_m = np.array([settings.screen_width_m, settings.screen_height_m])
-        viewing_m = max(distance_m, extent_m[0] / 2 / np.tan(np.radians(MAX_SCREEN_HALF_DEG)))
-        screen = -np.degrees(np.arctan(offset_m / distance_m))
-        half = HEAD_SHARE * np.degrees(np.arctan(extent_m / 2 / viewing_m))
-        bearing = float(np.degrees(np.arctan((place[0] - width / 2) / focal_px)))
-        offsets = directions[rows] - screen
-        aside = viewer.angles_deg[rows[np.abs(offsets[:, 0]) > LOOK_ASIDE_DEG], 1] - screen[1]
-        horizon = np.percentile(aside, 85) if len(aside) * grid.step_s >= MIN_ASIDE_S else np.nan
-        found.append(Seat(rows, screen, half, offsets, bearing, horizon, len(rows) * grid.step_s))
-    return found
+def _gaze(faces: SessionFaces) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the head's direction, the gaze's, and how far the eyes are trusted, from 0 to 1."""
+    head = _direction(faces.angles_deg)
+    eyes = _direction(np.column_stack([np.nan_to_num(faces.gaze_deg), np.zeros(len(faces))]))
+    # The eyes' turn in the head is shrunk by its error, as a noisy measurement should be.
+    trust = 1 / (1 + (faces.gaze_error_deg / EYES.usual_turn_deg) ** 2)
+    trust = np.where(faces.eyes_readable >= EYES.min_readable, trust, 0)
+    return head, head + trust[:, None] * (eyes - head), trust
 
 
-def _near_horizon(seat: Seat) -> np.ndarray:
-    """A high camera lowers every pose alike; a phone lowers only those that point ahead."""
-    return np.maximum(seat.horizon_deg - BELOW_HORIZON_DEG, LOWEST_WITH_HORIZON_DEG) <= LEVELS_DEG
+def _focal_px(grid: SampleGrid, settings: Attention) -> float:
+    return grid.frame_size[0] / 2 / math.tan(math.radians(settings.camera_fov_deg / 2))
 
 
-def _support(seat: Seat, settings: Attention) -> np.ndarray:
-    """Return, for each level, 0 to 1: whether the head rests there while it points ahead."""
-    azimuth, elevation = seat.offsets_deg.T
-    ahead = np.abs(azimuth - _screen_azimuth(seat, seat.offsets_deg)) < settings.yaw_tolerance_deg
-    counts = np.histogram(elevation[ahead], np.append(LEVELS_DEG, LEVELS_DEG[-1] + 1) - 0.5)[0]
-    # Scaled so that a level held all the time has a share of 1.
-    share = (
-        gaussian_filter1d(counts / len(azimuth), 3.5, mode="constant") * 3.5 * np.sqrt(2 * np.pi)
-    )
-    peak = (share >= np.roll(share, 1)) & (share > np.roll(share, -1)) & (share >= MIN_SHARE)
-    peak &= ((LEVELS_DEG >= LOWEST_DEG) | _near_horizon(seat)) & (LEVELS_DEG <= HIGHEST_DEG)
-    strength = 0.7 * np.minimum(share / ENOUGH_SHARE, 1) + 0.3 * share
-    strength[seat.horizon_deg - 2 * BELOW_HORIZON_DEG > LEVELS_DEG] /= 2
-    return peak * strength * (seat.seconds >= MIN_LEARNING_S)
-
-
-def _screen_azimuth(seat: Seat, offsets_deg: np.ndarray) -> float:
-    """Shift to the middle of the looks ahead, within what the seat can explain."""
-    reach = np.sqrt(seat.trust) * (SIDEWAYS_DEG + HEAD_SHARE[0] * abs(seat.bearing_deg))
-    azimuth = 0.0
-    if (np.abs(offsets_deg[:, 0]) < AHEAD_DEG).sum() < MIN_SHARE * len(seat.rows):
-        azimuth = -seat.trust * HEAD_SHARE[0] * seat.bearing_deg  # halfway to where the sofa faces
-    for _ in range(5):
-        near = offsets_deg[np.abs(offsets_deg[:, 0] - azimuth) < AHEAD_DEG, 0]
-        if len(near) < MIN_SHARE * len(seat.rows) or seat.seconds < MIN_LEARNING_S:
-            break
-        azimuth = float(np.clip(np.median(near), -reach, reach))
-    return azimuth
-
-
-def _lowest_deg(trust: float) -> float:
-    return float(np.interp(trust, (0, 1), (0, LOWEST_WITH_HORIZON_DEG)))
-
-
-def evidence(room: list[Seat], settings: Attention) -> np.ndarray:
-    """Return how strongly a session's viewers point to each level as the screen's."""
-    total = np.zeros(len(LEVELS_DEG))
-    longest_s = max((seat.seconds for seat in room), default=0)
-    for seat in room:
-        weight = min(1, seat.seconds / min(longest_s / 3, 60))
-        # People hold their heads differently, so levels several degrees apart agree.
-        spread = np.exp(-0.5 * ((LEVELS_DEG[:, None] - LEVELS_DEG) / 6) ** 2)
-        support = _support(seat, settings) * (_lowest_deg(seat.trust) <= LEVELS_DEG)
-        total += weight * (spread * support).max(axis=1)
-    return total
-
-
-def room_level(session_evidence: np.ndarray, other_sessions: np.ndarray) -> float:
-    """Return the screen's level in this room. Where nobody shows it, the geometry stands."""
-    score = (session_evidence + other_sessions) * _PLAUSIBLE
-    return float(LEVELS_DEG[score.argmax()]) if score.max() > 0.05 else 0.0
-
-
-def screen_direction(seat: Seat, level_deg: float, settings: Attention) -> np.ndarray:
-    """Take the seat's own resting level if it is near the room's, and otherwise the room's."""
-    apart = LEVELS_DEG - level_deg
-    allowed = ((apart >= -BELOW_ROOM_DEG) | _near_horizon(seat)) & (apart <= ABOVE_ROOM_DEG)
-    score = _support(seat, settings) * allowed * np.exp(-0.5 * (apart / 14) ** 2)
-    elevation = float(LEVELS_DEG[score.argmax()]) if score.any() else level_deg
-    elevation = max(elevation, min(level_deg, _lowest_deg(seat.trust)))
-    level = np.abs(seat.offsets_deg[:, 1] - elevation) < settings.pitch_tolerance_deg
-    return seat.screen_deg + np.array([_screen_azimuth(seat, seat.offsets_deg[level]), elevation])
-
-
-def departure(
-    viewer: SessionFaces, own_seats: list[Seat], level_deg: float, settings: Attention
+def _screen(
+    faces: SessionFaces, grid: SampleGrid, settings: Attention
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return how far each pose is from the screen (1 is the tolerance), and whether downwards."""
-    distance, downwards = np.zeros(len(viewer)), np.zeros(len(viewer), bool)
+    """Return the direction of the screen's centre from each face, and half the screen's size."""
+    distance_m = _focal_px(grid, settings) * SCREEN.face_height_m / faces.size[:, None]
+    offset_m = np.array([settings.camera_right_m, settings.camera_above_m])
+    half_m = np.array([settings.screen_width_m, settings.screen_height_m]) / 2
+    viewing_m = np.maximum(distance_m, half_m[0] / np.tan(np.radians(SCREEN.max_half_width_deg)))
+    return -np.degrees(np.arctan(offset_m / distance_m)), np.degrees(np.arctan(half_m / viewing_m))
+
+
+def _seats(faces: SessionFaces) -> list[np.ndarray]:
+    """Group a viewer's rows by where they were, since a bias changes with the seat."""
+    seats, left, centre = [], np.arange(len(faces)), faces.centre
+    squares = np.floor(centre / np.median(faces.size)) @ (1, 1j)
+    while len(left):
+        values, counts = np.unique(squares[left], return_counts=True)
+        core = squares[left] == values[counts.argmax()]
+        apart = np.linalg.norm(centre[left] - centre[left[core]].mean(axis=0), axis=1)
+        own = core | (apart <= SCREEN.seat_faces * np.median(faces.size[left[core]]))
+        seats.append(left[own])
+        left = left[~own]
+    return seats
+
+
+def _resting_deg(values: np.ndarray, low: float, high: float, min_count: float) -> float:
+    """Return the commonest direction between two limits, or 0 if none is held for long enough."""
+    centres = np.arange(np.floor(low), high + 1)
+    counts = np.histogram(values, np.append(centres, centres[-1] + 1) - 1 / 2)[0]
+    if counts.sum() < min_count:
+        return 0.0
+    density = gaussian_filter1d(counts.astype(float), SCREEN.resting_spread_deg, mode="constant")
+    return float(centres[(density * np.exp(-((centres / SCREEN.usual_rise_deg) ** 2))).argmax()])
+
+
+def _bias(offsets: np.ndarray, step_s: float) -> np.ndarray:
+    """Return where one seat's looks at the screen read, from `offsets` with open eyes.
+
+    Phones and laps lie below the screen, so the bias may fall only a little however long a
+    direction is held. Nothing rivals the screen above it, so there the bias may go further.
+    """
+    min_count = max(SCREEN.min_learning_s / step_s, SCREEN.min_learning_share * len(offsets))
+    azimuth, elevation = offsets[np.abs(offsets[:, 0]) < SCREEN.ahead_deg].T
+    up = _resting_deg(elevation, -SCREEN.lowest_resting_deg, SCREEN.max_rise_deg, min_count)
+    level = azimuth[
+        (np.abs(elevation - up) < SCREEN.lowest_resting_deg)
+        & (np.abs(azimuth) < SCREEN.straight_deg)
+    ]
+    across = float(np.median(level)) if len(level) >= min_count else 0.0
+    most = SCREEN.max_sideways_deg
+    return np.array([np.clip(across, -most, most), max(up, -SCREEN.max_fall_deg)])
+
+
+def _distance(
+    offsets: np.ndarray, roll_deg: np.ndarray, reach: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distance in tolerances, and whether it is mostly downwards."""
+    # A lying head turns and nods about its own axes, and not the room's.
+    roll = np.radians(np.where(np.abs(roll_deg) > SCREEN.lying_roll_deg, roll_deg, 0))
+    turned = (offsets @ (1, 1j)) * np.exp(-1j * roll)
+    sideways = np.abs(turned.real) / reach[:, 0]
+    vertical = np.maximum(-turned.imag, turned.imag / SCREEN.upward_factor) / reach[:, 1]
+    distance = np.linalg.norm([sideways, vertical], SCREEN.corner_power, axis=0)
+    return distance, (vertical > sideways) & (turned.imag < 0)
+
+
+def _without_blinks(faces: SessionFaces, step_s: float) -> tuple[np.ndarray, np.ndarray]:
+    """Flag closed eyes, and return the row that stands for each: for a blink, one beside it."""
+    closed = (faces.eyes_closed >= EYES.min_closed) & (faces.eyes_readable >= EYES.min_readable)
+    stand_in = np.arange(len(faces))
+    for start, end in runs(closed):
+        beside = start - 1 if start else end
+        length_s = faces.t_s[end - 1] - faces.t_s[start] + step_s
+        if length_s <= EYES.max_blink_s and beside < len(faces):
+            near = abs(faces.sample[beside] - faces.sample[start]) <= end - start
+            stand_in[start:end] = beside if near else stand_in[start:end]
+    return closed[stand_in], stand_in
+
+
+def departure(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> Departure:
+    closed, stand_in = _without_blinks(viewer, grid.step_s)
+    faces = viewer[stand_in]
+    head, gaze, trust = _gaze(faces)
+    screen, half_screen = _screen(faces, grid, settings)
+    off_axis = (faces.centre[:, 0] - grid.frame_size[0] / 2) / _focal_px(grid, settings)
+    screen[:, 0] -= (1 - trust) * SCREEN.edge_seat_share * np.degrees(np.arctan(off_axis))
+    for seat in _seats(faces):
+        screen[seat] += _bias((gaze - screen)[seat[~closed[seat]]], grid.step_s)
+    # A head covers only part of a look across the screen, and may stop well short of its edge.
     tolerance = np.array([settings.yaw_tolerance_deg, settings.pitch_tolerance_deg])
-    for seat in own_seats:
-        azimuth, elevation = screen_direction(seat, level_deg, settings)
-        to_screen = angles.about_axis(1, -azimuth) @ angles.about_axis(0, elevation)
-        relative = to_screen.T @ angles.to_matrix(viewer.angles_deg[seat.rows])
-        across, up = _directions(relative).T
-        # A lying head turns and nods about its own axes, and not the room's.
-        roll = np.radians(np.median(viewer.angles_deg[seat.rows, 2]))
-        if abs(roll) > np.radians(LYING_ROLL_DEG):
-            cosine, sine = np.cos(roll), np.sin(roll)
-            across, up = cosine * across + sine * up, cosine * up - sine * across
-        reach = tolerance + seat.half_screen_deg
-        sideways, vertical = (
-            np.abs(across) / reach[0],
-            np.maximum(-up, up / UPWARD_FACTOR) / reach[1],
-        )
-        distance[seat.rows] = (sideways**POWER + vertical**POWER) ** (1 / POWER)
-        downwards[seat.rows] = (vertical > sideways) & (up < 0)
-    return distance, downwards
+    head_reach = tolerance + SCREEN.head_share * half_screen
+    gaze_reach = tolerance * SCREEN.gaze_tolerance_share + half_screen
+    reach = head_reach + trust[:, None] * (gaze_reach - head_reach)
+    distance, downwards = _distance(gaze - screen, faces.angles_deg[:, 2], reach)
+    head_distance, head_downwards = _distance(head - screen, faces.angles_deg[:, 2], head_reach)
+    head_down = head_downwards & (head_distance >= 1)
+    by_eyes = (closed | downwards) & ~head_down & ((head_distance < 1) | (distance < 1))
+    return Departure(np.where(closed, np.inf, distance), downwards | head_down, by_eyes, trust == 0)
 
 
-def departures(
-    viewers: list[SessionFaces], grid: SampleGrid, settings: Attention, other_sessions: np.ndarray
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    each = [seats(rows, grid, settings) for rows in viewers]
-    level = room_level(evidence([seat for own in each for seat in own], settings), other_sessions)
-    return [departure(*pair, level, settings) for pair in zip(viewers, each, strict=True)]
+def resting_offset_deg(faces: SessionFaces, grid: SampleGrid, settings: Attention) -> float:
+    """Return how far above the stated screen the viewers mostly look, when they look ahead."""
+    offsets = _gaze(faces)[1] - _screen(faces, grid, settings)[0]
+    ahead = (np.abs(offsets[:, 0]) < SCREEN.ahead_deg) & ~(faces.eyes_closed >= EYES.min_closed)
+    enough = np.count_nonzero(ahead) * grid.step_s >= SCREEN.min_learning_s
+    return float(np.quantile(offsets[ahead, 1], SCREEN.resting_quantile)) if enough else np.nan

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from hpe import boxes
-from hpe.attention import calibrated, presence, viewers
+from hpe.attention import presence, viewers
 from hpe.attention.parameters import STATES
 from hpe.attention.rules import RULES
 from hpe.attention.session import Observed, SampleGrid, SessionFaces
@@ -24,16 +24,11 @@ class Classification:
     states: np.ndarray
     attentive_tight: np.ndarray
     attentive_loose: np.ndarray
+    head_only: np.ndarray
+    """Where a face was judged without its eyes."""
 
 
-def level_evidence(observed: Observed, settings: Attention) -> np.ndarray:
-    """Return what this session says of the screen's level, for the home's other sessions."""
-    seen = [v.faces[v.faces.seen] for v in viewers.assign(observed).viewers if len(v.faces)]
-    room = [seat for rows in seen for seat in calibrated.seats(rows, observed.grid, settings)]
-    return calibrated.evidence(room, settings)
-
-
-def classify(observed: Observed, settings: Attention, other_sessions: np.ndarray) -> Classification:
+def classify(observed: Observed, settings: Attention) -> Classification:
     grid, rule, assigned = observed.grid, RULES[settings.rule], viewers.assign(observed)
     flags = [
         presence.present(viewer, [v for v in assigned.viewers if v is not viewer], observed)
@@ -45,11 +40,11 @@ def classify(observed: Observed, settings: Attention, other_sessions: np.ndarray
     states = np.where(present, State.HIDDEN, elsewhere).astype(np.int8)
     tight, loose = np.zeros_like(present), np.zeros_like(present)
     leftmost, rightmost = _company(people, present)
-    seen = {
-        n: viewer.faces[viewer.faces.seen] for n, viewer in enumerate(people) if len(viewer.faces)
-    }
-    departures = rule.departures(list(seen.values()), grid, settings, other_sessions)
-    for (index, rows), (distance, downwards) in zip(seen.items(), departures, strict=True):
+    head_only = np.zeros_like(present)
+    for index, viewer in enumerate(people):
+        if not len(rows := viewer.faces[viewer.faces.seen]):
+            continue
+        departure = rule.departure(rows, grid, settings)
         there = np.flatnonzero(present[index])
         yaw, x = rows.angles_deg[:, 0], rows.centre[:, 0]
         sociable = np.where(
@@ -57,9 +52,13 @@ def classify(observed: Observed, settings: Attention, other_sessions: np.ndarray
             leftmost[rows.sample] < x - rows.size / 2,
             rightmost[rows.sample] > x + rows.size / 2,
         ) & (np.abs(yaw) > STATES.neighbour_yaw_deg)
-        away = np.select([downwards, sociable], [State.DOWN, State.NEIGHBOUR], State.ASIDE)
+        away = np.select(
+            [departure.by_eyes, departure.downwards, sociable],
+            [State.CLOSED, State.DOWN, State.NEIGHBOUR],
+            State.ASIDE,
+        )
         nearest, posed = _nearest_pose(rows, there, grid)
-        far = np.where(posed, distance[nearest], np.inf)
+        far = np.where(posed, departure.distance[nearest], np.inf)
         if rule.smooths:
             # A median has no lag, and keeps whole any look longer than half its window.
             reach = int(round(settings.min_look_s / grid.step_s, 2))
@@ -67,7 +66,8 @@ def classify(observed: Observed, settings: Attention, other_sessions: np.ndarray
         otherwise = np.where(posed, away[nearest], State.HIDDEN)
         states[index, there] = np.where(far < 1, State.ATTENTIVE, otherwise)
         tight[index, there], loose[index, there] = far < STATES.tight, far < STATES.loose
-    return Classification(people, assigned.motionless_track_ids, states, tight, loose)
+        head_only[index, there] = posed & departure.head_only[nearest]
+    return Classification(people, assigned.motionless_track_ids, states, tight, loose, head_only)
 
 
 def _nearest_pose(

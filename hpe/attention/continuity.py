@@ -31,8 +31,10 @@ def _with_tracks_joined(faces: SessionFaces) -> SessionFaces:
     pairs = sorted(
         (boxes.faces_apart(faces.xywh[lasts[old]], faces.xywh[firsts[new]]), old, new)
         for old, (low, high) in enumerate(bounds)
-        if not faces.body_match[lasts[old]] < TRACKING.vacant_match
         for new in by_start[low:high].tolist()
+        # Within a file, the tracker itself ends a track whose place was vacated.
+        if faces.recording[lasts[old]] != faces.recording[firsts[new]]
+        or not faces.body_match[lasts[old]] < TRACKING.vacant_match
     )
     joined, ended, begun = DisjointSet(range(len(ids))), set(), set()
     for apart, old, new in pairs:

@@ -155,9 +155,59 @@ class Presence:
     """Around a hidden head there is more background, and so more noise, than in a face."""
     moving_change: float = 0.15
     max_unfollowed_s: float = 30
-    """Each file is tracked afresh, so a good likeness at a cut holds for this long."""
+    """How soon a face that was hidden at a cut must show again, for the likeness to hold."""
     max_unseen_s: float = 3.0
     """After the room was unmeasured for longer, anyone may have come or gone."""
+
+
+@dataclass(frozen=True)
+class Eyes:
+    """When the eye network's answers are used."""
+
+    min_readable: float = 0.5
+    """Below it the head alone is judged. Lowering it lets sunglasses and noise read as closed."""
+    min_closed: float = 0.6
+    """Raising it counts sleepers as watching; lowering it counts narrow eyes as closed."""
+    max_blink_s: float = 0.5
+    usual_turn_deg: float = 15
+    """How far eyes commonly turn in the head. Raising it trusts them more against the head."""
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Where the screen is for a viewer, and how much of that may be learnt from their gaze."""
+
+    face_height_m: float = 0.19
+    max_half_width_deg: float = 13
+    """Someone very near the camera is not taken to be as near to a large screen."""
+    head_share: tuple[float, float] = (0.5, 0.25)
+    """Of a look across the screen, and of one down it; the eyes do the rest."""
+    gaze_tolerance_share: tuple[float, float] = (0.4, 1.0)
+    """Of the tolerances in the settings, which are for a head."""
+    upward_factor: float = 1.6
+    """Phones are below the screen and little is above it, so the tolerance upwards is wider."""
+    corner_power: float = 2.5
+    """The tolerated directions lie between an ellipse (2) and a rectangle."""
+    edge_seat_share: float = 0.25
+    """Of the turn from the picture's edge to the screen, the part that is left to the eyes."""
+    lying_roll_deg: float = 50
+    seat_faces: float = 1.5
+    min_learning_s: float = 2.0
+    min_learning_share: float = 0.1
+    ahead_deg: float = 22
+    straight_deg: float = 12
+    """A neighbour sits to the side, so only looks this straight teach a sideways bias."""
+    resting_spread_deg: float = 3.5
+    lowest_resting_deg: float = 18
+    """A gaze that rests lower teaches nothing: it is on a phone, a book or a plate."""
+    max_fall_deg: float = 5
+    max_sideways_deg: float = 5
+    max_rise_deg: float = 35
+    """The limits of a seat's bias. Raising the first counts a phone that is held high."""
+    usual_rise_deg: float = 48
+    """Of two directions that are held as long, the one nearer the stated screen is preferred."""
+    resting_quantile: float = 0.7
+    """Of the gaze's elevation, for the operator. It is above the median, since people look down."""
 
 
 @dataclass(frozen=True)
@@ -174,7 +224,7 @@ class States:
 
 
 CONTINUITY, LIFE, LINKING, IDENTITY = Continuity(), Life(), Linking(), Identity()
-PRESENCE, STATES = Presence(), States()
+PRESENCE, EYES, SCREEN, STATES = Presence(), Eyes(), Screen(), States()
 
 
 def digest() -> str:

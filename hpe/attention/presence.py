@@ -159,9 +159,8 @@ def _with_likeness(
     )
     samples = np.arange(spell.start, spell.stop)
     last = np.maximum(np.searchsorted(rows.sample, samples, side="right") - 1, 0)
-    followed = grid.edges_s[samples] - rows.t_s[last] <= PRESENCE.max_unfollowed_s * (
-        odds[last] > 0
-    )
-    return np.where(
-        followed | (rows.sample[last] == samples), -odds[last], np.maximum(against, -odds[last])
-    )
+    # Each file is tracked afresh. A likeness at a cut holds if they soon show again.
+    returns = index + 1 < len(viewer.sightings.sample)
+    held = returns and grid.edges_s[spell.stop] - rows.t_s[-1] <= PRESENCE.max_unfollowed_s
+    followed = (rows.sample[last] == samples) | (held & (odds[last] > 0))
+    return np.where(followed, -odds[last], np.maximum(against, -odds[last]))

@@ -39,6 +39,8 @@ class SessionFaces(Faces):
     """Each row's index in the `SampleGrid`."""
     stored_track_id: Column = 0
     """A track that runs across a cut between two files is several of these."""
+    recording: Column = 0
+    """Which of the session's files the row is from."""
     sure: Column = False
     """Seen, and beyond doubt a face."""
 

@@ -10,6 +10,7 @@ from hpe.boxes import Detections
 from hpe.detection import Detector
 from hpe.parameters import CONFIRMATION
 from hpe.picture import Picture
+from hpe.pose.eyes import EyeNet
 from hpe.pose.net import FaceNet
 from hpe.pose.poses import Estimator
 from hpe.schemas.observations import Faces
@@ -23,10 +24,21 @@ class FaceAnalyzer:
     estimator: Estimator
     face_net: FaceNet | None
     """Confirms and corrects boxes. The papers' pipelines run without it."""
+    eye_net: EyeNet | None = None
 
     def faces(self, picture: Picture) -> Faces:
         """Find every face of one picture, the most confident first."""
-        return self.confirm(picture, self.detector(picture))
+        faces = self.confirm(picture, self.detector(picture))
+        self.read_eyes(picture, faces)
+        return faces
+
+    def read_eyes(self, picture: Picture, faces: Faces) -> None:
+        """Fill in the eyes of the faces that are seen."""
+        if self.eye_net and faces.seen.any():
+            seen = faces.seen
+            eyes = self.eye_net.read(picture.grey, faces.xywh[seen], faces.angles_deg[seen])
+            faces.gaze_deg[seen], faces.gaze_error_deg[seen] = eyes.gaze_deg, eyes.gaze_error_deg
+            faces.eyes_closed[seen], faces.eyes_readable[seen] = eyes.closed, eyes.readable
 
     def confirm(self, picture: Picture, found: Detections) -> Faces:
         """Keep the detector's boxes that are faces, by its opinion and the face network's."""

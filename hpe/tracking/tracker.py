@@ -49,7 +49,7 @@ class Tracker:
         self._ids = itertools.count(1)
 
     def step(self, t_s: float, picture: Picture, thumbnail: np.ndarray) -> list[Faces]:
-        """Return the single rows that are finished."""
+        """Return the faces of each sample that is finished."""
         finished = []
         if self._recent and t_s - self._recent[-1].t_s > TRACKING.max_step_s:
             finished = self.finish()
@@ -61,7 +61,7 @@ class Tracker:
             found = self._search(t_s, picture, thumbnail, now.seen_boxes(), min(moving, default=0))
             self._admit(now, found)
         while t_s - self._recent[0].t_s >= SEARCH.every_s:
-            finished += self._recent.popleft().row_of_track.values()
+            finished.append(self._finished(self._recent.popleft()))
         return finished
 
     def latest_rows(self) -> list[Faces]:
@@ -69,11 +69,17 @@ class Tracker:
         return list(self._recent[-1].row_of_track.values())
 
     def finish(self) -> list[Faces]:
-        finished = [row for sample in self._recent for row in sample.row_of_track.values()]
+        finished = [self._finished(sample) for sample in self._recent]
         self._recent.clear()
         self._tracks = []
         self._search = NewcomerSearch(self._analyzer.detector)
         return finished
+
+    def _finished(self, sample: _TrackedSample) -> Faces:
+        """The eyes are read in every sample, since they move while a pose is held."""
+        faces = Faces.stacked(list(sample.row_of_track.values()))
+        self._analyzer.read_eyes(sample.picture, faces)
+        return faces
 
     def _follow(self, now: _TrackedSample) -> None:
         for track in self._tracks:

@@ -16,7 +16,6 @@ from hpe.cluster.isolation import Call
 from hpe.cluster.pool import Pool
 from hpe.jobs import progress
 from hpe.jobs.aggregation import faults, uncounted
-from hpe.jobs.aggregation.screen_calibration import ScreenCalibration
 from hpe.jobs.schedule import ad_breaks
 from hpe.jobs.schedule.dates import DateSchedule
 from hpe.jobs.schedule.layout import Session
@@ -79,7 +78,6 @@ def derive(store: StoreWriter, dates: list[str], settings: Settings, pool: Pool)
     failed_sessions.replace_dates(store.files, dates, batch.failed)
     store.index.retry_dates.difference_update(dates)
     store.index.retry_dates |= {session.date for session in batch.failed}
-    store.index.retry_dates |= batch.calibration.incomplete_dates
     return len(batch.changed) - len(batch.failed)
 
 
@@ -93,9 +91,6 @@ class _Batch:
     ) -> None:
         self._store, self._dates, self._settings, self._pool = store, dates, settings, pool
         self._schedule = schedule = DateSchedule.load(store.state, dates)
-        self.calibration = ScreenCalibration(
-            store.state, dates, schedule.sessions, settings.attention
-        )
         lost = recording_files.lost(store.files, schedule.entries)
         self._unreadable = {
             session.session_id: f"{cause} Restore it, or run on the recording again."
@@ -119,8 +114,7 @@ class _Batch:
         matches = matcher(session, session.duration_s)
         # A row's content stands in for its position, which depends on the dates that were read.
         matches["row"] = matcher.contents[matches["row"]].view(np.int64)
-        neighbours = self.calibration.neighbours[session.session_id]
-        inputs = session, self._store.index.aggregated_with, neighbours, _hashed(matches)
+        inputs = session, self._store.index.aggregated_with, _hashed(matches)
         is_readable = session.session_id not in self._unreadable
         self._wanted[session.date][session.session_id] = (
             paths.digest(*inputs) if is_readable else None
@@ -138,10 +132,6 @@ class _Batch:
                 stale |= {(date, name) for name in outdated}
         sessions = sorted(self._schedule.sessions, key=lambda session: session.date)
         self.changed = [s for s in sessions if (s.date, s.session_id) in stale]
-        self.calibration.gather(self.changed, self._pool)
-        for session in self.changed:  # without any neighbour that could not be read
-            if session.date in self.calibration.incomplete_dates:
-                self._want(session)
         store.commit()
 
     def rewrite(self) -> None:
@@ -189,8 +179,7 @@ class _Batch:
     def _call(self, session: Session) -> Call:
         matcher, settings = self._schedule.matcher, self._settings
         logged = ad_breaks.logged(matcher, matcher(session, session.duration_s))
-        evidence = self.calibration.evidence_of_neighbours(session)
-        arguments = self._store.files.location, session, logged, evidence
+        arguments = self._store.files.location, session, logged
         return Call(
             "hpe.jobs.aggregation.session:derive", (*arguments, settings.attention, settings.ads)
         )

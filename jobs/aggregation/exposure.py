@@ -98,6 +98,7 @@ class Exposure:
             "present_s": self._seconds(viewer.present),
             "attentive_s": self._seconds(viewer.attentive),
             **{name: self._seconds(kind) for name, kind in viewer.away_by_column.items()},
+            "head_only_s": self._seconds(viewer.head_only),
             "viewable": self._unbroken(viewer.present),
             "attended": self._unbroken(viewer.attentive),
             "at_start": self._there(

@@ -41,7 +41,7 @@ def stand_in(
     if not rows:
         began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
         summary: Columns = dict.fromkeys(tables.SESSIONS.names, 0)
-        summary |= {"start_time": began, "face_px": None}
+        summary |= {"start_time": began, "face_px": None, "gaze_offset_deg": None}
         summary |= {"duration_s": [session.duration_s], "lost_s": session.duration_s}
         for name in ("session_id", "household_id", "household_stated", "weight"):
             summary[name] = getattr(session, name)

@@ -72,10 +72,11 @@ def read(files: Files, session: Session) -> Footage:
         scale = np.divide(size if same_way_up else size[::-1], part.size)
         used.append(Used(part, end_s, part.offset_s + to_s[-1], scale))
         own = _on_session_clock(SessionFaces.from_table(rows), t_s[first:], count, used[-1])
-        own.track_id = own.stored_track_id = own.track_id + (len(used) - 1) * TRACKS_A_PART
+        own.recording[:] = len(used) - 1
+        own.track_id = own.stored_track_id = own.track_id + own.recording * TRACKS_A_PART
         own.sure = own.confidence >= (IDENTITY.sure_confidence if part.confirmed else 0)
         faces.append(own)
-        if pc.any(frames["searched"]).as_py():  # format 1 has no `bodies`
+        if "bodies" in part.tables:  # format 1 has none
             found = SessionBodies.from_table(_rows(files, "bodies", part))
             bodies.append(_on_session_clock(found, t_s[first:], count, used[-1]))
         end_s, count = used[-1].to_s, count + len(t_s) - first

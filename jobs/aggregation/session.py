@@ -19,28 +19,23 @@ from hpe.schemas.settings import Ads, Attention
 from hpe.schemas.states import State
 
 
-def level_evidence(store: str, session: Session, settings: Attention) -> np.ndarray:
-    seen = footage.read(Files(store), session)
-    return classify.level_evidence(seen.observed, settings).astype(np.float32)
-
-
 def derive(
     store: str,
     session: Session,
     logged: pd.DataFrame,
-    other_sessions: np.ndarray,
     attention: Attention,
     ads: Ads,
 ) -> dict[str, pa.Table]:
     """Return the session's rows of each of `tables.BY_DATE`."""
+    attention = attention.model_copy(update=dict(session.camera_position))
     seen = footage.read(Files(store), session)
     grid = seen.observed.grid
-    classified = classify.classify(seen.observed, attention, other_sessions)
+    classified = classify.classify(seen.observed, attention)
     people = timeline.viewers(session.session_id, classified, grid)
     began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
     stated = {"household_stated": session.household_stated, "start_time": began}
     parts = {
-        "sessions": [timeline.summary(grid, people) | stated],
+        "sessions": [timeline.summary(grid, people, attention) | stated],
         "tracks": timeline.tracks(seen, classified.motionless_track_ids, people),
         "spans": timeline.spans(grid, people),
         "viewer_seconds": timeline.viewer_seconds(seen, people),

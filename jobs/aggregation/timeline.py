@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpe import boxes
+from hpe.attention import calibrated
 from hpe.attention.classify import Classification
 from hpe.attention.session import SampleGrid, SessionFaces
 from hpe.attention.viewers import Sightings, Viewer
 from hpe.jobs.aggregation.footage import TRACKS_A_PART, Footage
 from hpe.jobs.aggregation.intervals import Intervals
 from hpe.schemas.arrow import Columns
+from hpe.schemas.settings import Attention
 from hpe.schemas.states import AWAY_COLUMNS, State, Unmeasured
 
 
@@ -25,6 +27,7 @@ class Timeline:
     absent: Intervals
     tight: Intervals
     loose: Intervals
+    head_only: Intervals
     away_by_column: dict[str, Intervals]
 
 
@@ -42,13 +45,14 @@ def viewers(session_id: str, classified: Classification, grid: SampleGrid) -> li
             absent=where(states == State.ABSENT),
             tight=where(classified.attentive_tight[index]),
             loose=where(classified.attentive_loose[index]),
+            head_only=where(classified.head_only[index]),
             away_by_column={name: where(states == state) for state, name in AWAY_COLUMNS.items()},
         )
         for index, states in enumerate(classified.states)
     ]
 
 
-def summary(grid: SampleGrid, people: list[Timeline]) -> Columns:
+def summary(grid: SampleGrid, people: list[Timeline], settings: Attention) -> Columns:
     def seconds(*reasons: str) -> list[float]:
         return [np.diff(grid.edges_s)[np.isin(grid.reason, reasons)].sum()]
 
@@ -61,6 +65,7 @@ def summary(grid: SampleGrid, people: list[Timeline]) -> Columns:
         "skipped_s": seconds(Unmeasured.SKIPPED),
         "viewers": len(people),
         "face_px": np.median(faces.xywh[faces.seen, 3]) if len(faces) else np.nan,
+        "gaze_offset_deg": calibrated.resting_offset_deg(faces[faces.seen], grid, settings),
     }
 
 
@@ -126,6 +131,7 @@ def viewer_seconds(footage: Footage, people: list[Timeline]) -> list[Columns]:
                 **dict(zip(("body_x", "body_y", "body_w", "body_h"), body.T, strict=True)),
                 "present_s": viewer.present.within(from_s, to_s),
                 "attentive_s": viewer.attentive.within(from_s, to_s),
+                **{name: own.within(from_s, to_s) for name, own in viewer.away_by_column.items()},
             }
         )
     return parts

@@ -1,6 +1,7 @@
 """The commands that work on the models."""
 
 import csv
+import math
 import sys
 from dataclasses import astuple, fields
 from pathlib import Path
@@ -20,7 +21,7 @@ def pose(
     model_dir: options.ModelDir = None,
     settings: options.Settings = None,
 ) -> None:
-    """Print each face's box and head pose as CSV."""
+    """Print each face's box, head pose and gaze as CSV."""
     from hpe import models
     from hpe.jobs import configuration, locations
     from hpe.jobs.commands import pose
@@ -44,7 +45,10 @@ def pose(
             print(f"Error: {error}", file=sys.stderr)
             unreadable += 1
             continue
-        writer.writerows([name, *(round(value, 1) for value in astuple(face))] for face in faces)
+        for face in faces:
+            *measures, closed = astuple(face)
+            values = [*(round(value, 1) for value in measures), round(closed, 2)]
+            writer.writerow([name, *("" if math.isnan(value) else value for value in values)])
         if not faces:
             print(f"No face in {name}.", file=sys.stderr)
     if unreadable:

@@ -29,7 +29,7 @@ def forget(store: Location, household_id: str) -> int:
     household_id = unicodedata.normalize("NFC", household_id)
     with opening.locked(files) as writer, Pool(settings.job) as pool:
         state = writer.state
-        dates = state.catalogue.table.dates_with(catalogue.household_keys(household_id))
+        dates = state.catalogue.table.dates_with([catalogue.household_key(household_id)])
         stored = (entry for date in dates for entry in state.catalogue.read(date))
         entries = [entry for entry in stored if entry.described.household_id == household_id]
         forgotten = state.forgotten.plus_household(household_id).plus_recordings(entries)

@@ -56,7 +56,7 @@ def extract(
     settings: SettingsLike = None,
     **changes: object,
 ) -> Summary:
-    """Write `recordings`, `frames` and `faces`. Any logs are kept for `aggregate`."""
+    """Write `recordings`, `frames`, `faces` and `bodies`. Any logs are kept for `aggregate`."""
     with _started("extract", recordings, out, ads, tuning, settings, changes) as job:
         job.extract()
         return job.summary()
@@ -108,9 +108,13 @@ class _Job:
         notices.of_recipes(store.state.catalogue)
 
     def aggregate(self, verify: bool = False) -> None:
+        self.store.commit()
+        dates = sorted(self.store.index.stale_dates)
         self.record.sessions_aggregated = update.update(
             self.store, self.settings, self.pool, verify
         )
+        if dates:
+            notices.of_cameras(Store(self.out).table("sessions", filters=[("date", "in", dates)]))
         failed = failed_sessions.load(self.store.files)
         self.failed_sessions = {session.session_id: session.error for session in failed}
 

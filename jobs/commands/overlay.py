@@ -1,4 +1,4 @@
-"""Render a recording with its stored results drawn on it. Nothing is detected anew."""
+"""Render a recording with its stored results drawn on it."""
 
 import json
 import math
@@ -9,16 +9,13 @@ from typing import BinaryIO
 
 import av
 import numpy as np
-import pandas as pd
 
-from hpe import drawing
 from hpe.jobs import locations
+from hpe.jobs.annotation import Annotation
 from hpe.jobs.extraction.task import content_digest
 from hpe.jobs.inputs.listed import stat
 from hpe.jobs.locations import Location
 from hpe.jobs.report.erasing import overlay_mark
-from hpe.jobs.schedule import layout
-from hpe.jobs.store.catalogue import Entries
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import State
@@ -30,68 +27,6 @@ from hpe.video import container
 from hpe.video.sampling import Sampler
 
 FPS = 15
-BLUR_AROUND_S = 1.0
-"""A face is blurred this long before and after its track too, where it was there but not found."""
-_COLOURS = {"attentive": (70, 150, 20), "away": (20, 110, 225)}
-_GREY, _BLACK = (110, 110, 110), (30, 30, 30)
-
-
-class _Results:
-    """One recording's rows, on the recording's own clock."""
-
-    def __init__(self, store: Store, entries: Entries, name: str) -> None:
-        session_id = entries[name].described.session_id
-        (session,) = layout.sessions(
-            e for e in entries.values() if e.described.session_id == session_id
-        )
-        offset_s = next(part.offset_s for part in session.recordings if part.recording_id == name)
-
-        def own(table: str) -> pd.DataFrame:
-            return store.table(
-                table, filters=[("date", "==", session.date), ("session_id", "==", session_id)]
-            )
-
-        tracks, spans, airings = own("tracks"), own("spans"), own("airings")
-        self.frames = store.of_recording("frames", name)
-        self.faces = store.of_recording("faces", name).merge(
-            tracks[tracks.recording_id == name][["track_id", "viewer_id", "reason"]], how="left"
-        )
-        self.spans = spans.assign(start_s=spans.start_s - offset_s, end_s=spans.end_s - offset_s)
-        self.airings = (
-            airings[airings.recorded_s > 0]
-            .assign(start_s=airings.start_s - offset_s)
-            .dropna(subset="ad_id")
-            .sort_values("start_s")
-        )
-
-    def draw(self, bgr: np.ndarray, t_s: float, scale: float, blur: bool) -> None:
-        frame = self.frames.iloc[max(0, int(self.frames.t_s.searchsorted(t_s + 0.001)) - 1)]
-        place, pose = ["x", "y", "w", "h"], ["yaw_deg", "pitch_deg", "roll_deg"]
-        if blur and frame.reason in ("skipped", "missing", "damaged"):
-            bgr[:] = 0  # nobody looked for faces here
-        elif blur:
-            for xywh in self.faces[(self.faces.t_s - t_s).abs() <= BLUR_AROUND_S][place].to_numpy():
-                drawing.blur(bgr, xywh / scale)
-        now = self.spans[(self.spans.start_s <= t_s + 0.001) & (t_s + 0.001 < self.spans.end_s)]
-        states = dict(zip(now.viewer_id, now.state, strict=True))
-        for _, row in self.faces[self.faces.t_s == frame.t_s].iterrows():
-            state = states.get(row.viewer_id)
-            if state in _COLOURS or row.seen:
-                colour, xywh = _COLOURS.get(state or "", _GREY), row[place].to_numpy(float) / scale
-                text = f"{row.viewer_id.rpartition('/')[2]} {state}" if state else "no viewer"
-                drawing.face(bgr, xywh, row[pose].to_numpy(float), colour)
-                drawing.label(bgr, text, xywh[0], xywh[1] - 2, colour)
-        begun = self.airings[self.airings.start_s <= t_s].tail(1)
-        on_air = begun[t_s < begun.start_s + begun.duration_s]
-        words = [
-            f"{t_s:.1f} s",
-            *(
-                f"ad {a}" + f": {n}" * isinstance(n, str)
-                for a, n in zip(on_air.ad_id, on_air.name, strict=True)
-            ),
-        ]
-        words += [] if frame.measured else [f"unmeasured: {frame.reason}"]
-        drawing.label(bgr, " | ".join(words), 0, 0, _BLACK)
 
 
 def overlay(
@@ -128,7 +63,7 @@ def overlay(
         raise InputError(
             f"{locations.redacted(target)} is a recording. Name another file to write."
         )
-    results = _Results(opened, entries, recording_id)
+    annotation = Annotation(opened, entries, recording_id)
     filesystem, path = locations.resolve(source)
     with locations.reaching(source):
         is_there = stat(filesystem, path) is not None
@@ -144,7 +79,7 @@ def overlay(
         if content_digest(file) != entry.outcome.content:
             raise InputError(f"{locations.redacted(source)} is not the video that was measured.")
         if not _encode(
-            _drawn(file, entry, results, (start_s, end_s), blur),
+            _drawn(file, entry, annotation, (start_s, end_s), blur),
             start_s,
             draft,
             overlay_mark(recording_id),
@@ -157,7 +92,7 @@ def _same(first: str, second: str) -> bool:
 
 
 def _drawn(
-    file: BinaryIO, entry: Entry, results: _Results, window: tuple[float, float], blur: bool
+    file: BinaryIO, entry: Entry, annotation: Annotation, window: tuple[float, float], blur: bool
 ) -> Iterator[tuple[float, np.ndarray]]:
     max_gap_s = json.loads(entry.outcome.settings or "{}")["max_gap_s"]
     settings = Extraction(samples_per_s=FPS, max_gap_s=max_gap_s)
@@ -167,7 +102,7 @@ def _drawn(
         for sample in sampler:
             if sample.picture and sampler.upright:
                 bgr = sample.picture.bgr
-                results.draw(bgr, sample.t_s, sampler.upright.to_full_size, blur)
+                annotation.draw(bgr, sample.t_s, sampler.upright.to_full_size, blur)
                 yield sample.t_s, bgr
 
 

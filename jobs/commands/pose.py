@@ -1,4 +1,4 @@
-"""Head poses in still images."""
+"""Head poses and gaze in still images."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from hpe import boxes, models
+from hpe.attention.parameters import EYES
 from hpe.jobs import locations
 from hpe.jobs.locations import Location
 from hpe.picture import Picture
@@ -22,6 +23,10 @@ class Pose:
     yaw_deg: float
     pitch_deg: float
     roll_deg: float
+    gaze_yaw_deg: float
+    gaze_pitch_deg: float
+    eyes_closed: float
+    """From 0 to 1. These three are NaN where the eyes cannot be read."""
 
 
 def pose(image: Location, settings: Extraction | None = None) -> list[Pose]:
@@ -40,4 +45,8 @@ def pose(image: Location, settings: Extraction | None = None) -> list[Pose]:
     reduction = max(1, max(bgr.shape) / settings.max_side_px)
     width, height = (max(1, round(side / reduction)) for side in bgr.shape[1::-1])
     faces = models.load(settings).faces(Picture.from_bgr(boxes.resized(bgr, (width, height))))
-    return [Pose(*(face.xywh * reduction).tolist(), *face.angles_deg.tolist()) for face in faces]
+    eyes = np.column_stack([faces.gaze_deg, faces.eyes_closed])
+    eyes[~(faces.eyes_readable >= EYES.min_readable)] = np.nan
+    return [
+        Pose(*row) for row in np.hstack([faces.xywh * reduction, faces.angles_deg, eyes]).tolist()
+    ]

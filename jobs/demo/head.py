@@ -17,6 +17,9 @@ FACE_HEIGHT = 125
 _MIDDLE_IN_PORTRAIT = (224.5, 105.0)
 _PORTRAIT_ROLL_DEG = 3.0
 _SKIN = np.array([150, 172, 212], np.float32)
+_LASHES = np.array([45, 50, 65], np.float32)
+_EYE, _EYE_REACH = (21.5, -3.0), (12.0, 6.5)
+_POINTS, _IRIS_STEPS = (330, 720), 8
 
 # The head in slices from crown to chin: y, half its width, and the z of its front and its back.
 _SLICES = np.array(
@@ -48,7 +51,7 @@ def _bump(
 def _model() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return points on the head, their colours, and how much of each is hair."""
     y, around = np.meshgrid(
-        np.linspace(-86, 73, 330), np.linspace(-np.pi, np.pi, 720), indexing="ij"
+        np.linspace(-86, 73, _POINTS[0]), np.linspace(-np.pi, np.pi, _POINTS[1]), indexing="ij"
     )
     half, front, back = (np.interp(y, _SLICES[:, 0], column) for column in _SLICES.T[1:])
     x, z = half * np.sin(around), (front + back) / 2 + (front - back) / 2 * np.cos(around)
@@ -101,9 +104,31 @@ def _turned(yaw_deg: int, pitch_deg: int) -> np.ndarray:
     return np.where(nearest < 0, -1, nearest & (1 << 20) - 1).reshape(SIDE, SIDE).astype(np.int32)
 
 
-def render(yaw_deg: int, pitch_deg: int, hair_tint: tuple[float, float, float]) -> np.ndarray:
-    """Return premultiplied BGRA floats, `SIDE` px square."""
-    _, colours, hair = _model()
+@lru_cache(maxsize=32)
+def _with_eyes(aside: int, lids: float) -> np.ndarray:
+    """Return the model's colours, with the irises moved aside and the lids lowered by a share.
+
+    The portrait's own eyes look into the lens, and seem to however the head is turned.
+    """
+    points, colours, _ = _model()
+    x, y, z = points.T
+    across, down = np.abs(x) - _EYE[0], y - _EYE[1]
+    inside = np.clip(4 * (1 - np.hypot(across / _EYE_REACH[0], down / _EYE_REACH[1])), 0, 1) * (
+        z > 0
+    )
+    moved = np.roll(colours.reshape(*_POINTS, 3), aside * _IRIS_STEPS, axis=1).reshape(-1, 3)
+    painted = colours + inside[:, None] * (moved - colours)
+    lashes = (2 * lids - 1) * _EYE_REACH[1] / 2 - (across / 7) ** 2
+    lid = np.where((down < lashes - 1)[:, None], 0.85 * _SKIN, _LASHES)
+    return painted + (inside * (down < lashes + 1.2) * (lids > 0))[:, None] * (lid - painted)
+
+
+def render(
+    yaw_deg: int, pitch_deg: int, hair_tint: tuple[float, float, float], asleep: bool = False
+) -> np.ndarray:
+    """Return premultiplied BGRA floats, `SIDE` px square. The eyes follow a large turn or nod."""
+    aside = -int(np.sign(yaw_deg)) * (abs(yaw_deg) > 25)
+    colours, hair = _with_eyes(aside, 1.0 if asleep else 0.8 * (pitch_deg < -20)), _model()[2]
     point = _turned(yaw_deg, pitch_deg)
     tinted = colours[point] * (1 + hair[point] * (np.array(hair_tint) - 1))
     return (

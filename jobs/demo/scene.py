@@ -99,9 +99,11 @@ def _body(outfit: Outfit) -> np.ndarray:
 
 
 @lru_cache(maxsize=600)
-def figure(outfit: Outfit, yaw_deg: int, pitch_deg: int, face_px: int) -> np.ndarray:
+def figure(
+    outfit: Outfit, yaw_deg: int, pitch_deg: int, face_px: int, asleep: bool = False
+) -> np.ndarray:
     """Return a seated person as premultiplied BGRA."""
-    whole, face = _body(outfit).copy(), head.render(yaw_deg, pitch_deg, outfit.hair_tint)
+    whole, face = _body(outfit).copy(), head.render(yaw_deg, pitch_deg, outfit.hair_tint, asleep)
     left, top = np.array(_HEAD_AT) - head.SIDE // 2
     place = whole[top : top + head.SIDE, left : left + head.SIDE]
     place[:] = face + place * (1 - face[..., 3:])

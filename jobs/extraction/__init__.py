@@ -1,1 +1,1 @@
-"""Decide which videos to decode, and turn each into its `frames` and `faces`."""
+"""Decide which videos to decode, and turn each into its `frames`, `faces` and `bodies`."""

@@ -28,11 +28,11 @@ from hpe.schemas.states import Status, Unmeasured
 PAUSES_S = (0.5, 2.0, 6.0)
 """Between the attempts at a file that fails to be read."""
 MAX_LOST_S = 1.0
-ROWS_IN_HAND = 2000
+RECORDS_IN_HAND, ROWS_A_GROUP = 500, 20_000
 
 
 class _RowBuffer:
-    """Gathers single rows, since Arrow is slow for a few at a time."""
+    """Gathers rows, since Arrow is slow for a few at a time."""
 
     def __init__(self, recording_id: str, sink: RowSink) -> None:
         self._recording_id, self._sink = recording_id, sink
@@ -40,15 +40,15 @@ class _RowBuffer:
         self._scale = 1.0
 
     def add(self, rows: Sequence[Record], to_full_size: float) -> None:
-        self._rows += rows
+        self._rows += [record for record in rows if len(record)]
         self._scale = to_full_size
-        if len(self._rows) >= ROWS_IN_HAND:
+        if len(self._rows) >= RECORDS_IN_HAND:
             self.flush()
 
     def flush(self) -> None:
         rows, self._rows = self._rows, []
         if rows:
-            record = type(rows[0]).stacked(rows).scaled(self._scale)
+            record = type(rows[0]).joined(rows).scaled(self._scale)
             self._sink.add(record.to_table(self._recording_id))
 
 
@@ -108,8 +108,8 @@ def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
     }
     windows = None if task.windows is None else [(start, end) for start, end in task.windows]
     with (
-        files.writing(staged["faces"], observations.FACES, 10 * ROWS_IN_HAND) as face_sink,
-        files.writing(staged["bodies"], observations.BODIES, 10 * ROWS_IN_HAND) as body_sink,
+        files.writing(staged["faces"], observations.FACES, ROWS_A_GROUP) as face_sink,
+        files.writing(staged["bodies"], observations.BODIES, ROWS_A_GROUP) as body_sink,
     ):
         faces, bodies = (_RowBuffer(task.recording_id, sink) for sink in (face_sink, body_sink))
 

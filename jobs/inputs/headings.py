@@ -77,6 +77,8 @@ MANIFEST = Layout(
         "weight": "householdweight panelweight",
         "rotation_deg": "camerarotation rotate",
         "frame_rate": "fps",
+        "camera_above_m": "cameraabove",
+        "camera_right_m": "cameraright",
     },
 )
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import unicodedata
+from collections import defaultdict
 from datetime import UTC, datetime
 
 from hpe.jobs import locations
@@ -10,8 +11,8 @@ from hpe.jobs.inputs import headings, numbers, sheet, timestamps
 from hpe.jobs.inputs.listed import Listed, default_id, listed_file, stat_all, time_in_path
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.locations import Location
-from hpe.schemas.camera import MAX_FRAME_RATE
-from hpe.schemas.rows import Description
+from hpe.schemas.camera import MAX_FRAME_RATE, MAX_OFFSET_M
+from hpe.schemas.rows import CAMERA_POSITION, Description
 from hpe.schemas.settings import Inputs
 
 
@@ -47,7 +48,7 @@ def read(location: Location, settings: Inputs, problems: Problems) -> list[Liste
 
 
 def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
-    mark = numbers.decimal_mark(rows, ("weight", "clock_offset_s"))
+    mark = numbers.decimal_mark(rows, ("weight", "clock_offset_s", *CAMERA_POSITION))
     times, days, zones = rows["start_time"], rows["date"], rows["timezone"]
     calendar = timestamps.Calendar(
         settings.timezone, settings.date_order or timestamps.proven_order({*times, *days})
@@ -87,6 +88,26 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
     def filled(column: str) -> list[int]:
         return [row for row, text in enumerate(rows[column]) if not numbers.is_nothing(text)]
 
+    def metres(column: str) -> list[float | None]:
+        """A home's rows that leave it empty take the value on which its others agree."""
+
+        def length(row: int) -> float:
+            text = rows[column][row].casefold()
+            # No camera is a thousand metres away, so any mark is a decimal one.
+            value = numbers.number(re.sub("c?m$", "", text).replace(",", "."), ".")
+            value /= 100 if text.endswith("cm") else 1
+            if abs(value) > MAX_OFFSET_M:
+                raise ValueError(f"is more than {MAX_OFFSET_M} m. Give it in metres.")
+            return value
+
+        values = rows.parsed(column, length, filled(column))
+        of_home: dict[str, set[float]] = defaultdict(set)
+        for home, value in zip(rows["household_id"], values, strict=True):
+            of_home[home] |= {value} if home and value is not None else set()
+        agreed = {home: own.pop() for home, own in of_home.items() if len(own) == 1}
+        return [agreed.get(home, v) for home, v in zip(rows["household_id"], values, strict=True)]
+
+    above_m, right_m = map(metres, CAMERA_POSITION)
     rotations = rows.parsed("rotation_deg", rotation, filled("rotation_deg"))
     frame_rates = rows.parsed("frame_rate", frame_rate, filled("frame_rate"))
     starts, offsets = rows.parsed("start_time", start), rows.parsed("clock_offset_s", offset)
@@ -122,6 +143,8 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
                 weight=1.0 if stated_weight is None else stated_weight,
                 stated_rotation_deg=rotations[row],
                 stated_frame_rate=frame_rates[row],
+                camera_above_m=above_m[row],
+                camera_right_m=right_m[row],
                 segments={
                     heading: cells[row] for heading, cells in rows.others.items() if cells[row]
                 },

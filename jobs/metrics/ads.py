@@ -80,7 +80,7 @@ def unranked(homes: pd.DataFrame, spots: pd.DataFrame) -> pd.DataFrame:
         hold=ratio(total.kept_watching, total.captured),
         **{
             f"{kind}_share": ratio(total[f"{kind}_s"], total.present_s)
-            for kind in ("down", "neighbour", "hidden")
+            for kind in ("down", "neighbour", "hidden", "closed", "head_only")
         },
     ).reset_index()
 

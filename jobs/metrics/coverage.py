@@ -3,11 +3,30 @@
 import pandas as pd
 
 from hpe.jobs.metrics.uncertainty import ratio
-from hpe.schemas.tallies import FUNNEL, SUMMED
+from hpe.schemas.tallies import FUNNEL, GAZE_COUNTS, SUMMED
 
 MAX_DARK_SHARE = 0.1
 MAX_LOST_SHARE = 0.02
 MIN_FACE_PX = 18
+MAX_GAZE_OFFSET_DEG = 14
+"""Gaze that rests further from the screen than this suggests a camera that is not on it."""
+
+
+def gaze_flags(sessions: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return `GAZE_COUNTS` for each row of the `sessions` table."""
+    offset = sessions.gaze_offset_deg
+    flags = offset.notna(), offset > MAX_GAZE_OFFSET_DEG, offset < -MAX_GAZE_OFFSET_DEG
+    return dict(zip(GAZE_COUNTS, flags, strict=True))
+
+
+def misplaced_cameras(sums: pd.DataFrame) -> pd.DataFrame:
+    """Flag the homes whose gaze rests off the screen in most sessions, from `GAZE_COUNTS`."""
+    return pd.DataFrame(
+        {
+            "camera may be below the screen": 2 * sums.gazing_above > sums.with_gaze,
+            "camera may be above the screen": 2 * sums.gazing_below > sums.with_gaze,
+        }
+    )
 
 
 def funnel(tally: pd.DataFrame) -> pd.DataFrame:
@@ -45,6 +64,6 @@ def homes(sessions: pd.DataFrame, failed_sessions: pd.DataFrame) -> pd.DataFrame
             "not aggregated": sums.index.isin(failed_sessions.household_id),
             "nobody seen": (sums.viewers == 0) & (decoded_s > sums.lost_s),
         }
-    )
+    ).join(misplaced_cameras(sums))
     problems = [", ".join(flags.columns[row]) or None for row in flags.to_numpy(bool)]
     return table.assign(problems=pd.array(problems, "str")).reset_index()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hpe.jobs.metrics import breakdowns, totals
+from hpe.jobs.metrics import breakdowns, coverage, totals
 from hpe.schemas import tables, tallies
 from hpe.schemas.arrow import Columns, table_of
 from hpe.schemas.states import Status
@@ -28,7 +28,9 @@ def of_date(date: str, rows: dict[str, pd.DataFrame]) -> dict[str, pa.Table]:
         "cuts": _cuts(counted, recordings.groupby("session_id")[segments].first()),
         "funnel": _funnel(airings, exposures),
         "sessions": sessions.assign(
-            face_px=sessions.face_px.round(1), failed_recordings=sessions.session_id.map(failed)
+            face_px=sessions.face_px.round(1),
+            failed_recordings=sessions.session_id.map(failed),
+            **coverage.gaze_flags(sessions),
         ),
         "segments": _segments(recordings, segments),
         "spots": _spots(airings),
@@ -89,8 +91,13 @@ def _exposure_sums(rows: pd.DataFrame) -> pd.DataFrame:
     )
     captured &= rows.closing_measured_s > 0
     compared = rows.programme_present_s > 0
-    plain = ["down_s", "neighbour_s", "hidden_s", "viewable", "attended", "opening_present_s"]
-    plain += ["opening_attentive_s", "programme_present_s", "programme_attentive_s"]
+    plain = ["down_s", "neighbour_s", "hidden_s", "closed_s", "head_only_s", "viewable", "attended"]
+    plain += [
+        "opening_present_s",
+        "opening_attentive_s",
+        "programme_present_s",
+        "programme_attentive_s",
+    ]
     sums = rows[plain].assign(
         exposures=1,
         starters=starter & rows.at_end.notna(),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hpe import weights
 from hpe.jobs.inputs.problems import Problems
-from hpe.schemas.rows import UNKNOWN_LENGTH_S, Entry, session_date
+from hpe.schemas.rows import CAMERA_POSITION, UNKNOWN_LENGTH_S, Entry, session_date
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,8 @@ class Session:
     start_s: float | None
     """The first frame by the log's clock, in seconds since 1970."""
     recordings: tuple[PlacedRecording, ...]
+    camera_position: tuple[tuple[str, float], ...] = ()
+    """Those of `CAMERA_POSITION` that the manifest states, with their values."""
 
     @property
     def duration_s(self) -> float:
@@ -89,11 +91,17 @@ def check_agreement(entries: Iterable[Entry], problems: Problems) -> None:
         _check_session(name, own, problems)
 
 
+def _camera_position(entry: Entry) -> tuple[tuple[str, float], ...]:
+    values = ((name, getattr(entry.described, name)) for name in CAMERA_POSITION)
+    return tuple((name, value) for name, value in values if value is not None)
+
+
 def _check_session(name: str, entries: list[Entry], problems: Problems) -> None:
     stated = {
         "household_id": lambda entry: entry.described.household_id,
         "weight": lambda entry: entry.described.weight,
         "whether start_time is given": lambda entry: entry.described.start_time is not None,
+        "the camera's position": _camera_position,
     }
     for what, value in stated.items():
         other = next((entry for entry in entries if value(entry) != value(entries[0])), None)
@@ -143,4 +151,5 @@ def _session(entries: list[Entry]) -> Session:
         session_date(entries),
         start_s,
         tuple(recordings),
+        _camera_position(entries[0]),
     )

@@ -57,20 +57,14 @@ def id_keys(entries: Iterable[Entry]) -> Iterator[Key]:
         yield "session_id", entry.described.session_id
 
 
-def calibrates(entry: Entry) -> bool:
-    """Whether the other sessions of its home can learn from it where the screen is."""
-    return entry.described.household_stated and entry.outcome.has_rows
-
-
-def household_keys(household_id: str) -> list[Key]:
-    """A home's recording has the first if it `calibrates`, and otherwise the second."""
-    return [("calibrating household", household_id), ("other household", household_id)]
+def household_key(household_id: str) -> Key:
+    return "household_id", household_id
 
 
 def _keys(entry: Entry) -> Iterator[Key]:
     described, outcome = entry.described, entry.outcome
     yield from id_keys([entry])
-    yield household_keys(described.household_id)[not calibrates(entry)]
+    yield household_key(described.household_id)
     yield "source", entry.source
     if entry.listed_as != described.recording_id:
         yield "listed_as", entry.listed_as

@@ -19,13 +19,6 @@ def stage_entries(state: State) -> None:
         now = state.catalogue.table.partitions.get(date)
         period = covering([catalogue.period_of(entries), now.period if now else None])
         stale |= links.ad_log_dates(state, period, catalogue.id_keys(entries))
-    home_dates = {
-        (entry.described.household_id, date)
-        for date, entries in changed.items()
-        for entry in entries
-        if entry.described.household_stated
-    }
-    stale |= links.neighbour_dates(state, home_dates)
 
 
 def add_ads(state: State, new: pd.DataFrame, today: str) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from typing import Self
 
 import pandas as pd
 
-from hpe.jobs.store.catalogue import Catalogue, household_keys
+from hpe.jobs.store.catalogue import Catalogue, household_key
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.logs import Logs, ids_named
 from hpe.schemas import paths
@@ -80,7 +80,7 @@ class Forgotten:
         stored_ids = catalogue.table.dates_by_key(named).keys()
         # Nothing but its id says whose a recording is that never arrived.
         guesses = {key[1]: list(_homes_named_in(key[1])) for key in named if key not in stored_ids}
-        wanted = (key for own in guesses.values() for home in own for key in household_keys(home))
+        wanted = (household_key(home) for own in guesses.values() for home in own)
         other_homes = {home for _, home in catalogue.table.dates_by_key(wanted)}
         other_homes |= stated - forgotten_homes
 

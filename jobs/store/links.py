@@ -3,19 +3,14 @@
 A run reads these dates, and marks them stale. The answers may hold too many dates, never too few.
 """
 
-import bisect
 from collections.abc import Iterable
 
-from hpe.jobs.store.catalogue import household_keys
 from hpe.jobs.store.partitions import Key, overlap
 from hpe.jobs.store.state import State
 from hpe.schemas.index import Period
 
 CONTEXT_S = 3600.0
 """Ads this far outside a session are matched too, since they give the others' place in a break."""
-NEIGHBOURS = 3
-"""A session learns its screen's height from this many of its home's sessions on each side in time.
-More would keep a moved camera's old height for longer."""
 
 
 def _as_broadcast(state: State, recorded: Period | None) -> Period | None:
@@ -38,14 +33,3 @@ def session_dates(state: State, broadcast: Period | None, ids: Iterable[Key] = (
     timed = table.partitions.items() if broadcast else []
     reached = {date for date, own in timed if overlap(_as_broadcast(state, own.period), broadcast)}
     return reached | table.dates_with(ids)
-
-
-def neighbour_dates(state: State, home_dates: set[tuple[str, str]]) -> set[str]:
-    """Return the dates whose sessions calibrate, and are calibrated by, a home's on a date."""
-    keys = {home: household_keys(home)[0] for home, _ in home_dates}
-    known, found = state.catalogue.table.dates_by_key(keys.values()), set()
-    for home, date in home_dates:
-        own = known.get(keys[home], [])
-        first, end = bisect.bisect_left(own, date), bisect.bisect_right(own, date)
-        found.update(own[max(0, first - NEIGHBOURS) : end + NEIGHBOURS])
-    return found

@@ -100,7 +100,7 @@ class Store:
         return found.iloc[0]
 
     def of_recording(self, name: str, recording_id: str) -> pd.DataFrame:
-        """Read one recording's `frames` or `faces`, without listing the others."""
+        """Read one recording's `frames`, `faces` or `bodies`, without listing the others."""
         schema = tables.BY_RECORDING[name]
         entry = read_unlocked(self.files, lambda state: state.catalogue.get(recording_id))
         if entry is None:

@@ -30,7 +30,6 @@ class State:
         self.ad_log = PartitionedTable(files, index, "ad_log", rows.AD_LOG)
         self.tuning_log = PartitionedTable(files, index, "tuning_log", rows.TUNING_LOG)
         self.fingerprints = PartitionedTable(files, index, "fingerprints", rows.FINGERPRINTS)
-        self.calibration = PartitionedTable(files, index, "calibration", rows.CALIBRATION)
         self.forgotten = Forgotten.load(files)
         if self.format_version == 1:
             self._convert_format_1()
@@ -38,7 +37,7 @@ class State:
     @property
     def tables(self) -> list[PartitionedTable]:
         logs = self.ad_log, self.tuning_log
-        return [self.catalogue.table, *logs, self.fingerprints, self.calibration]
+        return [self.catalogue.table, *logs, self.fingerprints]
 
     @property
     def dates(self) -> set[str]:

@@ -53,8 +53,7 @@ def redone_from_nothing(store, folder, monkeypatch):
     copy = shutil.copytree(store, folder)
     with opening.locked(Files(copy)) as writer:
         writer.index.totals, writer.index.aggregated_with = None, ""
-        for table in writer.state.fingerprints, writer.state.calibration:
-            table.partitions.clear()
+        writer.state.fingerprints.partitions.clear()
     with monkeypatch.context() as patch:
         patch.setattr(roll_up, "ROWS_A_PART", 10**9)
         patch.setattr(update, "DATES_AT_A_TIME", 10**9)

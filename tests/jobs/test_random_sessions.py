@@ -49,12 +49,18 @@ def random_track(rng, track_id):
         "confidence": rng.choice([0.6, 1, 1]),
         "motion_x": motion[:, 0],
         "motion_y": motion[:, 1],
+        "gaze_yaw_deg": rng.normal(0, 15, count),
+        "gaze_pitch_deg": rng.normal(0, 15, count),
+        "gaze_error_deg": 8.0,
+        "eyes_closed": 1.0 * spells(rng, count, 4, 0.2),
+        "eyes_readable": rng.choice([0.1, 1]),
     }
     return pd.DataFrame(
         {"sample": first + np.arange(count), "track_id": track_id, "seen": seen}
         | {"x": place[:, 0], "y": place[:, 1], "w": 0.75 * size, "h": size}
         | {name: np.where(seen, values, np.nan) for name, values in posed.items()}
         | {name: rng.uniform(0, 0.5, count) for name in ("face_change", "body_change")}
+        | {"movement_px": np.where((first + np.arange(count)) % RATE, np.nan, np.hypot(*motion.T))}
         | {"body_match": np.where(seen, np.nan, rng.uniform(0.2, 1, count))}
         | {"colours": [colours.ravel() if s and rng.random() < 0.2 else None for s in seen]}
     )
@@ -67,8 +73,23 @@ def random_session(rng):
     reason = np.where(spells(rng, SAMPLES, 30, 0.05), "dark", None)
     reason[spells(rng, SAMPLES, 15, 0.02)] = "damaged"
     frames = frames.assign(reason=reason, measured=pd.isna(reason), change=20.0, noise=0.8)
-    faces = pd.concat([random_track(rng, number) for number in range(TRACKS)])
+    searched = frames["sample"] % RATE == 0
+    activity = [rng.choice([0, 90], 192, p=[0.9, 0.1]) if own else None for own in searched]
+    faces = pd.concat([random_track(rng, number) for number in range(TRACKS)], ignore_index=True)
+    frames = frames.assign(searched=searched, activity=activity)
     return frames, faces.sort_values(["sample", "track_id"])
+
+
+def bodies_of(faces):
+    """Some tracks have a body, which is found in most searches, whether or not the face shows."""
+    rows = faces[
+        (faces["sample"] % RATE == 0) & (faces.track_id % 3 == 0) & (faces["sample"] % 7 > 0)
+    ]
+    heads = {f"head_{side}": rows[side] for side in "xywh"}
+    box = {"x": rows.x - rows.w, "w": rows.w * (3 + rows.track_id % 4 * 2), "h": 4 * rows.h}
+    return rows.assign(
+        **heads, **box, confidence=rows.face_change * 2, head_confidence=rows.body_change
+    )
 
 
 def aggregated(folder, frames, faces, cuts, **settings):
@@ -76,13 +97,15 @@ def aggregated(folder, frames, faces, cuts, **settings):
     with opening.locked(Files(folder / "store")) as store:
         for first, end in zip([0, *cuts], [*cuts, SAMPLES], strict=True):
             name = f"from{first}"
-            for table, every in ("frames", frames), ("faces", faces):
+            for table, every in ("frames", frames), ("faces", faces), ("bodies", bodies_of(faces)):
                 rows = every[every["sample"].between(first, end - 1)]
                 rows = rows.assign(recording_id=name, t_s=(rows["sample"] - first) / RATE)
                 if table == "faces":
                     rows["track_id"] = pd.factorize(rows.track_id)[0] + 1
                 path = paths.of_recording(table, "2026-03-02", name)
-                store.files.write_table(path, table_of(rows, tables.ALL[table]))
+                store.files.write_table(
+                    path, table_of(rows.reindex(columns=tables.ALL[table].names), tables.ALL[table])
+                )
             began = START + timedelta(seconds=int(first) / RATE)
             store.entries[name] = Entry(
                 source=name,
@@ -96,7 +119,7 @@ def aggregated(folder, frames, faces, cuts, **settings):
                     width=640,
                     height=480,
                     models='{"face.onnx": ""}',
-                    stored_bytes=dict.fromkeys(["frames", "faces"]),
+                    stored_bytes=dict.fromkeys(observations.BY_RECORDING),
                 ),
             )
     done = hpe.aggregate(folder / "store", ads=write(folder / "ads.csv", LOG), **settings)
@@ -141,7 +164,8 @@ def one_track(samples, track_id, x=300.0, seen=True, confidence=1.0):
 
 def lit_session(folder, tracks, cuts):
     frames = random_session(np.random.default_rng(0))[0].assign(reason=None, measured=True)
-    return aggregated(folder, frames, pd.concat(tracks).sort_values("sample"), cuts)
+    faces = pd.concat(tracks, ignore_index=True).sort_values("sample")
+    return aggregated(folder, frames, faces, cuts)
 
 
 @pytest.mark.parametrize(("returns_at", "away_s"), [(150, 12), (1000, 2)])

@@ -236,3 +236,14 @@ def test_manifest_from_windows(tmp_path):
         -2.5,
         {"Region": "Île"},
     )
+
+
+def test_a_homes_camera_position_is_read_in_any_common_form(tmp_path):
+    rows = ["a.mp4,h1,1.2,", "b.mp4,h1,,", 'c.mp4,h2,"0,5 m",-40 cm', "d.mp4,h3,,"]
+    heading = "path,household_id,Camera above (m),camera_right_m"
+    manifest = write(tmp_path / "m.csv", "\n".join([heading, *rows]))
+    listed = inputs.read(manifest, None, None, Inputs()).listing.recordings
+    found = [(one.described.camera_above_m, one.described.camera_right_m) for one in listed]
+    assert found == [(1.2, None), (1.2, None), (0.5, -0.4), (None, None)]
+    with pytest.raises(InputError, match="in metres"):
+        inputs.read(write(manifest, f"{heading}\na.mp4,h1,120,"), None, None, Inputs())

@@ -156,7 +156,11 @@ def test_overlay_draws_a_stretch_and_blurs_on_request(demo, tmp_path):
         )
     plain, blurred = frames_of(tmp_path / "plain.mp4"), frames_of(tmp_path / "blurred.mp4")
     assert len(plain) == 20
-    tag = plain[0][y - 16 : y - 3, x + 1 : x + 50]
+    seconds = hpe.Store(demo / "store").viewer_seconds.query(
+        "recording_id == 'home1' and second == 1"
+    )
+    left, top = seconds.loc[(seconds.x - x).abs().idxmin(), ["body_x", "body_y"]].astype(int)
+    tag = plain[0][top - 16 : top - 3, left + 1 : left + 50]
     assert (tag[..., 1] > tag[..., 2] + 50).mean() > 0.4  # green, for attentive
 
     def detail(frame):

@@ -102,7 +102,7 @@ def test_the_models_fit_their_budgets():
     def megabytes(name):
         return weights.locate(name).stat().st_size / 1e6
 
-    assert megabytes(weights.DETECTOR) + megabytes(weights.FACE) <= 5
+    assert sum(map(megabytes, (weights.DETECTOR, weights.FACE, weights.PEOPLE, weights.EYES))) < 10
     assert (
         max(map(megabytes, (weights.COARSE_TO_FINE, weights.DIRICHLET_FOREST, weights.SKIN))) <= 8
     )
@@ -114,5 +114,17 @@ def test_pose_prints_csv_and_goes_on_after_a_bad_image(tmp_path):
     done = cli("pose", "bad.jpg", "=a,b.png", cwd=tmp_path)
     rows = staging.read_csv(done.stdout)
     assert done.returncode == 3 and "bad.jpg is not an image" in done.stderr
-    assert list(rows) == ["file", "x", "y", "w", "h", "yaw_deg", "pitch_deg", "roll_deg"]
+    assert list(rows) == [
+        "file",
+        "x",
+        "y",
+        "w",
+        "h",
+        "yaw_deg",
+        "pitch_deg",
+        "roll_deg",
+        "gaze_yaw_deg",
+        "gaze_pitch_deg",
+        "eyes_closed",
+    ]
     assert rows.file.item() == "./=a,b.png" and rows.yaw_deg.item() == approx(45, abs=15)

@@ -48,7 +48,7 @@ def who_is_there(seconds, bodies, changed=()):
     observed = Observed(
         grid, SessionFaces.of(0), rows, Searches(np.arange(seconds) * RATE, activity)
     )
-    states = classify.classify(observed, Attention(), np.zeros(91)).states
+    states = classify.classify(observed, Attention()).states
     assert not (states == State.ATTENTIVE).any()
     return ["".join(np.where(row[::RATE] == State.ABSENT, ".", "x")) for row in states]
 

@@ -1,5 +1,7 @@
 """The two attention rules, on stored rows alone."""
 
+import logging
+
 import pyarrow as pa
 import pytest
 from pytest import approx
@@ -7,13 +9,14 @@ from pytest import approx
 import hpe
 from tests import scripted
 from tests.scripted import face_rows
+from tests.staging import write
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def attentive_s(folder, *recordings, **changes):
-    store = hpe.aggregate(scripted.make(folder / "store", *recordings), **changes).store
-    return store.viewer_seconds.groupby("viewer_id").attentive_s.sum().tolist()
+    seconds = aggregated(folder, *recordings, **changes).viewer_seconds
+    return seconds.groupby("viewer_id").attentive_s.sum().tolist()
 
 
 def changed(rows, column, where, value):
@@ -22,9 +25,50 @@ def changed(rows, column, where, value):
     return rows.set_column(rows.column_names.index(column), rows.field(column), pa.array(values))
 
 
-@pytest.mark.parametrize("level", [-15, 0, 25])
-def test_the_screens_level_is_learnt(tmp_path, level):
+def aggregated(folder, *recordings, **changes):
+    return hpe.aggregate(scripted.make(folder / "store", *recordings), **changes).store
+
+
+@pytest.mark.parametrize("level", [-12, 0, 25])
+def test_a_little_bias_is_learnt_and_more_upwards(tmp_path, level):
     assert attentive_s(tmp_path, ("r", "aaaddddsssaaa" * 3, {"level": level})) == approx([18])
+
+
+def test_the_eyes_decide_however_the_head_is_held(tmp_path):
+    store = aggregated(tmp_path, ("r", "wwweeeuuucccwwlllwwpppww"))
+    away = store.spans.query("state == 'away'")[["start_s", "end_s", "closed_s", "down_s"]]
+    assert away.values.tolist() == [[9, 12, 3, 0], [14, 17, 3, 0], [19, 22, 0, 3]]
+
+
+def test_a_blink_is_no_look_away_even_without_smoothing(tmp_path):
+    rows = changed(face_rows("r", "w" * 8, 0), "eyes_closed", [0, 10, 11, 25], 1)
+    rows = changed(rows, "gaze_pitch_deg", [0, 10, 11, 25], -40)
+    assert attentive_s(tmp_path, ("r", rows), min_look_s=0) == approx([8])
+
+
+def test_unreadable_eyes_leave_it_to_the_head_and_the_share_is_reported(tmp_path):
+    sunglasses = changed(face_rows("r", "c" * 6 + "w" * 2, 0), "eyes_readable", slice(30), 0.1)
+    ads = write(tmp_path / "ads.csv", "recording_id,ad_id,start,duration\nr,A,0,8")
+    metrics = aggregated(tmp_path, ("r", sunglasses), ads=ads).ad_metrics.iloc[0]
+    assert (metrics.attention_rate, metrics.head_only_share, metrics.closed_share) == (1, 0.75, 0)
+
+
+@pytest.mark.parametrize("letter", "pldc")
+def test_no_length_of_time_makes_a_phone_or_a_nap_the_screen(tmp_path, letter):
+    assert attentive_s(tmp_path, ("r", letter * 600)) == [0]
+
+
+def test_a_high_camera_is_pointed_out_until_its_home_states_it(tmp_path, caplog):
+    high = {"level": -26, "household_id": "flat 7"}
+    logging.getLogger("hpe").addHandler(caplog.handler)
+    store = aggregated(tmp_path / "unstated", ("r", "w" * 12, high), ("other", "w" * 12))
+    assert store.viewer_seconds.groupby("session_id").attentive_s.sum().tolist() == [12, 0]
+    assert "above the screen" in caplog.text and "flat 7" in caplog.text
+    assert hpe.analyse(store).homes.problems.dropna().tolist() == ["camera may be above the screen"]
+    caplog.clear()
+    stated = ("r", "w" * 12, high | {"camera_above_m": 1.05})
+    assert attentive_s(tmp_path / "stated", stated, ("other", "w" * 12)) == approx([12, 12])
+    assert "the screen" not in caplog.text
 
 
 def test_a_child_on_the_floor_looks_up_further_than_the_others(tmp_path):
@@ -38,31 +82,6 @@ def test_an_edge_seat(tmp_path):
         face_rows("r", "a" * 40, 0, x=600), "yaw_deg", slice(None), [-30] * 150 + [25] * 50
     )
     assert attentive_s(tmp_path, ("r", rows)) == approx([30])
-
-
-def test_a_phone_user_is_not_calibrated_into_watching(tmp_path):
-    assert attentive_s(tmp_path / "alone", ("r", "d" * 20)) == [0]
-    slightly_down = face_rows("r", "a" * 40, 2, level=-18)
-    assert attentive_s(tmp_path / "company", ("r", "a" * 40, "a" * 40, slightly_down)) == approx(
-        [40, 40, 0]
-    )
-
-
-def test_reading_for_some_seconds_is_not_taken_for_a_high_camera(tmp_path):
-    assert attentive_s(tmp_path, ("r", "a" * 10, {"level": -16})) == [0]
-
-
-def test_a_low_head_that_looks_about_at_that_level_is_watching(tmp_path):
-    low = face_rows("r", "a" * 36 + "ssss", 1, level=-22)
-    assert attentive_s(tmp_path, ("r", "a" * 40, low)) == approx([40, 36])
-
-
-def test_the_homes_other_sessions_show_where_the_screen_is(tmp_path):
-    evenings = [
-        (f"r{n}", "a" * 40, {"household_id": "h", "level": level})
-        for n, level in enumerate((0, 0, -18))
-    ]
-    assert attentive_s(tmp_path, *evenings) == approx([40, 40, 0])
 
 
 def test_a_new_seat_is_learnt_again(tmp_path):

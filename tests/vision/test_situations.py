@@ -61,9 +61,11 @@ SCENES = {
     ),
     "very still": (one(sway=0.25), None),
     "empty": (lambda t: [], flicker),
+    "nap": (lambda t: [Person(asleep=4 <= t < 7 or 1 <= t < 1.3)], None),
+    "back turned": (one(yaw=170), None),
     "lying": (lambda t: [Person(roll=75, x=250, yaw=56 * (4 <= t < 7))], None),
     "high camera": (lambda t: [Person(pitch=-40 if 4 <= t < 7 else -14)], None),
-    "low camera": (lambda t: [Person(pitch=-8 if 4 <= t < 7 else 42)], None),
+    "low camera": (lambda t: [Person(pitch=-32 if 4 <= t < 7 else 42)], None),
 }
 
 
@@ -71,7 +73,7 @@ SCENES = {
 def store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scenes")
     for name, (cast, effect) in SCENES.items():
-        pictures = staging.frames(30 if name == "high camera" else 10, cast, effect)
+        pictures = staging.frames(10, cast, effect)
         if name == "frozen":
             pictures[30:70] = [pictures[29]] * 40
         staging.film(folder / f"{name}.mp4", pictures, options={"g": "30", "crf": "24"})
@@ -106,6 +108,8 @@ def seconds(store, name):
         ("portrait", ["aaaaaaaaaa"]),
         ("very still", ["aaaaaaaaaa"]),
         ("empty", []),
+        ("nap", ["aaaa---aaa"]),
+        ("back turned", ["----------"]),
         ("lying", ["aaaa---aaa"]),
         ("high camera", ["aaaa---aaa"]),
         ("low camera", ["aaaa---aaa"]),
