@@ -14,7 +14,7 @@ import pandas as pd
 
 import hpe
 from benchmarks import watching
-from benchmarks.panel import filming, scoring
+from benchmarks.panel import cutting, filming, scoring
 from benchmarks.panel.script import KINDS, Stage
 
 DATA = Path(os.environ.get("HPE_DATA", "../shared")) / "data"
@@ -32,6 +32,7 @@ def _arguments() -> tuple[argparse.Namespace, Stage]:
     add("--pointing04", type=Path, default=DATA / "pointing04", help="see docs/data.md")
     add("--drawn", action="store_true", help="use the demo's drawn head, which needs no data")
     add("--rooms", type=Path, help="a folder of photographs of empty rooms; else rooms are drawn")
+    add("--copy-test", action="store_true", help="cut the homes into one recording for each ad")
     add("--settings", type=Path, help="a TOML file of the job's settings")
     add("--workers", type=int, default=1)
     add(
@@ -70,6 +71,9 @@ def _benchmark(work: Path, chosen: argparse.Namespace, stage: Stage) -> None:
         folder = work / "-".join(title.replace(",", "").split()) / f"seed{seed}"
         if not (folder / "truth.csv").exists():
             filming.stage_panel(folder, seed, chosen.homes, stage, faces, rooms)
+        if chosen.copy_test:
+            cutting.one_ad_a_recording(folder, folder / "cut")
+            folder /= "cut"
         panels[seed] = scoring.measure(folder, chosen.settings, chosen.workers)
         acts.append(scoring.acts(folder, panels[seed]))
         print(f"Seed {seed} is measured.", file=sys.stderr)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from hpe import boxes
-from hpe.attention import presence, viewers
+from hpe.attention import assignment, presence
 from hpe.attention.parameters import STATES
 from hpe.attention.rules import RULES
 from hpe.attention.session import Observed, SampleGrid, SessionFaces
@@ -29,7 +29,7 @@ class Classification:
 
 
 def classify(observed: Observed, settings: Attention) -> Classification:
-    grid, rule, assigned = observed.grid, RULES[settings.rule], viewers.assign(observed)
+    grid, rule, assigned = observed.grid, RULES[settings.rule], assignment.assign(observed)
     flags = [
         presence.present(viewer, [v for v in assigned.viewers if v is not viewer], observed)
         for viewer in assigned.viewers

@@ -192,6 +192,40 @@ def people(
 
 
 @app.command()
+def eyes(
+    portraits: Annotated[
+        Path | None,
+        Option(
+            metavar="TABLE", help="Tight faces, whose `eyes` is closed, at_camera or elsewhere."
+        ),
+    ] = None,
+    fairface: Annotated[
+        Path | None, Option(metavar="TABLE", help="Its val split is audited by group.")
+    ] = None,
+    teachers: options.Teachers = None,
+    mediapipe: Annotated[
+        Path | None, Option(metavar="PYTHON", help="The python of an environment with MediaPipe.")
+    ] = None,
+    face_px: Annotated[
+        list[int] | None, Option(min=8, max=512, help="Repeatable. [default: 48, 32 and 24]")
+    ] = None,
+    model_dir: options.ModelDir = None,
+    out: Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Closed eyes and eye contact, and who is read as asleep."""
+    from hpe.jobs.evaluation import eyes as study
+
+    if not (portraits or fairface) or (fairface and not (teachers and mediapipe)):
+        raise InputError("Give --portraits, or --fairface with --teachers and --mediapipe.")
+    settings, sizes = _prepared(out, model_dir=model_dir).extraction, face_px or [48, 32, 24]
+    tables = study.closed_and_contact(portraits, settings, sizes) if portraits else {}
+    if fairface and teachers and mediapipe:
+        tables |= study.by_group(fairface, settings, teachers, mediapipe, sizes[0])
+    _show(tables, out, as_json)
+
+
+@app.command()
 def tracking(clips: Clips, out: Out = None, as_json: options.Json = False) -> None:
     """KLT's weights and the consistency check, under occlusion."""
     from hpe.jobs.evaluation import tracking as study

@@ -48,8 +48,11 @@ def validate(store: Location, truth: Location, *, settings: SettingsLike = None)
     compared = []
     for name, rows in coded.groupby("recording_id"):
         frames, faces = (opened.of_recording(table, str(name)) for table in ("frames", "faces"))
-        reach = REACH_FACES * faces.h[faces.seen].quantile(0.9)
-        compared.append(_compared(rows, viewers[viewers.recording_id == name], frames, reach))
+        own = viewers[viewers.recording_id == name]
+        reach = REACH_FACES * (faces.h[faces.seen] if faces.seen.any() else own.head_px).quantile(
+            0.9
+        )
+        compared.append(_compared(rows, own, frames, reach))
     seconds = pd.concat(compared).sort_index()
     there = viewers[viewers.present_s >= 0.5]
     seated = pd.MultiIndex.from_frame(seconds[["recording_id", "second", "viewer_id"]])

@@ -1,0 +1,51 @@
+"""No threshold can change a result without changing a fingerprint."""
+
+import ast
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+
+import pytest
+
+import hpe
+from hpe import parameters
+from hpe.attention import parameters as attention_parameters
+from hpe.jobs.extraction.task import Recipe
+from hpe.schemas.settings import Extraction
+from tests import scripted
+
+PACKAGE = Path(hpe.__file__).parent
+
+
+@pytest.mark.parametrize("module", [parameters, attention_parameters])
+def test_every_parameter_enters_its_digest(module, monkeypatch):
+    before = module.digest()
+    instances = {name: value for name, value in vars(module).items() if is_dataclass(type(value))}
+    classes = {v for v in vars(module).values() if isinstance(v, type) and is_dataclass(v)}
+    assert classes <= set(map(type, instances.values()))
+    for name, instance in instances.items():
+        for field in fields(instance):
+            with monkeypatch.context() as patch:
+                patch.setattr(module, name, replace(instance, **{field.name: -7}))
+                assert module.digest() != before, field.name
+
+
+def test_a_changed_parameter_has_the_work_done_again(tmp_path, monkeypatch, in_process):
+    recipe = Recipe.of(Extraction(), {})
+    store = scripted.make(tmp_path / "store", ("r", "aass"))
+    assert [hpe.aggregate(store).sessions_aggregated for _ in range(2)] == [1, 0]
+    monkeypatch.setattr(attention_parameters, "LIFE", attention_parameters.Life(min_turn_deg=13))
+    assert hpe.aggregate(store).sessions_aggregated == 1
+    monkeypatch.setattr(parameters, "KLT", parameters.Klt(max_points=21))
+    assert Recipe.of(Extraction(), {}) != recipe
+
+
+def test_tracking_and_attention_hold_no_fractional_threshold_of_their_own():
+    found = [
+        f"{path.name}:{node.lineno}"
+        for folder in ("attention", "tracking")
+        for path in (PACKAGE / folder).glob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Constant) and isinstance(node.value, float)
+        if path.name != "parameters.py" and 1e-6 < node.value != int(node.value)
+    ]
+    assert found == []
