@@ -13,6 +13,7 @@ from hpe.detection.people import PersonDetector
 from hpe.jobs.commands import nightly
 from hpe.jobs.evaluation import Tables, footage, stills
 from hpe.jobs.inputs import head_counts, pictures
+from hpe.jobs.store.reading import Store
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Settings
 
@@ -31,15 +32,19 @@ def _detectors(settings: Settings, teachers: Path | None) -> Detectors:
     return {name: detector for name, detector in named if detector}
 
 
-def _counted_by_the_job(clips: Path, settings: Settings) -> pd.DataFrame:
+def head_counts_of(store: Store) -> pd.DataFrame:
     """Someone counts in a second if they are there, or watch, for half of it."""
-    with tempfile.TemporaryDirectory() as scratch:
-        done = nightly.run(clips, Path(scratch) / "store", settings=settings)
-        if failed := done.store.recordings.query("status == 'failed'").error.tolist():
-            raise InputError(f"A clip in {clips} cannot be measured: {failed[0]}")
-        seconds = done.store.viewer_seconds
+    seconds = store.viewer_seconds
     flags = seconds.assign(found=seconds.present_s >= 0.5, attentive=seconds.attentive_s >= 0.5)
     return flags.groupby(["recording_id", "second"])[["found", "attentive"]].sum()
+
+
+def _counted_by_the_job(clips: Path, settings: Settings) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as scratch:
+        done = nightly.run(clips, Path(scratch) / "store", settings=settings)
+        for name, cause in (done.failed | done.failed_sessions).items():
+            raise InputError(f"The clip {name} cannot be measured: {cause}")
+        return head_counts_of(done.store)
 
 
 def _counted_alone(clips: list[Path], detectors: Detectors) -> pd.DataFrame:
@@ -54,7 +59,7 @@ def _counted_alone(clips: list[Path], detectors: Detectors) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["system", "recording_id", "second", "found"])
 
 
-def _scores(rows: pd.DataFrame) -> pd.Series:
+def scores(rows: pd.DataFrame) -> pd.Series:
     def percent(part: pd.Series, whole: pd.Series) -> float:
         return 100 * part.sum() / whole.sum() if whole.sum() else np.nan
 
@@ -99,8 +104,8 @@ def in_clips(folder: Path, counts: Path, settings: Settings, teachers: Path | No
         [rows.assign(clips="all"), rows.assign(clips=np.where(is_even, "even", "odd"))]
     )
     return {
-        "people in clips": halves.groupby(["clips", "system"]).apply(_scores).reset_index(),
-        "by clip": rows[rows.system == JOB].groupby("recording_id").apply(_scores).reset_index(),
+        "people in clips": halves.groupby(["clips", "system"]).apply(scores).reset_index(),
+        "by clip": rows[rows.system == JOB].groupby("recording_id").apply(scores).reset_index(),
     }
 
 

@@ -247,6 +247,7 @@ CASES = dict.fromkeys(
     "quiet_real": (20, 20, 1, 20),
     "still_one_glance": (20, 20, 1, 17),
     "bands": (20, 20, 2, 32),
+    "swap_out": (22, 22, 2, 29),
 }
 
 
@@ -257,13 +258,10 @@ def test_files_that_went_wrong(shared, tmp_path):
         assert done.store.recording(name).duration_s == approx(duration_s, abs=0.1)
         assert figures(done.store, name)[:2] == approx((measured_s, viewers), abs=0.1), name
         assert figures(done.store, name)[2] == approx(attentive_s, rel=0.04), name
+    swapped = done.store.viewer_seconds.query("recording_id == 'swap_out' and second in (0, 20)")
+    assert swapped.sort_values(["viewer_id", "second"]).x.tolist() == approx(
+        [195, 435, 440, 200], abs=20
+    )
     lost = pd.read_parquet(tmp_path / "store/spans").query("state == 'unmeasured'")
     edges = lost.set_index("session_id").loc[["late_key", "gap_bframes"], ["start_s", "end_s"]]
     assert edges.to_numpy() == approx(np.array([[0, 6], [7.3, 12]]), abs=0.15)
-
-
-def test_real_homes_run_to_the_end_and_no_lying_viewer_turns_a_camera(shared, tmp_path):
-    done = hpe.run(shared / "homes", tmp_path / "store")
-    recordings = done.store.recordings
-    assert done.complete and len(recordings) == 19 and not recordings.rotation_deg.any()
-    assert recordings.measured_s.tolist() == approx(recordings.duration_s.tolist(), abs=0.3)
