@@ -27,7 +27,7 @@ class Partition(BaseModel):
     delays_s: tuple[float, float] = (0, 0)
     """Of a tuning log: the least and the greatest."""
     segments: list[str] = []
-    """Of the catalogue: the manifest's own columns."""
+    """Of the catalogue or the ad log: the inputs' own columns."""
     recipes: list[tuple[str, str, int]] = []
     """Of the catalogue: settings, models, and how many recordings were extracted with them."""
     tables: list[str] = []

@@ -26,6 +26,8 @@ class Description:
     household_stated: bool = False
     start_time: datetime | None = None
     local_date: str | None = None
+    utc_offset_s: float | None = None
+    """Of the home's time zone. None if the start is given in UTC alone."""
     clock_offset_s: float = 0.0
     channel: str | None = None
     weight: float = 1.0
@@ -158,6 +160,7 @@ CATALOGUE = pa.schema(
         ("stated_rotation_deg", COUNT),
         ("stated_frame_rate", NUMBER),
         *((name, NUMBER) for name in CAMERA_POSITION),
+        ("utc_offset_s", NUMBER),
         ("faces_upright", FLAG),
         ("opening", TEXT),
         ("raw_frame_rate", NUMBER),
@@ -196,6 +199,16 @@ AD_LOG = pa.schema(
         ("campaign", TEXT),
         ("cost", NUMBER),
         ("impressions", NUMBER),
+        ("currency", TEXT),
+        ("channel", TEXT),
+        ("programme", TEXT),
+        ("daypart", TEXT),  # this and the next three only if the log states them
+        ("position", NUMBER),
+        ("break_size", NUMBER),
+        ("slot", TEXT),
+        ("utc_offset_s", NUMBER),
+        ("lists_all_ads", FLAG),  # whether its log says what lay around it
+        ("others", TEXT),  # the log's other columns, as a JSON object
     ]
 )
 

@@ -1,5 +1,6 @@
 """Aggregate one session. This runs in a worker's child process."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -10,7 +11,7 @@ from hpe.attention import classify
 from hpe.jobs.aggregation import footage, timeline
 from hpe.jobs.aggregation.exposure import Exposure
 from hpe.jobs.aggregation.intervals import Intervals
-from hpe.jobs.schedule import ad_breaks
+from hpe.jobs.schedule import ad_breaks, labels
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.store.files import Files
 from hpe.schemas import tables
@@ -45,12 +46,13 @@ def derive(
             grid.edges_s, classified.states.max(axis=0, initial=0) >= State.ATTENTIVE
         )
         shown = ad_breaks.arrange(logged, session.duration_s, ads)
+        shown = replace(shown, airings=labels.of_session(shown.airings, session))
         exposure = Exposure(session.session_id, shown, grid, people, occupied)
         parts["airings"] = [exposure.airings()]
         parts["exposures"] = [exposure.exposures(viewer) for viewer in people]
         parts["airing_seconds"] = [exposure.airing_seconds()]
     common = {name: getattr(session, name) for name in ("session_id", "household_id", "weight")}
-    return {
+    made = {
         name: pa.concat_tables(
             [
                 schema.empty_table(),
@@ -59,6 +61,9 @@ def derive(
         ).combine_chunks()
         for name, schema in tables.BY_DATE.items()
     }
+    if len(logged):
+        made["airings"] = labels.with_other_columns(made["airings"], shown.airings.others)
+    return made
 
 
 def _rounded(columns: Columns) -> Columns:

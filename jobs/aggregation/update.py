@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hpe.attention import parameters
 from hpe.cluster.pool import Pool
 from hpe.jobs.aggregation import deriving, roll_up
-from hpe.jobs.store import audit
+from hpe.jobs.store import audit, derived
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, rows, tables, tallies
 from hpe.schemas.errors import LostFileError
@@ -24,6 +24,7 @@ def update(store: StoreWriter, settings: Settings, pool: Pool, verify: bool = Fa
     index = store.index
     store.commit()
     _mark_for_new_rules(store, settings)
+    derived.align_airings(store)
     index.stale_dates |= index.retry_dates
     _mark_for_lost_files(store, verify)
     if index.totals and not index.stale_dates and not store.files.exists(paths.STALE):

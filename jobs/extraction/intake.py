@@ -63,6 +63,7 @@ def _described(item: Listed, identity: Identity) -> Description:
         recording_id=identity.recording_id,
         start_time=dated.start_time,
         local_date=dated.local_date,
+        utc_offset_s=dated.utc_offset_s,
     )
 
 

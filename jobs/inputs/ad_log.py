@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.inputs import headings, numbers, sheet, timestamps
+from hpe.jobs.inputs import completeness, headings, numbers, sheet, spot_labels, timestamps
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.inputs.sheet import Sheet
 from hpe.jobs.locations import Location
@@ -76,14 +76,13 @@ def read(location: Location, settings: Inputs, problems: Problems) -> AdLog | No
             "duration_s": np.array(lengths, float).round(3),
             "local_date": times.local_dates,
             "skipped": pd.array(skipped, "str"),
-            **{
-                c: pd.array([t or None for t in rows[c]], "str")
-                for c in ("household_id", "name", "brand", "campaign")
-            },
-            **{c: _amounts(rows, c, mark, ads) for c in ("cost", "impressions")},
+            "utc_offset_s": times.utc_offsets_s,
+            **spot_labels.read(rows, ads),
         }
     )
-    return None if len(problems) > before else _counted(rows, table)
+    if len(problems) > before:
+        return None
+    return _counted(rows, table.assign(lists_all_ads=completeness.lists_all_ads(rows, table)))
 
 
 def _skipped(rows: Sheet) -> list[str | None]:
@@ -103,14 +102,6 @@ def _skipped(rows: Sheet) -> list[str | None]:
     kinds = by("type", _SKIPPED_BY_TYPE, "ad or programme")
     statuses = by("status", _SKIPPED_BY_STATUS, "aired or not aired")
     return [kind or status for kind, status in zip(kinds, statuses, strict=True)]
-
-
-def _amounts(rows: Sheet, column: str, mark: str | None, ads: list[int]) -> np.ndarray:
-    cells = rows[column]
-    wanted = ads if column in rows.columns else []
-    return np.array(
-        rows.parsed(column, lambda row: numbers.amount(cells[row], mark), wanted), float
-    )
 
 
 def _audiences(rows: Sheet, ads: list[int]) -> tuple[list[str], list[str]]:
@@ -148,6 +139,7 @@ class _Times:
         )
         self.wall_clock = serials or 2 * sum(map(self._is_wall_clock, sample)) > len(sample)
         self.local_dates: list[str | None] = [None] * len(rows)
+        self.utc_offsets_s = np.full(len(rows), np.nan)
 
     def _is_wall_clock(self, row: int) -> bool:
         text = self._starts[row]
@@ -175,6 +167,7 @@ class _Times:
             return self._offsets[row]
         moment = self._calendar.moment(text, self._days[row], self._zones[row], self._fps(row))
         self._moments[row], self.local_dates[row] = moment, moment.date().isoformat()
+        self.utc_offsets_s[row] = timestamps.utc_offset_s(moment) or 0
         return moment.timestamp()
 
     def _stated_s(self, row: int) -> float:

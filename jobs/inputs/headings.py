@@ -107,7 +107,12 @@ AD_LOG = Layout(
         "name": "adname title adtitle creativename spottitle",
         "brand": "advertiser brandname",
         "campaign": "campaignname",
+        "programme": "program programmename programname programmetitle programtitle show showname",
+        "daypart": "",
+        "position": "positioninbreak posinbreak pib breakposition podposition positioninpod pos",
+        "break_size": "spotsinbreak adsinbreak podsize",
         "cost": "spend price spotcost",
+        "currency": "ccy currencycode",
         "impressions": "imps impacts",
     },
 )

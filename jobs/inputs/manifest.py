@@ -138,6 +138,7 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
                 household_stated=bool(household),
                 start_time=began and began.astimezone(UTC),
                 local_date=began.date().isoformat() if began else None,
+                utc_offset_s=timestamps.utc_offset_s(began) if began else None,
                 clock_offset_s=offsets[row] or 0.0,
                 channel=channel or None,
                 weight=1.0 if stated_weight is None else stated_weight,

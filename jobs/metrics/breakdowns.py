@@ -10,8 +10,6 @@ from hpe.jobs.metrics import uncertainty
 from hpe.schemas.tables import VARIANTS
 from hpe.schemas.tallies import MAX_EXPOSURES, VIEWING
 
-SLOTS = ["first", "middle", "last", "alone"]
-
 
 def by(rows: pd.DataFrame, *columns: str) -> pd.DataFrame:
     """Return the attention rate for each value of these columns."""

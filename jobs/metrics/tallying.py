@@ -9,6 +9,7 @@ import pyarrow as pa
 from hpe.jobs.metrics import breakdowns, coverage, totals
 from hpe.schemas import tables, tallies
 from hpe.schemas.arrow import Columns, table_of
+from hpe.schemas.slots import slots
 from hpe.schemas.states import Status
 
 TABLES = ("sessions", "airings", "exposures", "airing_seconds")
@@ -127,9 +128,7 @@ def _spots(airings: pd.DataFrame) -> pd.DataFrame:
 def _cuts(counted: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFrame:
     """Repeat the airings for each way of dividing them. `segments` is by session."""
     rows = counted[[*tallies.AD_AND_HOME, "weight", *tallies.VIEWING]]
-    first, last = counted.position == 1, counted.position == counted.break_size
-    slots = np.select([first & last, first, last], ["alone", "first", "last"], "middle")
-    cuts = [rows.assign(by=tallies.BY_SLOT, value=slots)]
+    cuts = [rows.assign(by=tallies.BY_SLOT, value=slots(counted))]
     cuts += [
         rows.assign(by=f"{tallies.BY_SEGMENT}{name}", value=counted.session_id.map(values))
         for name, values in segments.items()

@@ -13,6 +13,7 @@ from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import State
 from hpe.schemas.errors import InputError, LostFileError
 from hpe.schemas.rows import FailedSession
+from hpe.schemas.slots import SLOTS
 from hpe.schemas.tallies import AD_AND_HOME, BY_SEGMENT, BY_SLOT, DECIMALS, HOME, VIEWING, weighted
 
 Day = str | datetime.date | None
@@ -129,7 +130,7 @@ def _of_part(selection: Selection, shards: range, segments: list[str]) -> dict[s
     """Return these ads' own figures, and the sums by home that the figures of all ads need."""
     homes, cuts = selection.tally("homes", shards), selection.tally("cuts", shards)
     slots = cuts[cuts.by == BY_SLOT]
-    slots = slots.assign(slot=pd.Categorical(slots.value, breakdowns.SLOTS))
+    slots = slots.assign(slot=pd.Categorical(slots.value, SLOTS))
     viewing = _summed(slots, list(AD_AND_HOME))
     segmented = _by_segment(cuts, viewing, segments)
     # A home's first exposure may lie before the selected dates.

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.schedule.matching import LABELS, Matcher
+from hpe.jobs.schedule.matching import DETAILS, LABELS, Matcher
 from hpe.schemas.settings import Ads
+from hpe.schemas.slots import slots
 
 SAME_START_S = 1.0
 """An ad logged twice within this time aired once. Logs repeat one that spans two files."""
@@ -22,7 +23,8 @@ class Schedule:
 def logged(matcher: Matcher, matches: np.ndarray) -> pd.DataFrame:
     """Join a session's matches to their rows of the log."""
     rows = matcher.rows.iloc[matches["row"]]
-    return rows[[*LABELS, "wall_clock", "duration_s"]].assign(
+    return rows[[*LABELS, *DETAILS, "wall_clock"]].assign(
+        source="log",
         spot_id=[f"{spot:016x}" for spot in matcher.spots[matches["row"]]],
         logged_s=rows.start_s.where(rows.wall_clock),
         **{name: matches[name] for name in ("start_s", "from_s", "to_s", "tuned")},
@@ -68,11 +70,16 @@ def _with_breaks(rows: pd.DataFrame, settings: Ads) -> pd.DataFrame:
         "after_from_s": last_s,
         "after_to_s": np.minimum(last_s + settings.programme_s, breaks.next_s.transform("last")),
     }
-    return rows.assign(
-        position=breaks.cumcount() + 1,
-        break_size=breaks.start_s.transform("size"),
+    # Around one buyer's spots lie other ads, which must not pass for programme.
+    is_known = breaks.lists_all_ads.transform("any")
+    is_counted = is_known & rows.position.isna() & rows.slot.isna()
+    counted_size = breaks.start_s.transform("size").where(is_known)
+    rows = rows.assign(
+        position=rows.position.mask(is_counted, breaks.cumcount() + 1),
+        break_size=rows.break_size.fillna(counted_size),
         **{
-            name: np.minimum(np.maximum(edge, rows.from_s), rows.to_s)
+            name: np.where(is_known, np.minimum(np.maximum(edge, rows.from_s), rows.to_s), 0)
             for name, edge in programme.items()
         },
     )
+    return rows.assign(slot=slots(rows))

@@ -43,6 +43,7 @@ class Session:
     recordings: tuple[PlacedRecording, ...]
     camera_position: tuple[tuple[str, float], ...] = ()
     """Those of `CAMERA_POSITION` that the manifest states, with their values."""
+    utc_offset_s: float | None = None
 
     @property
     def duration_s(self) -> float:
@@ -152,4 +153,5 @@ def _session(entries: list[Entry]) -> Session:
         start_s,
         tuple(recordings),
         _camera_position(entries[0]),
+        first.utc_offset_s,
     )

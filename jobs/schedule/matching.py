@@ -14,7 +14,10 @@ from hpe.jobs.store.links import CONTEXT_S
 from hpe.jobs.store.logs import Logs, within_span
 from hpe.schemas.rows import EVERYONE
 
-LABELS = ["ad_id", "name", "brand", "campaign", "cost", "impressions"]
+LABELS = ["ad_id", "name", "brand", "campaign", "cost", "currency", "impressions"]
+LABELS += ["channel", "programme", "daypart", "position", "break_size", "slot"]
+"""The columns of the log that `airings` has too."""
+DETAILS = ["duration_s", "utc_offset_s", "lists_all_ads", "others"]
 
 MATCH = np.dtype(
     [
@@ -57,7 +60,7 @@ class Matcher:
         self.duration_s = rows.duration_s.to_numpy()
         self.log = rows.log.to_numpy()
         self.spots = _hashes(rows[[*key, "start_s", "ad_id"]])
-        self.contents = self.spots ^ _hashes(rows[["duration_s", *LABELS]])
+        self.contents = self.spots ^ _hashes(rows[[*LABELS, *DETAILS]])
         """A hash of all that a row says. `spots` hashes only its audience, start and ad."""
         self.reached = np.zeros(len(rows), bool)
         """Rows that have met a session, even if a later log replaced them there."""

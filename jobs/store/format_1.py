@@ -48,7 +48,10 @@ def entries(files: Files) -> catalogue.Entries:
 
 def logs(files: Files) -> Logs:
     ads, tuning = _read(files, AD_LOG, rows.AD_LOG), _read(files, TUNING_LOG, rows.TUNING_LOG)
-    return Logs(as_frame(ads), as_frame(tuning))
+    old = as_frame(ads)
+    channel = old.audience.where(old.audience_kind == "channel")
+    has_one_brand = old.groupby("log").brand.transform("nunique") == 1
+    return Logs(old.assign(channel=channel, lists_all_ads=~has_one_brand), as_frame(tuning))
 
 
 def derived_dates(files: Files) -> set[str]:

@@ -1,5 +1,6 @@
 """Ad and tuning logs: what a new one replaces, and how their rows are stored by date."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -114,7 +115,8 @@ def put_ads(
     table: PartitionedTable, ads: pd.DataFrame, replacing: Iterable[str]
 ) -> dict[str, pd.DataFrame]:
     def describe(own: pd.DataFrame) -> tuple[Partition, list[Key]]:
-        return Partition(period=span_of(own)), audience_keys(own)
+        names = {name for text in own.others.dropna().unique() for name in json.loads(text)}
+        return Partition(period=span_of(own), segments=sorted(names)), audience_keys(own)
 
     return _put(table, ads, ad_dates(ads), replacing, describe)
 

@@ -68,7 +68,7 @@ class Store:
             if not self.files.exists(name) and name not in self._tables_written():
                 return as_frame(schema.empty_table().select(columns or schema.names))
             where, filesystem = self.files.path(name), self.files.for_arrow()
-            if name == "recordings":
+            if name in ("recordings", "airings"):  # which have the inputs' own columns too
                 found = pq.ParquetDataset(where, filesystem, partitioning=None).schema
                 schema = pa.schema([*schema, *(f for f in found if f.name not in schema.names)])
             rows = pq.read_table(

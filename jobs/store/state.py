@@ -44,6 +44,11 @@ class State:
         """Every date that has a session, a row of an ad log or derived rows."""
         return {*self.catalogue.dates, *self.ad_log.partitions, *self.index.derived}
 
+    @property
+    def log_columns(self) -> list[str]:
+        """The ad logs' own columns, over all dates. `airings` has them after its declared ones."""
+        return sorted({name for own in self.ad_log.partitions.values() for name in own.segments})
+
     def logs(self, ad_dates: Iterable[str], tuning_dates: Iterable[str] = ()) -> Logs:
         ads, tuning = self.ad_log.read(*ad_dates), self.tuning_log.read(*tuning_dates)
         return Logs(as_frame(ads), as_frame(tuning))

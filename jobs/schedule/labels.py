@@ -1,0 +1,43 @@
+"""The columns of `airings` that follow from an airing's time, its session and its log's row."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hpe.jobs.schedule.layout import Session
+
+DAYPARTS = {0: "night", 6: "morning", 12: "afternoon", 17: "early evening", 20: "prime time"}
+DAYPARTS |= {23: "night"}
+"""By the local hour at which each begins."""
+
+
+def dayparts(utc_s: pd.Series, utc_offset_s: pd.Series | float) -> pd.Series:
+    hours = (utc_s + utc_offset_s) % 86_400 / 3600
+    names = np.array(list(DAYPARTS.values()))[np.searchsorted(list(DAYPARTS), hours, "right") - 1]
+    return pd.Series(names, utc_s.index, "str").where(hours.notna())
+
+
+def of_session(airings: pd.DataFrame, session: Session) -> pd.DataFrame:
+    """Fill in the channel and the daypart where the log gives none."""
+    began_s = np.nan if session.start_s is None else session.start_s
+    # The home's own zone comes first, since a log may be kept in UTC.
+    own_s = session.utc_offset_s
+    offset_s = airings.utc_offset_s.fillna(0) if own_s is None else own_s
+    later_files_s = [recording.offset_s for recording in session.recordings[1:]]
+    files = np.searchsorted(later_files_s, airings.start_s, "right")
+    channels = pd.Series([session.recordings[n].channel for n in files], airings.index, "str")
+    return airings.assign(
+        daypart=airings.daypart.fillna(dayparts(airings.start_s + began_s, offset_s)),
+        channel=airings.channel.fillna(channels),
+    )
+
+
+def with_other_columns(airings: pa.Table, others: pd.Series) -> pa.Table:
+    """Add the log's other columns. `others` has each row's, as JSON."""
+    known = {text: json.loads(text) for text in others.dropna().unique()}
+    each = [known.get(text, {}) for text in others]
+    for name in sorted({name for own in known.values() for name in own}):
+        airings = airings.append_column(name, pa.array([o.get(name) for o in each], pa.string()))
+    return airings
