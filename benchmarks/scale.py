@@ -19,7 +19,7 @@ from pathlib import Path
 
 import hpe
 from benchmarks import generated_panel as panel
-from benchmarks.history import FIRST_NIGHTS, History, place_in_cycle
+from benchmarks.history import History, place_in_cycle
 from benchmarks.watching import show
 from hpe.jobs.extraction import dispatch
 
@@ -67,14 +67,21 @@ def _one_more_night(store: Path, night: int, homes: int, place: int) -> dict[str
 
 
 def measure(folder: Path, homes: int, nights: int) -> list[dict[str, float]]:
-    history = History(folder, homes, nights)
+    def say(step: str) -> None:
+        print(f"{time.perf_counter() - started:4.0f} s  {step}", flush=True)
+
+    history, started = History(folder, homes, nights), time.perf_counter()
+    say(f"Building the first {YOUNG_NIGHTS} nights")
     history.add_aggregated(range(YOUNG_NIGHTS))
     # No file of a store is changed in place, so links make a true copy.
     young = shutil.copytree(history.store, folder / "young", copy_function=os.link)
     with ThreadPoolExecutor() as threads:
         first = threads.submit(_one_more_night, young, YOUNG_NIGHTS, homes, YOUNG_NIGHTS)
+        say(f"Running one more night on those, and building the rest of the {nights}")
         history.add_rest(YOUNG_NIGHTS)
+        say("Summing their totals")
         hpe.aggregate(history.store, workers=2)
+    say(f"Running one more night on the {nights}")
     last = _one_more_night(history.store, nights, homes, place_in_cycle(nights, nights))
     return [first.result(), last]
 
@@ -84,7 +91,7 @@ def main() -> None:
     parser.add_argument("--homes", type=int, default=500)
     parser.add_argument("--nights", type=int, default=365, help="of the older store")
     options = parser.parse_args()
-    if options.nights < panel.CYCLE or YOUNG_NIGHTS > FIRST_NIGHTS:
+    if options.nights < panel.CYCLE:
         parser.error(f"--nights must be at least {panel.CYCLE}")
     with tempfile.TemporaryDirectory() as folder:
         young, old = measure(Path(folder), options.homes, options.nights)
