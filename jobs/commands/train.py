@@ -4,7 +4,6 @@ import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,13 +80,7 @@ def train(
     return [trainer(request) for trainer in TRAINERS[model]]
 
 
-def _need_pytorch() -> None:
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise InputError("Training the networks needs PyTorch. Install hpe with its `train` extra.")
-
-
 def _photographs_and_teachers(sources: Sources) -> "tuple[Photographs, Path]":
-    _need_pytorch()
     from hpe.training.recipe import Photographs
 
     fairface, _, sitters, teachers = (
@@ -134,7 +127,6 @@ def _eyes(request: Request) -> Path:
 
 
 def _fine_tuned(request: Request) -> Path:
-    _need_pytorch()
     from hpe.training import fine_tuning
 
     own = pictures.read(request.sources.required("faces", "Fine-tuning"), with_angles=True)

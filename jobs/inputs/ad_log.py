@@ -133,7 +133,7 @@ class _Times:
         self._offsets: dict[int, float] = {}
         sample = (ads or list(range(len(rows))))[:1000]
         starts = [self._starts[row] for row in sample]
-        # An offset has three decimals at most, and a spreadsheet's count of days usually more.
+        # Spreadsheet dates are counts of days, and usually have more decimals than offsets' three.
         serials = all(map(timestamps.is_serial, starts)) and max(map(len, starts)) > len(
             "46000.000"
         )

@@ -31,7 +31,7 @@ def is_nothing(text: str) -> bool:
 
 
 def decimal_mark(sheet: Sheet, columns: Iterable[str]) -> str | None:
-    """Return the mark that the file's unmistakable numbers use, or None if they do not show it."""
+    """Return the decimal mark that the file's unambiguous numbers use, or None if it has none."""
     marks = set()
     for column in columns:
         for text in set(sheet[column]):

@@ -1,19 +1,16 @@
 """Read everything that a command was given, and report all its problems together."""
 
-import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
 import pandas as pd
-from bs4 import UnicodeDammit
 
-from hpe.jobs import locations
 from hpe.jobs.inputs import ad_log, recordings, timestamps, tuning_log
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.locations import Location
 from hpe.schemas.errors import InputError
-from hpe.schemas.settings import Inputs, Settings
+from hpe.schemas.settings import Inputs
 
 T = TypeVar("T")
 
@@ -59,15 +56,3 @@ def _check(settings: Inputs) -> None:
                 check(value)
         except ValueError as error:
             raise InputError(f"The setting {name} {error}") from None
-
-
-def read_settings(location: Location) -> Settings:
-    name = locations.redacted(str(location))
-    with locations.reading_input(location):
-        filesystem, path = locations.resolve(location)
-        content = filesystem.cat_file(path)
-    try:
-        text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-        return Settings.from_dict(tomllib.loads(text.unicode_markup or ""), name)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"The settings in {name} cannot be read: {error}") from None

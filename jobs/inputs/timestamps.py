@@ -129,7 +129,7 @@ def localised(naive: datetime, where: tzinfo | None) -> datetime:
 
 @dataclass(frozen=True)
 class Calendar:
-    """What one file's times are read with."""
+    """Reads one file's times, with its default time zone and its order of day and month."""
 
     default_zone: str | None
     order: str | None
@@ -184,12 +184,12 @@ class Calendar:
         naive = datetime.combine(begun.date(), datetime.min.time()) + since_midnight % timedelta(
             days=1
         )
-        # A little before the start is a mistake, or the clocks going back; it is not tomorrow.
+        # An end only a little before its start is a mistake or a clock change, not the next day.
         return localised(naive + timedelta(days=naive < begun - timedelta(hours=1)), where)
 
 
 def pattern_regex(pattern: str) -> re.Pattern[str]:
-    """Return what finds the text that a `strptime` pattern would read."""
+    """Return a regular expression for the text that a `strptime` pattern would read."""
     codes = {"Y": r"\d{4}", "f": r"\d{1,6}", "j": r"\d{3}", "b": "[A-Za-z]{3}", "%": "%"}
     codes |= {"z": r"(?:Z|[+-]\d\d:?\d\d)", "p": "[AaPp][Mm]"} | dict.fromkeys("ymdHIMS", r"\d\d")
     pieces = re.split("(%.)", pattern)

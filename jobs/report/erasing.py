@@ -40,12 +40,12 @@ def _is_part_of_a_report(files: Files, path: str) -> bool:
 
 def erase(files: Files, recording_ids: list[str]) -> tuple[list[str], list[str]]:
     """Remove every report, and these recordings' overlays. Return the paths removed and left."""
-    marks = [overlay_mark(name).encode() for name in recording_ids]
+    comments = [overlay_mark(name).encode() for name in recording_ids]
     removed, left = [], []
     for path, size in files.sizes("", besides={*tables.ALL, paths.STATE, paths.FORMAT}).items():
         is_video = size and path.lower().endswith(".mp4")
         index = files.read_bytes(path, max(0, size - _INDEX_BYTES)) if is_video else b""
-        if any(mark in index for mark in marks) or _is_part_of_a_report(files, path):
+        if any(comment in index for comment in comments) or _is_part_of_a_report(files, path):
             files.remove(path)
             removed.append(path)
         else:

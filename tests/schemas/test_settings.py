@@ -1,6 +1,6 @@
 import pytest
 
-from hpe.jobs.inputs.run_inputs import read_settings
+from hpe.jobs.configuration import read_settings
 from hpe.jobs.locations import redacted, safe_message
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError
