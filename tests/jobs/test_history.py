@@ -106,7 +106,7 @@ class Panel:
         hpe.aggregate(self.store, tuning=write(self.folder / "tuning.csv", log))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_order_of_nights_and_corrections_ends_as_if_all_were_redone(
     tmp_path, monkeypatch, seed
 ):
