@@ -55,9 +55,9 @@ def manifest(night: int, homes: int) -> pd.DataFrame:
     )
 
 
-def ad_log(night: int, place_in_cycle: int) -> pd.DataFrame:
+def ad_log(night: int) -> pd.DataFrame:
     channel, slot = np.indices((CHANNELS, AIRINGS)).reshape(2, -1)
-    ad = (8 * channel + ADS // CYCLE * place_in_cycle + slot) % ADS
+    ad = (8 * channel + ADS // CYCLE * night + slot) % ADS
     offset_s = 10 + AD_S * slot + 40 * (slot >= AIRINGS // 2)
     return pd.DataFrame(
         {
@@ -72,7 +72,7 @@ def ad_log(night: int, place_in_cycle: int) -> pd.DataFrame:
     )
 
 
-def write_inputs(folder: Path, night: int, homes: int, place_in_cycle: int) -> tuple[Path, Path]:
+def write_inputs(folder: Path, night: int, homes: int) -> tuple[Path, Path]:
     """Return the manifest and the ad log. Each video is a file of random bytes."""
     rows, rng = manifest(night, homes), np.random.default_rng(night)
     for path in rows.path:
@@ -80,7 +80,7 @@ def write_inputs(folder: Path, night: int, homes: int, place_in_cycle: int) -> t
         (folder / path).write_bytes(rng.bytes(rng.integers(70_000, 140_000)))
     written = folder / f"recordings{night}.csv", folder / f"ads{night}.csv"
     rows.to_csv(written[0], index=False)
-    ad_log(night, place_in_cycle).to_csv(written[1], index=False)
+    ad_log(night).to_csv(written[1], index=False)
     return written
 
 

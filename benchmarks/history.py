@@ -1,10 +1,10 @@
 """Build a store of many nights of the generated panel in minutes.
 
 Every night's catalogue and ad log go through the job's own code. So do the derived rows and tallies
-of one cycle of the schedule: the first nights and the last. Only the workers' part is replaced
-there, by rows that were derived once for each kind of session. Each night between takes hard links
-to the derived files and summed tallies of the night at its place in the cycle, and its own copy of
-the dated tallies. The totals are then summed by the job's own code, from every night's tallies.
+of the first cycle of the schedule. Only the workers' part is replaced there, by rows that were
+derived once for each kind of session. Each later night takes hard links to the derived files and
+summed tallies of the night at its place in the cycle, and its own copy of the dated tallies. The
+totals are then summed by the job's own code, from every night's tallies.
 """
 
 import os
@@ -30,37 +30,25 @@ from hpe.schemas.index import new_version
 from hpe.schemas.rows import Description, Entry, Outcome
 from hpe.schemas.settings import Settings
 
-LAST_NIGHTS = 6
-"""A night redoes the three before it, and each of those learns from the three before itself."""
-FIRST_NIGHTS = panel.CYCLE - LAST_NIGHTS
-
-
-def place_in_cycle(night: int, nights: int) -> int:
-    """In a history of `nights`, the first and the last nights together are one whole cycle."""
-    return night if night < FIRST_NIGHTS else (night - nights) % panel.CYCLE
-
 
 class _RepeatingPool:
     """Runs calls in this process, and derives each kind of session only once."""
 
     def __init__(self) -> None:
-        self._results: dict[tuple[str, int], Any] = {}
+        self._derived: dict[int, dict[str, pa.Table]] = {}
 
     def map(self, name: str, calls: Iterable[Call], ordered: bool = False) -> Iterator[Any]:
         for index, call in enumerate(calls):
             module, function = call.function.split(":")
             run = getattr(import_module(module), function)
-            if name not in ("aggregate", "calibrate"):
+            if name != "aggregate":
                 yield index, run(*call.arguments)
                 continue
-            key = name, panel.kind_of(call.arguments[1].session_id)
-            if key not in self._results:
-                self._results[key] = run(*call.arguments)
-            result = self._results[key]
-            yield (
-                index,
-                _relabelled(result, *call.arguments[1:3]) if name == "aggregate" else result,
-            )
+            _, session, logged, *_ = call.arguments
+            kind = panel.kind_of(session.session_id)
+            if kind not in self._derived:
+                self._derived[kind] = run(*call.arguments)
+            yield index, _relabelled(self._derived[kind], session, logged)
 
 
 def _relabelled(rows: dict[str, pa.Table], session: Any, logged: Any) -> dict[str, pa.Table]:
@@ -82,9 +70,9 @@ def _relabelled(rows: dict[str, pa.Table], session: Any, logged: Any) -> dict[st
 
 
 class History:
-    def __init__(self, folder: Path, homes: int, nights: int) -> None:
+    def __init__(self, folder: Path, homes: int) -> None:
         self.store, self._folder = folder / "store", folder
-        self._homes, self._nights = homes, nights
+        self._homes = homes
         self._recipe, self._pool = planning.recipe_of(Settings()), _RepeatingPool()
         self._templates = Files(folder / "templates")
         self._sizes: list[dict[str, int | None]] = [{} for _ in range(panel.KINDS_OF_SESSION)]
@@ -99,21 +87,14 @@ class History:
                 self._take_in(writer, night)
             update.update(writer, Settings(), self._pool)  # type: ignore[arg-type]
 
-    def add_rest(self, first_night: int) -> None:
-        """Add the nights up to the last, and leave the totals for `hpe aggregate` to sum."""
-        between = range(FIRST_NIGHTS, self._nights - LAST_NIGHTS)
+    def add_repeated(self, nights: range) -> None:
+        """Call once a whole cycle is there. The totals are left for `hpe aggregate` to sum."""
         with opening.locked(Files(self.store)) as writer:
-            for night in range(first_night, self._nights):
+            for night in nights:
                 self._take_in(writer, night)
-            writer.commit()
-            real = [n for n in range(first_night, self._nights) if n not in between]
-            writer.index.stale_dates = set(map(panel.date_of, real))
-            update.derive_stale_dates(writer, Settings(), self._pool)  # type: ignore[arg-type]
-            real = [n for n in range(self._nights) if n not in between]
-            originals = {place_in_cycle(night, self._nights): night for night in real}
-            for night in between:
-                self._repeat(writer, originals[place_in_cycle(night, self._nights)], night)
-            writer.index.totals = None
+                self._repeat(writer, night % panel.CYCLE, night)
+            writer.index.stale_dates.clear()
+            writer.mark_stale()
 
     def _take_in(self, writer: StoreWriter, night: int) -> None:
         state, date, rng = writer.state, panel.date_of(night), np.random.default_rng(night)
@@ -154,7 +135,7 @@ class History:
         state.catalogue.unload()
         state.index.unpublished_dates.add(date)
         log = self._folder / "ads.csv"
-        panel.ad_log(night, place_in_cycle(night, self._nights)).to_csv(log, index=False)
+        panel.ad_log(night).to_csv(log, index=False)
         ads = run_inputs.read(None, log, None, Settings().inputs).ads
         assert ads is not None
         changes.add_ads(state, ads.rows, date)
@@ -176,5 +157,4 @@ class History:
                 rows = files.read_table(old, schema)
                 dates = pa.repeat(date, len(rows))
                 tally_files.write(files, new, rows.set_column(1, schema.field("date"), dates))
-        for table in writer.state.fingerprints, writer.state.calibration:
-            table.put(date, table.read(source))
+        writer.state.fingerprints.put(date, writer.state.fingerprints.read(source))

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import hpe
 from benchmarks import generated_panel as panel
-from benchmarks.history import History, place_in_cycle
+from benchmarks.history import History
 from benchmarks.watching import show
 from hpe.jobs.extraction import dispatch
 
@@ -54,8 +54,8 @@ def _drive(store: str, recordings: str, ads: str) -> None:
     print(json.dumps(cost))
 
 
-def _one_more_night(store: Path, night: int, homes: int, place: int) -> dict[str, float]:
-    inputs = panel.write_inputs(store.parent, night, homes, place)
+def _one_more_night(store: Path, night: int, homes: int) -> dict[str, float]:
+    inputs = panel.write_inputs(store.parent, night, homes)
     script = "import sys; from benchmarks import scale; scale._drive(*sys.argv[1:])"
     printed = subprocess.check_output(
         [sys.executable, "-c", script, store, *inputs],
@@ -70,19 +70,20 @@ def measure(folder: Path, homes: int, nights: int) -> list[dict[str, float]]:
     def say(step: str) -> None:
         print(f"{time.perf_counter() - started:4.0f} s  {step}", flush=True)
 
-    history, started = History(folder, homes, nights), time.perf_counter()
+    history, started = History(folder, homes), time.perf_counter()
     say(f"Building the first {YOUNG_NIGHTS} nights")
     history.add_aggregated(range(YOUNG_NIGHTS))
     # No file of a store is changed in place, so links make a true copy.
     young = shutil.copytree(history.store, folder / "young", copy_function=os.link)
     with ThreadPoolExecutor() as threads:
-        first = threads.submit(_one_more_night, young, YOUNG_NIGHTS, homes, YOUNG_NIGHTS)
+        first = threads.submit(_one_more_night, young, YOUNG_NIGHTS, homes)
         say(f"Running one more night on those, and building the rest of the {nights}")
-        history.add_rest(YOUNG_NIGHTS)
+        history.add_aggregated(range(YOUNG_NIGHTS, panel.CYCLE))
+        history.add_repeated(range(panel.CYCLE, nights))
         say("Summing their totals")
         hpe.aggregate(history.store, workers=2)
     say(f"Running one more night on the {nights}")
-    last = _one_more_night(history.store, nights, homes, place_in_cycle(nights, nights))
+    last = _one_more_night(history.store, nights, homes)
     return [first.result(), last]
 
 

@@ -30,11 +30,11 @@ def update(store: StoreWriter, settings: Settings, pool: Pool, verify: bool = Fa
     if index.totals and not index.stale_dates and not store.files.exists(paths.STALE):
         return 0
     store.mark_stale()
-    redone = derive_stale_dates(store, settings, pool)
+    redone = _derive_stale_dates(store, settings, pool)
     # If the totals or a date's old tallies are damaged, a second try sums the current tallies.
     if not any(_rolled_up(store, pool) for _ in range(2)):
         index.stale_dates |= store.state.dates  # a current tally is damaged, so make all again
-        redone += derive_stale_dates(store, settings, pool)
+        redone += _derive_stale_dates(store, settings, pool)
         roll_up.update_totals(store, pool)
     store.mark_up_to_date()
     return redone
@@ -75,7 +75,7 @@ def _mark_for_lost_files(store: StoreWriter, verify: bool) -> None:
         store.mark_stale()
 
 
-def derive_stale_dates(store: StoreWriter, settings: Settings, pool: Pool) -> int:
+def _derive_stale_dates(store: StoreWriter, settings: Settings, pool: Pool) -> int:
     store.commit()
     dates, redone = sorted(store.index.stale_dates), 0
     deriving.clear_the_way(store, dates)
