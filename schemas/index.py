@@ -77,7 +77,7 @@ class Index(BaseModel):
     stale_dates: set[str] = set()
     """Whose derived rows may be older than the catalogue or the logs."""
     retry_dates: set[str] = set()
-    """On which a session could not be read or aggregated."""
+    """On which a session could not be aggregated."""
     aggregated_with: str = ""
     """A digest of the rules and settings behind the derived tables."""
     derived: dict[str, DerivedDate] = {}

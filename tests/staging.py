@@ -113,7 +113,7 @@ def contents(store, names=tables.ALL):
     found = {}
     for name in names:
         rows = store.table(name).drop(
-            columns=["extraction_s", "source", "colours"], errors="ignore"
+            columns=["extraction_s", "source", "colours", "activity"], errors="ignore"
         )
         rows = rows.astype({"date": str}) if "date" in rows else rows
         found[name] = rows.sort_values(list(rows.columns), ignore_index=True)

@@ -18,7 +18,7 @@ from hpe.jobs.inputs import run_inputs
 from hpe.jobs.inputs.run_inputs import RunInputs
 from hpe.jobs.locations import Location
 from hpe.jobs.planning import Plan
-from hpe.jobs.store import failed_sessions, opening, remembered, runs
+from hpe.jobs.store import derived, failed_sessions, opening, remembered, runs
 from hpe.jobs.store import format as store_format
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
@@ -27,6 +27,7 @@ from hpe.jobs.store.state import State
 from hpe.jobs.store.writing import StoreWriter
 from hpe.jobs.summary import Summary
 from hpe.schemas import paths
+from hpe.schemas.arrow import as_frame
 from hpe.schemas.settings import Settings
 
 
@@ -113,8 +114,8 @@ class _Job:
         self.record.sessions_aggregated = update.update(
             self.store, self.settings, self.pool, verify
         )
-        if dates:
-            notices.of_cameras(Store(self.out).table("sessions", filters=[("date", "in", dates)]))
+        dates = [date for date in dates if date in self.store.index.derived]
+        notices.of_cameras(as_frame(derived.rows_of_dates(self.store.files, "sessions", dates)))
         failed = failed_sessions.load(self.store.files)
         self.failed_sessions = {session.session_id: session.error for session in failed}
 

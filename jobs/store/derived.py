@@ -21,6 +21,13 @@ def _schemas(store: StoreWriter) -> dict[str, pa.Schema]:
     return tables.BY_DATE | {"airings": pa.schema([*tables.AIRINGS, *own])}
 
 
+def rows_of_dates(files: Files, name: str, dates: list[str]) -> pa.Table:
+    """Read some dates of a table without listing its others."""
+    schema = tables.BY_DATE[name]
+    each = (files.read_table(paths.of_date(name, date), schema) for date in dates)
+    return pa.concat_tables([schema.empty_table(), *each])
+
+
 def rows_of_session(files: Files, date: str, session_id: str) -> Rows:
     wanted, found = pc.field("session_id") == session_id, {}
     for name, declared in tables.BY_DATE.items():

@@ -163,7 +163,8 @@ def test_a_night_reads_and_lists_nothing_of_older_dates(store, tmp_path, clip, m
         write(tmp_path / "m.csv", manifest), store, ads=ad_log(tmp_path, ("A", "x", 12, 0))
     )
     assert done.sessions_aggregated == 1 and done.store.ad_metrics.airings.item() == 13
-    assert not {*touched} & {*tables.BY_RECORDING, *tables.BY_DATE, "recordings", paths.TALLIES}
+    folders = {*tables.BY_RECORDING, *tables.BY_DATE, "recordings", paths.TALLIES}
+    assert [path for path in touched if path in folders] == []
     own = (path for path in touched if not path.startswith(tuple(tables.BY_RECORDING)))
     dates = {date for path in own for date in re.findall(r"[/=](\d{4}-\d\d-\d\d)", path)}
     assert min(dates - {paths.PLACEHOLDER_DATE}) == moment(12)[:10]
