@@ -161,6 +161,8 @@ class BodySearch:
     """Weak boxes are stored, since aggregation weighs them over time."""
     likely_confidence: float = 0.35
     """A box this confident hides the room, and any other box, where movement is measured."""
+    reach_share: float = 0.1
+    """Of a body's size: how far outside its box its limbs and its shadow may move things."""
     head_faces: float = 2.0
     face_tiles: int = 4
     body_tiles: int = 24
@@ -196,6 +198,9 @@ class Movement:
     noise_quantile: float = 0.3
     """The change of the quietest blocks, up to this share of them, is the camera's noise."""
     min_activity: float = 0.2
+    outright_activity: int = 60
+    outright_share: float = 0.3
+    """A box has moved if this share of it lies in blocks that changed by that percentage."""
 
 
 @dataclass(frozen=True)

@@ -70,4 +70,6 @@ class RoomChanges:
         )
         counted = active[::way] & (np.arange(len(active)) >= settling)[:, None]
         changed = np.logical_or.accumulate(counted)[::way] @ weights
-        return PlaceChanges(changed[index], (active @ weights)[index], lost)
+        changing = active @ weights
+        changing[[0, -1]] = 0  # these are the leaving and the coming back
+        return PlaceChanges(changed[index], changing[index], lost)

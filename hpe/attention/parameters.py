@@ -82,7 +82,7 @@ class Identity:
     best_searches: int = 6
     min_evidence: float = 4.0
     """Raising it misses short visits; lowering it makes viewers of pets and passing shadows."""
-    resting_confidence: float = 0.5
+    resting_confidence: float = 0.2
     """A motionless box this confident may be a viewer who has come to rest."""
     colour_bins_apart: tuple[float, float] = (0.75, 0.9)
     """The difference in colours that alone parts two people: around the face, and of the body.
@@ -119,7 +119,7 @@ class Presence:
     """Of an arrival or a departure. Raising it bridges longer misses, and hides short absences."""
     face_odds: float = 20
     body_odds: Curve = (0.3, 0.6), (3.0, 8.0)
-    weak_body_odds: tuple[float, float] = (1.0, 2.0)
+    weak_body_odds: tuple[float, float] = (1.6, 2.5)
     """For a second with only a weak box, still or moving. It is added to what speaks against."""
     max_search_gap_s: float = 1.5
     min_activity: int = 50
@@ -131,7 +131,10 @@ class Presence:
     """Against presence. The detector seldom misses someone upright, and often someone lying."""
     settling_searches: int = 4
     """For someone lying, change in so many searches after the last sighting is their lying down."""
-    stirring_odds: float = 0.3
+    stirring_share: float = 0.05
+    stirring_odds: float = 1.2
+    """For a second in which that share of the place is changing. It is less than `missed_odds`, or
+    a fan beside the door would keep someone in the room."""
     unchanged_odds: float = 0.015
     edge_share: float = 0.02
     lying_aspect: float = 0.9

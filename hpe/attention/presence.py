@@ -92,13 +92,16 @@ def _against(viewer: Viewer, index: int, room: RoomChanges, spell: slice, way: i
     body = viewer.sightings.body_xywh[index]
     if np.isnan(body[0]):  # a face is too small for the blocks to tell
         return np.full(spell.stop - spell.start, PRESENCE.missed_odds)
-    at_edge = _is_at_edge(body, room.grid)
+    bodies = viewer.sightings.bodies
+    a_second_before = np.interp(viewer.sightings.t_s[index] - way, bodies.t_s, bodies.xywh[:, 0])
+    a_second_on = body + np.array([body[0] - a_second_before, 0, 0, 0])
+    at_edge = _is_at_edge(body, room.grid) or _is_at_edge(a_second_on, room.grid)
     missed_odds, settling = PRESENCE.missed_at_edge_odds if at_edge else PRESENCE.missed_odds, 0
     if _is_low(viewer, index, room.grid, way):
         missed_odds, settling = PRESENCE.missed_lying_odds, PRESENCE.settling_searches
     place = room.at(body, spell, way, settling)
     against = missed_odds * np.interp(place.changed, PRESENCE.changed_shares, (0, 1))
-    stirring = (place.changing > 0) & (place.changing < PRESENCE.changed_shares[0])
+    stirring = place.changing >= PRESENCE.stirring_share
     against -= np.where(stirring, PRESENCE.stirring_odds, PRESENCE.unchanged_odds)
     return np.where(place.lost, max(missed_odds, PRESENCE.missed_odds), against)
 

@@ -43,7 +43,7 @@ class BodySearch:
         heads = [boxes.squares_around(face.xywh, BODY_SEARCH.head_faces) for face in faces]
         likely = self._bodies.xywh[self._bodies.confidence >= BODY_SEARCH.likely_confidence]
         comparison = Comparison.of(before, now, self._corners, np.vstack([likely, *heads]))
-        activity = comparison.activity()
+        activity = comparison.activity
         # An unchanged picture would give the same boxes again.
         if activity.any() or t_s - self._detected_s >= BODY_SEARCH.refresh_s:
             self._detect(t_s, picture)
@@ -65,7 +65,12 @@ class BodySearch:
         xywh, confidence = self._bodies.xywh, self._bodies.confidence
         hides = confidence > min(confidence[index], BODY_SEARCH.likely_confidence)
         hides[index] = False
-        return comparison.movement_px(xywh[index], BODY_SEARCH.body_tiles, xywh[hides])
+        reach = boxes.from_centres(
+            boxes.centres(xywh), xywh[:, 2:] * (1 + 2 * BODY_SEARCH.reach_share)
+        )
+        # The more confident of two neighbours keeps what lies outside the other's own box.
+        hiding = np.where((confidence > confidence[index])[:, None], reach, xywh)
+        return comparison.movement_px(xywh[index], BODY_SEARCH.body_tiles, hiding[hides])
 
     def _detect(self, t_s: float, picture: Picture) -> Bodies:
         self._detected_s = t_s

@@ -24,6 +24,11 @@ def _detail(grey: np.ndarray) -> np.ndarray:
     return pixels - cv2.blur(pixels, (MOVEMENT.detail_px, MOVEMENT.detail_px))
 
 
+def _in_any(points: np.ndarray, xywh: np.ndarray) -> np.ndarray:
+    offsets = points[:, None] - xywh[:, :2]
+    return np.asarray(((offsets > 0) & (offsets < xywh[:, 2:])).all(axis=2).any(axis=1))
+
+
 class Snapshot:
     """A grey picture, with the reduced forms that the comparisons use."""
 
@@ -65,8 +70,7 @@ class Comparison:
         cls, before: Snapshot, after: Snapshot, corners: np.ndarray, people_xywh: np.ndarray
     ) -> "Comparison":
         """`corners` are points of the reduced picture that are good to track."""
-        inside = (corners[:, None] * after.reduction - people_xywh[:, :2]) / people_xywh[:, 2:]
-        in_room = ~((inside > 0) & (inside < 1)).all(axis=2).any(axis=1)
+        in_room = ~_in_any(corners * after.reduction, people_xywh)
         # What fills the picture may be a poster, so a shake must still be taken out.
         points = corners[in_room] if np.count_nonzero(in_room) >= MOVEMENT.min_corners else corners
         if len(points) < MOVEMENT.min_corners:
@@ -88,8 +92,9 @@ class Comparison:
             before, after, camera, after.reduction * min(jitters.min(), MOVEMENT.max_jitter_px)
         )
 
+    @cached_property
     def activity(self) -> np.ndarray:
-        """Return how much each block changed, in percent of its own detail; 0 if hardly."""
+        """How much each block changed, in percent of its own detail; 0 if hardly."""
         now, camera = self.after.detail, self.camera / (1, 1, self.after.reduction)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         # Where the camera has moved past the earlier picture's edge, nothing counts as changed.
@@ -118,11 +123,15 @@ class Comparison:
         earlier = self.before.part(self.camera @ np.vstack([from_crop, (0, 0, 1)]), size)
         shift = _shift_of_tiles(earlier, self.after.part(from_crop, size), (across, down))
         middles = corner + (np.mgrid[:down, :across][::-1].reshape(2, -1).T + 1 / 2) * tile_px
-        inside = (middles[:, None] - hidden_by[:, :2]) / hidden_by[:, 2:]
-        own = np.sort(shift.ravel()[~((inside > 0) & (inside < 1)).all(axis=2).any(axis=1)])
-        if not len(own):
+        own = ~_in_any(middles, hidden_by)
+        if not own.any():
             return np.nan
-        return max(0.0, float(own[-2:][0]) * step - MOVEMENT.jitters * self.jitter_px)
+        moved_px = np.sort(shift.ravel()[own])[-2:][0] * step - MOVEMENT.jitters * self.jitter_px
+        # A shift of more than a few pixels cannot be followed, but changes blocks outright.
+        size_px, blocks = np.array(self.after.levels[0].shape), np.array(ACTIVITY_SHAPE)
+        row, column = np.clip(middles[own, ::-1] / size_px * blocks, 0, blocks - 1).astype(int).T
+        outright = np.mean(self.activity[row, column] >= MOVEMENT.outright_activity)
+        return float(max(moved_px, step * (outright >= MOVEMENT.outright_share)))
 
 
 def _shift_of_tiles(before: np.ndarray, after: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

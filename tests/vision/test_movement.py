@@ -26,7 +26,7 @@ def compared(before, after, seed):
 def test_shake_and_flicker_move_nobody_and_hide_no_movement(seed):
     still = compared([Person()], [Person()], seed)
     assert not life.has_moved(still.movement_px(BOX, 24, NO_BOXES), BOX)
-    assert still.activity().max() < 50
+    assert still.activity.max() < 50
     moved = compared([Person()], [Person(x=191)], seed)
     assert moved.movement_px(BOX, 24, NO_BOXES) == approx(1, abs=0.5)
 
@@ -37,5 +37,5 @@ def test_what_is_hidden_by_another_box_does_not_count():
 
 
 def test_activity_is_where_someone_left():
-    rows, columns = np.nonzero(compared([Person()], [], 0).activity() >= 50)
+    rows, columns = np.nonzero(compared([Person()], [], 0).activity >= 50)
     assert len(rows) > 12 and rows.min() >= 3 and 5 <= columns.min() <= columns.max() <= 10
