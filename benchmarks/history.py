@@ -22,7 +22,7 @@ from hpe.cluster.isolation import Call
 from hpe.jobs import planning
 from hpe.jobs.aggregation import update
 from hpe.jobs.inputs import run_inputs
-from hpe.jobs.store import changes, opening, tally_files
+from hpe.jobs.store import log_changes, opening, tally_files
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, tables, tallies
@@ -138,7 +138,7 @@ class History:
         panel.ad_log(night).to_csv(log, index=False)
         ads = run_inputs.read(None, log, None, Settings().inputs).ads
         assert ads is not None
-        changes.add_ads(state, ads.rows, date)
+        log_changes.add_ads(state, ads.rows, date)
 
     def _repeat(self, writer: StoreWriter, original_night: int, night: int) -> None:
         files, source, date = writer.files, panel.date_of(original_night), panel.date_of(night)

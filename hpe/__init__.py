@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hpe.jobs.commands.check import check
     from hpe.jobs.commands.forget import forget
+    from hpe.jobs.commands.logs import drop_log, logs
     from hpe.jobs.commands.nightly import aggregate, extract, run
     from hpe.jobs.commands.overlay import overlay
     from hpe.jobs.commands.status import status
@@ -29,8 +30,10 @@ __all__ = [
     "aggregate",
     "analyse",
     "check",
+    "drop_log",
     "extract",
     "forget",
+    "logs",
     "overlay",
     "report",
     "run",
@@ -46,8 +49,10 @@ _MODULES = {
     "aggregate": "jobs.commands.nightly",
     "analyse": "jobs.report.analysis",
     "check": "jobs.commands.check",
+    "drop_log": "jobs.commands.logs",
     "extract": "jobs.commands.nightly",
     "forget": "jobs.commands.forget",
+    "logs": "jobs.commands.logs",
     "overlay": "jobs.commands.overlay",
     "report": "jobs.report.writing",
     "run": "jobs.commands.nightly",

@@ -12,6 +12,7 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from hpe.jobs import extras
+from hpe.schemas import paths
 from hpe.schemas.errors import HpeError, InputError, OutageError
 
 Location = str | os.PathLike[str]
@@ -19,6 +20,9 @@ Location = str | os.PathLike[str]
 # Before the @, Azure's URLs have a container and an archive's have part of a name.
 _USER = re.compile(r"(?<=://)(?<!abfs://)(?<!abfss://)(?<!zip://)(?<!tar://)[^/\s]*@")
 _QUERY = re.compile(r"(\bhttps?://[^\s?]*)\?[^\s'\"]*")
+_SIGNING = re.compile(
+    r"(?i)sig|token|key|auth|secret|pass|expir|policy|access|^x-|^s(k\w+|pr|rt|\w)$"
+)
 _SECRET_VARIABLE = re.compile("SECRET|PASSWORD|TOKEN|ACCESS_KEY|ACCOUNT_KEY|FSSPEC_.*_KEY")
 _URL = re.compile(
     r"(?P<before>.*?)(?P<scheme>\w[\w+.-]*)://(?P<own>.*?)(?P<after>::(?![^/]*\]).*)?"
@@ -141,6 +145,18 @@ def sibling(location: Location, own_path: str, path: str) -> str:
 def absolute(location: Location) -> str:
     path = resolve(location)[1]
     return sibling(location, path, path)
+
+
+def identity(location: Location) -> str:
+    """Return a name that is the same each time a file is given, and holds no credentials."""
+    text = os.fspath(location)
+    if not is_url(text) or text.startswith("file://"):
+        text = absolute(text)
+    # A query may choose the file, so what is not part of a signature is kept, as a digest.
+    query = text.partition("?")[2].split("&") if _QUERY.search(text) else []
+    chosen = sorted(part for part in query if not _SIGNING.search(part.partition("=")[0]))
+    text = safe_message(text) + (f"#{paths.digest(chosen)[:8]}" if chosen else "")
+    return text.encode(errors="backslashreplace").decode()
 
 
 def fingerprint(info: dict[str, Any]) -> str:

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from hpe.jobs.extraction.intake import Intake
 from hpe.jobs.extraction.task import Task
 from hpe.jobs.inputs.run_inputs import RunInputs
 from hpe.jobs.metrics import coverage
+from hpe.jobs.planning import Plan
 from hpe.jobs.store import remembered
 from hpe.jobs.store.catalogue import Catalogue, Entries
 from hpe.schemas.settings import Settings
@@ -28,7 +28,9 @@ def _tell(what: str, names: Iterable[str], level: int = logging.INFO) -> None:
         log.log(level, "%s: %s%s", what, ", ".join(every[:MAX_NAMES]), more)
 
 
-def of_plan(inputs: RunInputs, intake: Intake) -> None:
+def of_plan(inputs: RunInputs, plan: Plan) -> None:
+    intake = plan.intake
+    _tell("No weight is given, so these homes keep their stored one", plan.reweighted)
     if inputs.ads:
         counts = ", ".join(f"{count:,} {what}" for what, count in inputs.ads.counts.items())
         log.info("%s: %s", inputs.ads.name, counts)
@@ -82,6 +84,17 @@ def of_recipes(catalogue: Catalogue) -> None:
             len(recipes),
             " and ".join(f"{recipe['recordings']:,}" for recipe in recipes),
         )
+
+
+def of_unlogged_channels(sessions: pd.DataFrame) -> None:
+    """`sessions` has the rows of that table for this run's dates."""
+    homes = sessions.groupby("unlogged_channels").household_id.nunique()
+    _tell(
+        "No ad log covers these channels, so no logged ad counts while a home shows them (if a "
+        "log has another name for one, add it under [ads.channel_aliases] in the settings)",
+        (f"{name} ({n:,} home{'s' * (n > 1)})" for name, n in homes.nlargest(len(homes)).items()),
+        logging.WARNING,
+    )
 
 
 def of_cameras(sessions: pd.DataFrame) -> None:

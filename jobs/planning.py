@@ -12,11 +12,12 @@ from hpe.jobs.extraction.task import Recipe, Task
 from hpe.jobs.inputs.ad_log import AdLog
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.inputs.run_inputs import RunInputs
-from hpe.jobs.schedule import dates, layout, new_log
+from hpe.jobs.schedule import dates, layout, new_log, weights
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.log_check import LogCheck
-from hpe.jobs.store import catalogue, changes
+from hpe.jobs.store import catalogue, changes, log_changes, log_names
 from hpe.jobs.store.catalogue import Entries
+from hpe.jobs.store.log_changes import AiringChanges
 from hpe.jobs.store.state import State
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction, Job, Settings
@@ -30,6 +31,10 @@ class Plan:
     tasks: list[Task]
     log_check: LogCheck | None
     """If the run has an ad log."""
+    airings: AiringChanges | None
+    """What that log changes."""
+    reweighted: list[str]
+    """The homes that keep a stored weight, since the inputs give none."""
 
 
 def recipe_of(settings: Settings) -> Recipe:
@@ -44,13 +49,16 @@ def recipe_of(settings: Settings) -> Recipe:
 
 def make(inputs: RunInputs, state: State, recipe: Recipe | None, settings: Settings) -> Plan:
     today = datetime.now(UTC).date().isoformat()
-    intake, sessions = _take_in_recordings(inputs, state, today)
+    state.index.channel_aliases = settings.ads.channel_aliases
+    replaced = _replaced(inputs, state)
+    intake, sessions, reweighted = _take_in_recordings(inputs, state, today)
     if inputs.tuning is not None:
-        changes.add_tuning(state, inputs.tuning)
-    added = None
+        log_changes.add_tuning(state, inputs.tuning, replaced)
+    added = airings = None
     if inputs.ads:
         scope = sessions if inputs.listing else None
-        added = _take_in_ads(inputs.ads, inputs.tuning, state, intake, scope, today)
+        rows = _addressed(inputs.ads, inputs.tuning, state, intake, scope)
+        added, airings = log_changes.add_ads(state, rows, today, replaced)
     tasks = []
     if recipe:
         needed = {}
@@ -65,7 +73,16 @@ def make(inputs: RunInputs, state: State, recipe: Recipe | None, settings: Setti
     log_check = (
         LogCheck(inputs.ads.name, added, state) if inputs.ads and added is not None else None
     )
-    return Plan(state, intake, tasks, log_check)
+    return Plan(state, intake, tasks, log_check, airings, reweighted)
+
+
+def _replaced(inputs: RunInputs, state: State) -> list[str]:
+    if inputs.replaces is None:
+        return []
+    kinds = ("ads",) * bool(inputs.ads) + ("tuning",) * (inputs.tuning is not None)
+    if not kinds:
+        raise InputError("--replaces needs the correction: give --ads or --tuning.")
+    return [log_names.find(state, inputs.replaces, kinds)]
 
 
 def require_a_match(planned: Plan, job: Job, pool: Pool) -> None:
@@ -85,10 +102,12 @@ def require_a_match(planned: Plan, job: Job, pool: Pool) -> None:
 
 def _take_in_recordings(
     inputs: RunInputs, state: State, today: str
-) -> tuple[Intake, list[Session]]:
-    """Also return the sessions of the run's recordings."""
+) -> tuple[Intake, list[Session], list[str]]:
+    """Also return the sessions of the run's recordings, and the homes that keep their weight."""
     problems, entries = Problems(), state.catalogue.entries
     intake = take_in(inputs.listing.recordings if inputs.listing else [], state, today, problems)
+    unweighted = [e for name, e in intake.entries.items() if not intake.listed[name].states_weight]
+    reweighted = weights.carry_over(unweighted, state.catalogue, problems)
     entries.update(intake.entries)
     state.catalogue.load_with(catalogue.id_keys(intake.entries.values()))
     names = {entry.described.session_id for entry in intake.entries.values()}
@@ -99,20 +118,19 @@ def _take_in_recordings(
     # A forgotten home's later recordings are forgotten too, since a log may name them alone.
     later = [entry for entry in intake.forgotten if entry.described.recording_id not in entries]
     state.forgotten = state.forgotten.plus_recordings(later)
-    changes.remove_forgotten_rows(state, state.ad_log.dates_with(catalogue.id_keys(later)))
-    return intake, layout.sessions(own)
+    log_changes.remove_forgotten_rows(state, state.ad_log.dates_with(catalogue.id_keys(later)))
+    return intake, layout.sessions(own), reweighted
 
 
-def _take_in_ads(
+def _addressed(
     log: AdLog,
     tuning: pd.DataFrame | None,
     state: State,
     intake: Intake,
     scope: list[Session] | None,
-    today: str,
 ) -> pd.DataFrame:
-    """Return the rows that were added. Without a `scope`, the log is about the whole store."""
+    """Return the rows to store. Without a `scope`, the log is about the whole store."""
     log = new_log.with_stored_ids(log, state.catalogue, set(intake.listed))
     state.catalogue.load(new_log.reachable_dates(state, log.rows, scope is None))
     scope = layout.sessions(state.catalogue.entries.values()) if scope is None else scope
-    return changes.add_ads(state, new_log.addressed(log, tuning, scope), today)
+    return new_log.addressed(log, tuning, scope, state.logs(()).channel_key)

@@ -6,6 +6,7 @@ from typing import Self
 from hpe.jobs.inputs.run_inputs import RunInputs
 from hpe.jobs.planning import Plan
 from hpe.jobs.store import recording_files
+from hpe.jobs.store.log_changes import AiringChanges
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.runs import Run
 from hpe.schemas.states import Status
@@ -26,6 +27,8 @@ class Summary:
     """A folder's files that are no videos, or are copies of a recording."""
     unreachable: int
     """How many of the failed recordings lie on a server that was down."""
+    airings: AiringChanges | None
+    """How many the ad log `added`, `moved` and `removed`. None without one."""
 
     @property
     def complete(self) -> bool:
@@ -55,4 +58,5 @@ class Summary:
                 *plan.intake.copies,
             ],
             unreachable=sum(bool(attempts[task.recording_id].unreachable) for task in plan.tasks),
+            airings=plan.airings,
         )

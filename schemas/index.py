@@ -28,6 +28,13 @@ class Partition(BaseModel):
     """Of a tuning log: the least and the greatest."""
     segments: list[str] = []
     """Of the catalogue or the ad log: the inputs' own columns."""
+    logs: dict[str, int] = {}
+    """Of a log: how many rows it has from each path."""
+    channels: list[str] = []
+    """Of the ad log: those for which it has ads."""
+    currencies: list[str] = []
+    weights: tuple[float, float] = (1, 1)
+    """Of the catalogue: the least above zero, and the greatest."""
     recipes: list[tuple[str, str, int]] = []
     """Of the catalogue: settings, models, and how many recordings were extracted with them."""
     tables: list[str] = []
@@ -69,7 +76,9 @@ class Totals(BaseModel):
 class Index(BaseModel):
     tables: dict[str, TableFiles] = {}
     last_log: int = 0
-    """Each ad log gets the next number."""
+    """Each log gets the next number."""
+    channel_aliases: dict[str, str] = {}
+    """The setting of that name, which everything that reads the logs needs."""
     columns: dict[str, list[str]] = {}
     """The columns that every file of a table is known to have."""
     unpublished_dates: set[str] = set()

@@ -27,7 +27,7 @@ class Description:
     start_time: datetime | None = None
     local_date: str | None = None
     utc_offset_s: float | None = None
-    """Of the home's time zone. None if the start is given in UTC alone."""
+    """Of the time zone in which its start was given."""
     clock_offset_s: float = 0.0
     channel: str | None = None
     weight: float = 1.0
@@ -178,13 +178,19 @@ AUDIENCES = ("recording_id", "session_id", "household_id", "channel")
 ID_AUDIENCES = AUDIENCES[:2]
 """Those that name one recording or session."""
 EVERYONE = "everyone"
+NOT_AIRED = "not aired"
+SPOT_LABELS = ["name", "brand", "campaign", "cost", "currency", "impressions"]
+SPOT_LABELS += ["channel", "programme", "daypart", "position", "break_size", "slot"]
+"""What a log may say of a spot. `airings` has the same columns."""
 
 AD_LOG = pa.schema(
     [
-        ("log", COUNT),  # later logs have higher numbers
+        ("log", COUNT),  # of the run that first gave this row; later runs have higher numbers
+        ("log_path", TEXT),
+        ("broadcast_day", TEXT),
         ("intake_date", TEXT),
         ("wall_clock", FLAG),  # times are seconds since 1970 if so, and otherwise offsets
-        ("span_from_s", NUMBER),  # of the whole log
+        ("span_from_s", NUMBER),  # a log of format 1 overrules all earlier ones during its span
         ("span_to_s", NUMBER),
         ("audience_kind", TEXT),
         ("audience", TEXT),
@@ -193,7 +199,8 @@ AD_LOG = pa.schema(
         ("start_s", NUMBER),
         ("duration_s", NUMBER),
         ("local_date", TEXT),  # of a row of offsets, the date of the session that it names
-        ("skipped", TEXT),  # `not aired`, `programme` or `duplicate`
+        ("skipped", TEXT),  # why it is no airing; a row that is `not aired` cancels its spot
+        ("said_aired", FLAG),  # whether its status says so
         ("name", TEXT),
         ("brand", TEXT),
         ("campaign", TEXT),
@@ -219,6 +226,9 @@ TUNING_LOG = pa.schema(
         ("from_s", NUMBER),  # seconds since 1970
         ("to_s", NUMBER),
         ("delay_s", NUMBER),
+        ("log", COUNT),
+        ("log_path", TEXT),
+        ("broadcast_day", TEXT),
     ]
 )
 

@@ -71,6 +71,17 @@ class Ads(Section):
     """How much programme on each side of a break an ad is compared with."""
     break_gap_s: float = Field(default=10, ge=0)
     """Ads closer than this belong to one break."""
+    channel_aliases: dict[str, str] = {}
+    """Another name of a channel, such as `ITV1 HD`, and its usual name."""
+
+    @field_validator("channel_aliases")
+    @classmethod
+    def _aliases_lead_to_names(cls, aliases: dict[str, str]) -> dict[str, str]:
+        others = {a.casefold() for a, name in aliases.items() if a.casefold() != name.casefold()}
+        for name in aliases.values():
+            if name.casefold() in others:
+                raise ValueError(f"{name!r} is itself an alias; give the channel's usual name")
+        return aliases
 
 
 class Inputs(Section):

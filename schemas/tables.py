@@ -82,6 +82,8 @@ SESSIONS = pa.schema(
         column("dark_s", NUMBER, "Time in which the picture was dark or covered"),
         column("lost_s", NUMBER, "Time in which it was frozen, damaged or missing"),
         column("skipped_s", NUMBER, "Time that `--ads-only` did not decode"),
+        column("unlogged_s", NUMBER, "Time on channels that no ad log covers"),
+        column("unlogged_channels", TEXT, "Those channels"),
         column("viewers", COUNT, "How many different viewers were seen"),
         column("face_px", NUMBER, "Median height of their faces, in pixels"),
         column("gaze_offset_deg", NUMBER, "How far above the stated screen their looks ahead rest"),

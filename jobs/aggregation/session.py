@@ -36,7 +36,7 @@ def derive(
     began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
     stated = {"household_stated": session.household_stated, "start_time": began}
     parts = {
-        "sessions": [timeline.summary(grid, people, attention) | stated],
+        "sessions": [timeline.summary(grid, people, attention) | stated | session.unlogged_columns],
         "tracks": timeline.tracks(seen, classified.motionless_track_ids, people),
         "spans": timeline.spans(grid, people),
         "viewer_seconds": timeline.viewer_seconds(seen, people),

@@ -23,6 +23,7 @@ def _extracting(command: Callable[[dict[str, Any]], None]) -> Callable[..., None
         out: options.Out,
         ads: options.Ads = None,
         tuning: options.Tuning = None,
+        replaces: options.Replaces = None,
         settings: options.Settings = None,
         workers: options.Workers = None,
         scheduler: options.Scheduler = None,
@@ -72,6 +73,7 @@ def aggregate(
     store: options.Store,
     ads: options.Ads = None,
     tuning: options.Tuning = None,
+    replaces: options.Replaces = None,
     settings: options.Settings = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -85,6 +87,28 @@ def aggregate(
 ) -> None:
     """Redo viewers, attention and ad metrics; opens no video."""
     _finish(hpe.aggregate(**context.params), with_ads=True)
+
+
+def logs(
+    store: options.Store,
+    drop: Annotated[
+        str | None, typer.Option(metavar="LOG", help="Remove this log, and aggregate again.")
+    ] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """List a store's ad and tuning logs, or drop one."""
+    from hpe.jobs.cli import printing
+
+    if drop is not None:
+        _finish(hpe.drop_log(store, drop, workers=workers, scheduler=scheduler), with_ads=True)
+        return
+    found = hpe.logs(store)
+    if found.empty:
+        printing.line("The store has no logs.")
+    for row in found.to_dict("records"):  # not a table, which would fold a long path
+        dates = f"{row['first_date']} to {row['last_date']}"
+        printing.line(f"{row['kind']:<6} {row['rows']:>9,} rows  {dates}  {row['log']}")
 
 
 def check(
@@ -101,6 +125,7 @@ def check(
     ] = None,
     ads: options.Ads = None,
     tuning: options.Tuning = None,
+    replaces: options.Replaces = None,
     settings: options.Settings = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -122,7 +147,7 @@ def check(
         arguments = {
             name: value
             for name, value in context.params.items()
-            if name not in ("recordings", "out")
+            if name not in ("recordings", "out", "replaces")
         }
         printing.line(f"All in order, with the models {', '.join(check.set_up(**arguments))}.")
         return
@@ -137,6 +162,8 @@ def check(
         printing.line(
             f"Airings that match a recording: {found.airings_matched:,} of {found.airings:,}."
         )
+    if out and found.airing_changes:
+        printing.line(f"Airings in the store would be: {found.airing_changes}.")
     printing.line(
         f"To extract: {found.to_extract:,}, which will take about "
         f"{timedelta(seconds=round(found.estimated_s))}, {found.workers} at a time."

@@ -16,6 +16,10 @@ Ads = Annotated[str | None, Option(metavar="LOG", help="An ad log: CSV, TSV, xls
 Tuning = Annotated[
     str | None, Option(metavar="LOG", help="Which home showed which channel, and when.")
 ]
+Replaces = Annotated[
+    str | None,
+    Option(metavar="LOG", help="The stored log that this one corrects, if its path was another."),
+]
 Settings = Annotated[
     str | None, Option("--settings", "--config", metavar="FILE", help="A TOML file of settings.")
 ]

@@ -64,6 +64,8 @@ def summary(done: "Summary", with_ads: bool) -> None:
     causes("Failed", done.failed)
     causes("Partial", done.partial)
     causes("Not aggregated", done.failed_sessions)
+    if done.airings:
+        line(f"Airings: {done.airings}.")
     if not with_ads:
         return
     line(f"Sessions aggregated: {done.sessions_aggregated:,}.")

@@ -15,6 +15,7 @@ from hpe.jobs.inputs import run_inputs
 from hpe.jobs.locations import Location
 from hpe.jobs.store import format as store_format
 from hpe.jobs.store.files import Files
+from hpe.jobs.store.log_changes import AiringChanges
 from hpe.jobs.store.state import State
 from hpe.schemas.settings import Job
 
@@ -32,6 +33,8 @@ class Check:
     """The ad log's airings, and its rows that are passed over or cut short, by why."""
     airings: int
     airings_matched: int
+    airing_changes: AiringChanges | None
+    """What the ad log would change in the store."""
     workers: int
     estimated_s: float
 
@@ -52,6 +55,7 @@ def check(
     out: Location | None = None,
     ads: Location | None = None,
     tuning: Location | None = None,
+    replaces: Location | None = None,
     settings: SettingsLike = None,
     **changes: object,
 ) -> Check:
@@ -59,9 +63,9 @@ def check(
     files = Files(out or f"memory://{uuid.uuid4().hex}")
     store_format.is_store(files)
     chosen = settings_of(settings, changes, files)
-    inputs = run_inputs.read(recordings, ads, tuning, chosen.inputs)
+    inputs = run_inputs.read(recordings, ads, tuning, chosen.inputs, replaces)
     plan = planning.make(inputs, State(files), planning.recipe_of(chosen), chosen)
-    notices.of_plan(inputs, plan.intake)
+    notices.of_plan(inputs, plan)
     probed = {}
     with (
         Pool(chosen.job) as pool,
@@ -88,6 +92,7 @@ def check(
         log_rows=inputs.ads.counts if inputs.ads else {},
         airings=len(plan.log_check.airings) if plan.log_check else 0,
         airings_matched=plan.log_check.matched() if plan.log_check else 0,
+        airing_changes=plan.airings,
         workers=workers,
         estimated_s=START_UP_S + max([sum(costs_s) / workers, *costs_s]),
     )

@@ -8,7 +8,7 @@ from hpe.jobs.aggregation import update
 from hpe.jobs.locations import Location
 from hpe.jobs.report import erasing
 from hpe.jobs.report import writing as report_writing
-from hpe.jobs.store import catalogue, changes, forgetting, opening, runs
+from hpe.jobs.store import catalogue, forgetting, log_changes, opening, runs
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
@@ -57,4 +57,4 @@ def _is_logged(files: Files, forgotten: Forgotten) -> bool:
     trial = State(files)
     trial.forgotten = forgotten
     dates = list(trial.ad_log.partitions), list(trial.tuning_log.partitions)
-    return changes.remove_forgotten_rows(trial, *dates)
+    return log_changes.remove_forgotten_rows(trial, *dates)

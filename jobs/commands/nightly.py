@@ -37,11 +37,12 @@ def run(
     *,
     ads: Location | None = None,
     tuning: Location | None = None,
+    replaces: Location | None = None,
     settings: SettingsLike = None,
     **changes: object,
 ) -> Summary:
     """Extract what is new or changed, aggregate, and write the report."""
-    with _started("run", recordings, out, ads, tuning, settings, changes) as job:
+    with _started("run", recordings, out, ads, tuning, replaces, settings, changes) as job:
         job.extract()
         job.aggregate()
         job.write_report()
@@ -54,11 +55,12 @@ def extract(
     *,
     ads: Location | None = None,
     tuning: Location | None = None,
+    replaces: Location | None = None,
     settings: SettingsLike = None,
     **changes: object,
 ) -> Summary:
     """Write `recordings`, `frames`, `faces` and `bodies`. Any logs are kept for `aggregate`."""
-    with _started("extract", recordings, out, ads, tuning, settings, changes) as job:
+    with _started("extract", recordings, out, ads, tuning, replaces, settings, changes) as job:
         job.extract()
         return job.summary()
 
@@ -68,6 +70,7 @@ def aggregate(
     *,
     ads: Location | None = None,
     tuning: Location | None = None,
+    replaces: Location | None = None,
     settings: SettingsLike = None,
     verify: bool = False,
     **changes: object,
@@ -77,7 +80,7 @@ def aggregate(
     With `verify`, look for lost files on every date, and not only on a few.
     """
     store_format.require(Files(store))
-    with _started("aggregate", None, store, ads, tuning, settings, changes) as job:
+    with _started("aggregate", None, store, ads, tuning, replaces, settings, changes) as job:
         job.aggregate(verify)
         if job.store.files.exists(paths.REPORT):  # or it would show figures that no longer hold
             job.write_report()
@@ -115,7 +118,10 @@ class _Job:
             self.store, self.settings, self.pool, verify
         )
         dates = [date for date in dates if date in self.store.index.derived]
-        notices.of_cameras(as_frame(derived.rows_of_dates(self.store.files, "sessions", dates)))
+        sessions = as_frame(derived.rows_of_dates(self.store.files, "sessions", dates))
+        notices.of_cameras(sessions)
+        if self.store.state.ad_log.partitions:
+            notices.of_unlogged_channels(sessions)
         failed = failed_sessions.load(self.store.files)
         self.failed_sessions = {session.session_id: session.error for session in failed}
 
@@ -137,6 +143,7 @@ def _started(
     out: Location,
     ads: Location | None,
     tuning: Location | None,
+    replaces: Location | None,
     stated_settings: SettingsLike,
     changes: dict[str, object],
 ) -> Iterator[_Job]:
@@ -146,7 +153,7 @@ def _started(
     # Unlike a settings file's, the option `ads_only` holds for this run alone.
     lasting = settings_of(stated_settings, changes | {"ads_only": None}, files)
     settings = lasting.changed(ads_only=changes.get("ads_only"))
-    inputs = run_inputs.read(recordings, ads, tuning, settings.inputs)
+    inputs = run_inputs.read(recordings, ads, tuning, settings.inputs, replaces)
     recipe = None if recordings is None else planning.recipe_of(settings)
     with Pool(settings.job) as pool:
 
@@ -162,7 +169,7 @@ def _started(
         with opening.locked(files, if_new=plan.state if plan else None) as store:
             if plan is None or plan.state is not store.state:
                 plan = validated_plan(store.state)
-            notices.of_plan(inputs, plan.intake)
+            notices.of_plan(inputs, plan)
             with runs.recording(files, command) as record:
                 record.given, record.to_extract = len(plan.intake.listed), len(plan.tasks)
                 _remember(lasting, store, is_first_run=not exists)

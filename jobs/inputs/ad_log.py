@@ -7,6 +7,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
+from hpe.jobs import locations
 from hpe.jobs.inputs import completeness, headings, numbers, sheet, spot_labels, timestamps
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.inputs.sheet import Sheet
@@ -60,7 +61,7 @@ def read(location: Location, settings: Inputs, problems: Problems) -> AdLog | No
     times = _Times(rows, settings, mark, ads)
     starts, lengths = rows.parsed("start", times.start_s, ads), times.lengths_s(ads)
     for row, reason in enumerate(skipped):
-        if reason:  # their times only widen the log's span, so they need not be valid
+        if reason:  # such a row may well have no time
             starts[row], lengths[row] = times.leniently(row)
     kinds, audiences = _audiences(rows, ads)
     for row in ads:
@@ -68,6 +69,8 @@ def read(location: Location, settings: Inputs, problems: Problems) -> AdLog | No
             rows.complain(row, "ad_id", "is empty. If this is no ad, mark it in a type column.")
     table = pd.DataFrame(
         {
+            "log_path": locations.identity(location),
+            "said_aired": [bool(text) for text in rows["status"]],
             "wall_clock": times.wall_clock,
             "audience_kind": kinds,
             "audience": audiences,
@@ -167,7 +170,7 @@ class _Times:
             return self._offsets[row]
         moment = self._calendar.moment(text, self._days[row], self._zones[row], self._fps(row))
         self._moments[row], self.local_dates[row] = moment, moment.date().isoformat()
-        self.utc_offsets_s[row] = timestamps.utc_offset_s(moment) or 0
+        self.utc_offsets_s[row] = timestamps.utc_offset_s(moment)
         return moment.timestamp()
 
     def _stated_s(self, row: int) -> float:
@@ -228,7 +231,5 @@ def _counted(rows: Sheet, table: pd.DataFrame) -> AdLog:
     following = aired.groupby(key[:2]).start_s.shift(-1)
     counts = {"airings": len(aired), **table.skipped.value_counts().to_dict()}
     counts["overlapping"] = int((aired.start_s + aired.duration_s > following + 0.001).sum())
-    table["span_from_s"] = table.start_s.min()
-    table["span_to_s"] = (table.start_s + table.duration_s).max()
     unused = {heading: set(cells[:1000]) - {""} for heading, cells in rows.others.items()}
     return AdLog(rows.name, table, {str(why): n for why, n in counts.items() if n}, unused)

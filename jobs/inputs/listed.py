@@ -29,6 +29,7 @@ class Listed:
     from_manifest: bool
     states_start: bool = False
     """Whether a manifest has a column for its start, so that an empty cell means none."""
+    states_weight: bool = False
 
     @property
     def source(self) -> str:

@@ -37,13 +37,14 @@ def read(location: Location, settings: Inputs, problems: Problems) -> list[Liste
         (where, d) for where, d in zip(found, _descriptions(rows, settings), strict=True) if where
     ]
     infos = stat_all([where for where, _ in pairs])
-    listed = []
+    listed, is_weighted = [], not all(map(numbers.is_nothing, rows["weight"]))
     for (where, described), info in zip(pairs, infos, strict=True):
         decomposed = unicodedata.normalize("NFD", where)  # as a Mac writes accents
         if info is None and decomposed != where and (info := stat_all([decomposed])[0]):
             where = decomposed
         listed.append(listed_file(where, info, described, from_manifest=True))
         listed[-1].states_start = "start_time" in rows.columns
+        listed[-1].states_weight = is_weighted
     return listed
 
 

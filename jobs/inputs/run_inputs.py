@@ -20,10 +20,16 @@ class RunInputs:
     listing: recordings.Listing | None
     ads: ad_log.AdLog | None
     tuning: pd.DataFrame | None
+    replaces: Location | None = None
+    """The stored log that `ads` or `tuning` corrects, if that has another path."""
 
 
 def read(
-    videos: Location | None, ads: Location | None, tuning: Location | None, settings: Inputs
+    videos: Location | None,
+    ads: Location | None,
+    tuning: Location | None,
+    settings: Inputs,
+    replaces: Location | None = None,
 ) -> RunInputs:
     _check(settings)
     problems = Problems()
@@ -41,6 +47,7 @@ def read(
         attempt(recordings.find, videos),
         attempt(ad_log.read, ads),
         attempt(tuning_log.read, tuning),
+        replaces,
     )
     problems.raise_any()
     return inputs

@@ -50,10 +50,8 @@ def zone(text: str) -> tzinfo:
     raise ValueError(f"has the zone {text!r}, which is not one like Europe/London, UTC or +01:00.")
 
 
-def utc_offset_s(moment: datetime) -> float | None:
-    """Return None for plain UTC, which says nothing of the local time."""
-    offset = moment.utcoffset()
-    return None if offset is None or moment.tzinfo == UTC else offset.total_seconds()
+def utc_offset_s(moment: datetime) -> float:
+    return (moment.utcoffset() or timedelta()).total_seconds()
 
 
 def has_date(text: str) -> bool:

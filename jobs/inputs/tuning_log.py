@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
+from hpe.jobs import locations
 from hpe.jobs.inputs import headings, numbers, sheet, timestamps
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.locations import Location
@@ -38,6 +39,8 @@ def read(location: Location, settings: Inputs, problems: Problems) -> pd.DataFra
     begun = [row for row, start in enumerate(starts) if start]
     table = pd.DataFrame(
         {
+            "log_path": locations.identity(location),
+            "utc_offset_s": [timestamps.utc_offset_s(start) if start else 0 for start in starts],
             "household_id": rows["household_id"],
             "channel": rows["channel"],
             "from_s": np.array([start and start.timestamp() for start in starts], float),

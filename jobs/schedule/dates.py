@@ -1,7 +1,7 @@
 """Read as much of a store's catalogue and logs as it takes to say what aired on some dates."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -64,15 +64,23 @@ class DateSchedule:
         sessions = layout.sessions(entries)
         # An ad of these dates may reach a session of another, such as one begun before midnight.
         reachable: set[str] = set()
+        rivals = set(dates)  # another date's file may hold a row that overrules one of these
         for own in (state.logs([date]).ads for date in dates):
+            rivals |= state.ad_log.dates_during(logs.airtime_of(own))
+            rivals |= state.ad_log.dates_with(logs.audience_keys(own))
             reachable |= links.session_dates(state, logs.airtime_of(own), logs.ids_named(own))
         others = sorted(reachable - set(dates))
         every = sessions + layout.sessions(e for date in others for e in state.catalogue.read(date))
         matcher = Matcher(
-            state.logs({*dates, *ad_dates(state, sessions)}, tuning_dates(state, every))
+            state.logs({*rivals, *ad_dates(state, sessions)}, tuning_dates(state, every))
         )
         for session in every:
             matcher(session, session.duration_s)
+        logged = {date: own.channels for date, own in state.ad_log.partitions.items()}
+        sessions = [
+            replace(s, unlogged=tuple(matcher.unlogged(s, logged.get(s.date, ())).items()))
+            for s in sessions
+        ]
         positions = np.flatnonzero(matcher.aired & ~matcher.reached)
         left = logs.ad_dates(matcher.rows.iloc[positions])
         by_date = {str(date): own for date, own in left.groupby(left).indices.items()}

@@ -22,9 +22,9 @@ def dayparts(utc_s: pd.Series, utc_offset_s: pd.Series | float) -> pd.Series:
 def of_session(airings: pd.DataFrame, session: Session) -> pd.DataFrame:
     """Fill in the channel and the daypart where the log gives none."""
     began_s = np.nan if session.start_s is None else session.start_s
-    # The home's own zone comes first, since a log may be kept in UTC.
+    # Either the manifest or the log may be kept in UTC, so the one that is not comes first.
     own_s = session.utc_offset_s
-    offset_s = airings.utc_offset_s.fillna(0) if own_s is None else own_s
+    offset_s = own_s or airings.utc_offset_s.fillna(np.nan if own_s is None else 0)
     later_files_s = [recording.offset_s for recording in session.recordings[1:]]
     files = np.searchsorted(later_files_s, airings.start_s, "right")
     channels = pd.Series([session.recordings[n].channel for n in files], airings.index, "str")

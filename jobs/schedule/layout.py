@@ -44,6 +44,16 @@ class Session:
     camera_position: tuple[tuple[str, float], ...] = ()
     """Those of `CAMERA_POSITION` that the manifest states, with their values."""
     utc_offset_s: float | None = None
+    unlogged: tuple[tuple[str, float], ...] = ()
+    """The channels on its screen that no ad log covers, each with its seconds."""
+
+    @property
+    def unlogged_columns(self) -> dict[str, str | float | None]:
+        """These columns of the `sessions` table."""
+        return {
+            "unlogged_channels": ", ".join(name for name, _ in self.unlogged) or None,
+            "unlogged_s": sum((seconds for _, seconds in self.unlogged), 0.0),
+        }
 
     @property
     def duration_s(self) -> float:

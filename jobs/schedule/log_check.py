@@ -32,7 +32,7 @@ class LogCheck:
         self.airings = added[added.skipped.isna()]
         tuned = dates.tuning_dates(state, self._sessions(), UNKNOWN_LENGTH_S)
         self._tuning = state.logs((), tuned).tuning
-        self._matcher = Matcher(Logs(self.airings, self._tuning))
+        self._matcher = Matcher(Logs(self.airings, self._tuning, state.index.channel_aliases))
 
     def _sessions(self) -> list[Session]:
         return layout.sessions(self.entries.values())

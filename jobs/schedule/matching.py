@@ -1,23 +1,26 @@
 """Find each session's rows of the logs, by binary search and never by a cross join."""
 
+import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from hpe.jobs.schedule.layout import Session
+from hpe.jobs.store import precedence
 from hpe.jobs.store.links import CONTEXT_S
 from hpe.jobs.store.logs import Logs, within_span
-from hpe.schemas.rows import EVERYONE
+from hpe.schemas.rows import EVERYONE, NOT_AIRED, SPOT_LABELS
 
-LABELS = ["ad_id", "name", "brand", "campaign", "cost", "currency", "impressions"]
-LABELS += ["channel", "programme", "daypart", "position", "break_size", "slot"]
+LABELS = ["ad_id", *SPOT_LABELS]
 """The columns of the log that `airings` has too."""
 DETAILS = ["duration_s", "utc_offset_s", "lists_all_ads", "others"]
+
+NO_CHANNEL = "(not given)"
 
 MATCH = np.dtype(
     [
@@ -50,12 +53,12 @@ def _hashes(rows: pd.DataFrame) -> np.ndarray:
 
 class Matcher:
     def __init__(self, logs: Logs) -> None:
-        ads = logs.ads
-        folded = ads.audience.where(ads.audience_kind != "channel", ads.audience.str.casefold())
         key = ["wall_clock", "audience_kind", "audience"]
-        self.rows = rows = ads.assign(audience=folded).sort_values(
+        self.rows = rows = precedence.ads(logs).sort_values(
             [*key, "start_s", "ad_id", "duration_s"], ignore_index=True
         )
+        self._channel_key = functools.cache(logs.channel_key)
+        self._is_marker = rows.skipped.eq(NOT_AIRED).to_numpy()
         self.aired = rows.skipped.isna().to_numpy()
         self.duration_s = rows.duration_s.to_numpy()
         self.log = rows.log.to_numpy()
@@ -68,25 +71,30 @@ class Matcher:
         firsts = rows[key].drop_duplicates()
         edges = itertools.pairwise([*firsts.index, len(rows)])
         self._ranges = dict(zip(firsts.itertuples(index=False, name=None), edges, strict=True))
-        # For each audience, the logs that name it and the time that each covers.
+        # For each audience, the logs of format 1 that name it and the time that each covers.
         self._spans = defaultdict(list)
-        named = rows.drop_duplicates([*key, "log"])[[*key, "log", "span_from_s", "span_to_s"]]
+        named = rows.dropna(subset="span_from_s").drop_duplicates([*key, "log"])
+        named = named[[*key, "log", "span_from_s", "span_to_s"]]
         for *audience, log, low, high in named.itertuples(index=False, name=None):
             self._spans[tuple(audience)].append((log, low, high))
-        self._tuning = logs.tuning.sort_values(["household_id", "from_s"], ignore_index=True)
+        self._tuning = precedence.tuning(logs.tuning)
         self._tuning_rows = self._tuning.groupby("household_id").indices
         self._tuned_s = self._tuning[["from_s", "to_s", "delay_s"]].to_numpy()
-        self._tuned_to = self._tuning.channel.str.casefold().to_numpy()
+        self._tuned_to = self._tuning.channel.to_numpy()
 
     def __call__(self, session: Session, duration_s: float) -> np.ndarray:
         """Return the aired rows that reach a session of this length, as records of `MATCH`."""
         found = [np.empty(0, MATCH)]
-        replacing = []
+        replacing, audiences = [], set()
         for route in self._routes(session, duration_s):
-            key = route.wall_clock, route.kind, route.audience
+            key = self._key(route)
             if key not in self._ranges:
                 continue
             found.append(self._along(route, *self._ranges[key], duration_s))
+            # A home shows one channel at a time, so channels cannot dispute a moment.
+            audiences |= (
+                {route.kind if route.kind == "channel" else key} if len(found[-1]) else set()
+            )
             for log, low, high in self._spans[key]:
                 low, high = (low, high) if route.wall_clock else (-math.inf, math.inf)
                 low, high = (
@@ -96,12 +104,46 @@ class Matcher:
                 if low < duration_s + CONTEXT_S and high > -CONTEXT_S:
                     replacing.append((log, low, high))
         matches = np.concatenate(found)
+        if len(audiences) > 1:
+            matches = matches[~self._overruled(matches)]
+        matches = matches[self.aired[matches["row"]]]
         oldest = self.log[matches["row"]].min(initial=1 << 30)
         for log, low, high in (span for span in replacing if span[0] > oldest):
             start_s, end_s = self.shown(matches)
             spanned = within_span(start_s, end_s - start_s, low, high) & (start_s < end_s)
             matches = matches[~(spanned & (self.log[matches["row"]] < log))]
         return matches
+
+    def _key(self, route: _Route) -> tuple[bool, str, str]:
+        name = self._channel_key(route.audience) if route.kind == "channel" else route.audience
+        return route.wall_clock, route.kind, name
+
+    def _overruled(self, matches: np.ndarray) -> np.ndarray:
+        """Set rows for different audiences, such as a home and its channel, against each other."""
+        start_s, end_s = self.shown(matches)
+        rows = self.rows.iloc[matches["row"]].assign(start_s=start_s, duration_s=end_s - start_s)
+        is_shown = (matches["start_s"] < matches["to_s"]) & (end_s >= start_s)
+        return precedence.overruled(rows, np.where(is_shown, -1, np.arange(len(rows))))[0]
+
+    def unlogged(self, session: Session, logged: Iterable[str]) -> dict[str, float]:
+        """Return the seconds that a session spent on each channel that no ad log covers.
+
+        `logged` is the channels that have ads on its date. A log for the home itself covers all.
+        """
+        covered, length_s = set(map(self._channel_key, logged)), session.duration_s
+        seconds: dict[str, float] = defaultdict(float)
+        has_channel = False
+        for route in self._routes(session, length_s):
+            key = self._key(route)
+            rows = self._along(route, *self._ranges.get(key, (0, 0)), length_s)["row"]
+            has_ads, has_channel = self.aired[rows].any(), has_channel or route.kind == "channel"
+            if route.kind != "channel" and has_ads:
+                return {}
+            if route.kind == "channel" and not has_ads and key[2] not in covered:
+                seconds[route.audience] += min(route.to_s, length_s) - max(route.from_s, 0)
+        if covered and not has_channel:
+            seconds[NO_CHANNEL] = length_s
+        return {name: round(own, 3) for name, own in sorted(seconds.items()) if own > 0}
 
     def shown(self, matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         end_s = matches["start_s"] + self.duration_s[matches["row"]]
@@ -117,7 +159,7 @@ class Matcher:
             first, end = first + np.searchsorted(
                 self._start_s[first:end], np.subtract(near, route.shift_s)
             )
-        rows = first + np.flatnonzero(self.aired[first:end])
+        rows = first + np.flatnonzero(self.aired[first:end] | self._is_marker[first:end])
         matches = np.empty(len(rows), MATCH)
         matches["row"], matches["start_s"] = rows, (self._start_s[rows] + route.shift_s).round(3)
         matches["from_s"], matches["to_s"], matches["tuned"] = route.from_s, route.to_s, route.tuned
@@ -182,7 +224,7 @@ def _by_manifest(session: Session, start_s: float) -> list[_Route]:
         _Route(
             True,
             "channel",
-            recording.channel.casefold(),
+            recording.channel,
             -start_s,
             *window,
             number * (len(firsts) > 1),

@@ -1,6 +1,7 @@
 """Say whom the rows of a new ad log are for, by the ids that the store uses."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 import pandas as pd
@@ -64,24 +65,26 @@ def reachable_dates(state: State, rows: pd.DataFrame, is_for_whole_store: bool) 
     names_no_session = ~rows.wall_clock & ~rows.audience_kind.isin(ID_AUDIENCES)
     if is_for_whole_store and names_no_session.any():
         return set(state.catalogue.dates)
-    return links.session_dates(state, logs.span_of(rows), logs.ids_named(rows))
+    return links.session_dates(state, logs.airtime_of(rows), logs.ids_named(rows))
 
 
-def addressed(log: AdLog, tuning: pd.DataFrame | None, scope: list[Session]) -> pd.DataFrame:
+def addressed(
+    log: AdLog, tuning: pd.DataFrame | None, scope: list[Session], channel_key: Callable[[str], str]
+) -> pd.DataFrame:
     """Return the rows to store. `scope` is the sessions that a row is about if it names none."""
     rows = log.rows
     is_for_everyone = (rows.audience_kind == EVERYONE).all()
     if is_for_everyone:
         _refuse_unnamed_audience(log, scope)
     if not rows.wall_clock.any():
-        return _bound_to_sessions(log.name, rows, scope)
+        return _bound_to_sessions(log.name, rows, scope, channel_key)
     channels = {
-        recording.channel.casefold()
+        channel_key(recording.channel)
         for s in scope
         for recording in s.recordings
         if recording.channel
     }
-    channels |= set() if tuning is None else set(tuning.channel.str.casefold())
+    channels |= set() if tuning is None else set(map(channel_key, tuning.channel.unique()))
     if len(channels) > 1 and is_for_everyone:
         raise InputError(
             f"{log.name} has no channel column, and the homes watched {len(channels)} "
@@ -103,7 +106,9 @@ def _refuse_unnamed_audience(log: AdLog, scope: list[Session]) -> None:
                 )
 
 
-def _bound_to_sessions(name: str, rows: pd.DataFrame, scope: list[Session]) -> pd.DataFrame:
+def _bound_to_sessions(
+    name: str, rows: pd.DataFrame, scope: list[Session], channel_key: Callable[[str], str]
+) -> pd.DataFrame:
     """An offset means something in one session only, so it must not reach later nights' too."""
     audiences = pd.DataFrame(
         {
@@ -113,7 +118,7 @@ def _bound_to_sessions(name: str, rows: pd.DataFrame, scope: list[Session]) -> p
                 (EVERYONE, ""),
                 ("household_id", session.household_id),
                 *(
-                    ("channel", recording.channel.casefold())
+                    ("channel", channel_key(recording.channel))
                     for recording in session.recordings
                     if recording.channel
                 ),
@@ -122,7 +127,7 @@ def _bound_to_sessions(name: str, rows: pd.DataFrame, scope: list[Session]) -> p
         columns=["audience_kind", "key", "session"],
         dtype="str",
     )
-    key = rows.audience.where(rows.audience_kind != "channel", rows.audience.str.casefold())
+    key = rows.audience.where(rows.audience_kind != "channel", rows.audience.map(channel_key))
     keyed = rows.assign(key=key)
     on = ["audience_kind", "key"]
     counts = keyed[on].merge(audiences.value_counts(on).reset_index(), on=on)

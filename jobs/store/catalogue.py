@@ -88,9 +88,11 @@ def period_of(entries: Iterable[Entry]) -> Period | None:
 def _partition(entries: list[Entry]) -> Partition:
     outcomes = [entry.outcome for entry in entries if entry.outcome.has_rows]
     recipes = Counter((outcome.settings or "{}", outcome.models or "{}") for outcome in outcomes)
+    weights = [entry.described.weight for entry in entries if entry.described.weight] or [1]
     return Partition(
         period=period_of(entries),
         segments=sorted({heading for entry in entries for heading in entry.described.segments}),
+        weights=(min(weights), max(weights)),
         recipes=[(*recipe, count) for recipe, count in recipes.items()],
         tables=sorted({table for outcome in outcomes for table in outcome.stored_bytes}),
     )

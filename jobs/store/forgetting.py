@@ -1,6 +1,6 @@
 """Remove forgotten households from the catalogue and the logs. Aggregation removes the rest."""
 
-from hpe.jobs.store import changes, recording_files, runs
+from hpe.jobs.store import changes, log_changes, recording_files, runs
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.writing import StoreWriter
 
@@ -31,6 +31,7 @@ def finish(store: StoreWriter) -> None:
         catalogue.table.write_rows()
         catalogue.unload()
     logged_dates = list(state.ad_log.partitions), list(state.tuning_log.partitions)
-    changes.remove_forgotten_rows(state, *logged_dates)
+    log_changes.remove_forgotten_rows(state, *logged_dates)
+    log_changes.hide_forgotten_names(state)
     store.index.is_forgetting = False
     store.commit()

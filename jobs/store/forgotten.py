@@ -2,8 +2,9 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import pandas as pd
@@ -14,6 +15,7 @@ from hpe.jobs.store.logs import Logs, ids_named
 from hpe.schemas import paths
 from hpe.schemas.rows import ID_AUDIENCES, Description, Entry
 
+HIDDEN_LOG = "hidden-"
 MAX_WORDS = 24
 """Only the first so many words of an id are searched for a household's name."""
 
@@ -67,6 +69,16 @@ class Forgotten:
             self.has("source", source) or self.has("recording_id", described.recording_id)
         )
 
+    def log_name(self, path: str) -> str:
+        """Return a log's path, or a digest of it if any run of its words is a forgotten home."""
+        if not self.digests or path.startswith(HIDDEN_LOG):
+            return path
+        text = unicodedata.normalize("NFC", path)
+        pairs = itertools.combinations_with_replacement(re.finditer(r"[^\W_]+", text), 2)
+        if any(self.has("household_id", text[first.start() : last.end()]) for first, last in pairs):
+            return f"{HIDDEN_LOG}{paths.digest(path)}"
+        return path
+
     def without(self, logs: Logs, catalogue: Catalogue, logged_homes: Iterable[str] = ()) -> Logs:
         """Remove the log rows that are about a forgotten home, session or recording.
 
@@ -101,6 +113,5 @@ class Forgotten:
         )
         kept = ads[~keys.isin([key for key in keys.unique() if is_forgotten(*key)])]
         homes = kept.household_id.mask(kept.household_id.isin(forgotten_homes))
-        return Logs(
-            kept.assign(household_id=homes), tuning[~tuning.household_id.isin(forgotten_homes)]
-        )
+        tuning = tuning[~tuning.household_id.isin(forgotten_homes)]
+        return replace(logs, ads=kept.assign(household_id=homes), tuning=tuning)

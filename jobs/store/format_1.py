@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+import pandas as pd
 import pyarrow as pa
 
-from hpe.jobs.store import catalogue, receipts
+from hpe.jobs.store import catalogue, receipts, revisions
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.logs import Logs
 from hpe.schemas import paths, rows, tables
@@ -48,10 +49,22 @@ def entries(files: Files) -> catalogue.Entries:
 
 def logs(files: Files) -> Logs:
     ads, tuning = _read(files, AD_LOG, rows.AD_LOG), _read(files, TUNING_LOG, rows.TUNING_LOG)
-    old = as_frame(ads)
-    channel = old.audience.where(old.audience_kind == "channel")
-    has_one_brand = old.groupby("log").brand.transform("nunique") == 1
-    return Logs(old.assign(channel=channel, lists_all_ads=~has_one_brand), as_frame(tuning))
+    old, tuned = as_frame(ads), as_frame(tuning)
+    old = old.assign(
+        log_path="earlier-ads-" + old.log.astype("str"),
+        channel=old.audience.where(old.audience_kind == "channel"),
+        lists_all_ads=old.groupby("log").brand.transform("nunique") != 1,
+        said_aired=False,
+        skipped=old.skipped.replace(rows.NOT_AIRED, "ignored"),  # it cancelled nothing there
+    )
+    # No zone was kept. Take the one nearest to UTC that gives every row its date.
+    midnights_s = (pd.to_datetime(old.local_date) - pd.Timestamp(0)).dt.total_seconds()
+    by_log = (midnights_s - old.start_s).where(old.wall_clock).groupby(old.log)
+    offset_s = by_log.transform("max").clip(lower=0)
+    offset_s += (by_log.transform("min") + revisions.DAY_S - 1).clip(upper=0)
+    days = revisions.broadcast_days(tuned.from_s, 0.002, tuned.household_id)
+    tuned = tuned.assign(log=0, log_path="earlier-tuning", broadcast_day=days)
+    return Logs(revisions.with_broadcast_days(Logs(old, tuned), offset_s), tuned)
 
 
 def derived_dates(files: Files) -> set[str]:

@@ -1,16 +1,16 @@
-"""Ad and tuning logs: what a new one replaces, and how their rows are stored by date."""
+"""Ad and tuning logs, and how their rows are stored by date."""
 
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from hpe.jobs.store.catalogue import Entries
-from hpe.jobs.store.partitions import Key, PartitionedTable
+from hpe.jobs.store.partitions import Key, PartitionedTable, covering
 from hpe.schemas import rows
 from hpe.schemas.arrow import as_frame, table_of
 from hpe.schemas.index import Partition, Period
@@ -33,34 +33,24 @@ class Logs:
 
     ads: pd.DataFrame
     tuning: pd.DataFrame
+    channel_aliases: dict[str, str] = field(default_factory=dict)
 
-    def with_ads(self, new: pd.DataFrame) -> "Logs":
-        """Drop the old rows that the new log replaces for the very same audience.
+    def usual_names(self, channels: pd.Series) -> pd.Series:
+        """Return the channels, with each alias replaced by what it stands for."""
+        aliases = {alias.casefold(): name for alias, name in self.channel_aliases.items()}
+        names = {name: aliases.get(name.casefold(), name) for name in channels.dropna().unique()}
+        return channels.map(names).astype("str")
 
-        Matching deals with the others, such as a channel's row that a home's own log overrules.
-        """
-        old = self.ads
-        replaced = pd.MultiIndex.from_frame(old[_AUDIENCE]).isin(
-            pd.MultiIndex.from_frame(new[_AUDIENCE].drop_duplicates())
-        )
-        if new.wall_clock.any():
-            times = old.start_s.to_numpy(), old.duration_s.to_numpy()
-            spanned = within_span(*times, new.span_from_s.iloc[0], new.span_to_s.iloc[0])
-            replaced &= old.wall_clock.to_numpy() & (spanned | old.start_s.isna().to_numpy())
-        else:  # offsets for a home that has no session say nothing of its other nights
-            replaced &= (~old.wall_clock | old.audience_kind.isin(rows.ID_AUDIENCES)).to_numpy()
-        added = as_frame(table_of(new, rows.AD_LOG))
-        return Logs(pd.concat([old[~replaced], added], ignore_index=True), self.tuning)
+    def channel_key(self, name: str) -> str:
+        """Return what is the same for all of a channel's names."""
+        aliases = self.channel_aliases.items()
+        return next((to for a, to in aliases if a.casefold() == name.casefold()), name).casefold()
 
-    def with_tuning(self, new: pd.DataFrame) -> "Logs":
-        """For each home that it names, the new log replaces what lies within its span."""
-        old = self.tuning
-        spans = new.groupby("household_id").agg(low=("from_s", "min"), high=("to_s", "max"))
-        low, high = (old.household_id.map(spans[edge]).astype(float) for edge in ("low", "high"))
-        before = old.assign(to_s=np.fmin(old.to_s, low))
-        after = old.assign(from_s=np.maximum(old.from_s, high))
-        whole = pd.concat([before, after, new], ignore_index=True)
-        return Logs(self.ads, whole[whole.from_s < whole.to_s])
+    def audiences(self) -> pd.Series:
+        """Return each ad's audience, with a channel's key in place of its name."""
+        names, is_channel = self.ads.audience, self.ads.audience_kind == "channel"
+        keys = {name: self.channel_key(name) for name in names[is_channel].unique()}
+        return names.mask(is_channel, names.map(keys).astype("str"))
 
     def dated(self, entries: Entries) -> "Logs":
         """Give each row of offsets the date of the session that it names, if that is known."""
@@ -73,7 +63,7 @@ class Logs:
         for kind, known in ("recording_id", by_recording), ("session_id", by_session):
             undated = ~ads.wall_clock & (ads.audience_kind == kind) & dates.isna()
             dates = dates.mask(undated, ads.audience.map(known).astype("str"))
-        return Logs(ads.assign(local_date=dates), self.tuning)
+        return replace(self, ads=ads.assign(local_date=dates))
 
 
 def ad_dates(ads: pd.DataFrame) -> pd.Series:
@@ -97,9 +87,9 @@ def _period(from_s: pd.Series, to_s: pd.Series) -> Period | None:
 
 
 def span_of(ads: pd.DataFrame) -> Period | None:
-    """Return the time that these rows' logs cover, in which they replace earlier logs."""
+    """Return the time on which these rows bear."""
     timed = ads[ads.wall_clock]
-    return _period(timed.span_from_s, timed.span_to_s)
+    return covering([_period(timed.span_from_s, timed.span_to_s), airtime_of(ads)])
 
 
 def airtime_of(ads: pd.DataFrame) -> Period | None:
@@ -111,13 +101,27 @@ def tuned_period(tuning: pd.DataFrame) -> Period | None:
     return _period(tuning.from_s, tuning.to_s)
 
 
+def _counts(own: pd.DataFrame) -> dict[str, int]:
+    return {str(path): int(count) for path, count in own.groupby("log_path").size().items()}
+
+
 def put_ads(
     table: PartitionedTable, ads: pd.DataFrame, replacing: Iterable[str]
 ) -> dict[str, pd.DataFrame]:
     def describe(own: pd.DataFrame) -> tuple[Partition, list[Key]]:
         names = {name for text in own.others.dropna().unique() for name in json.loads(text)}
-        return Partition(period=span_of(own), segments=sorted(names)), audience_keys(own)
+        aired = own[own.skipped.isna()]
+        return Partition(
+            period=span_of(own),
+            segments=sorted(names),
+            logs=_counts(own),
+            channels=sorted(
+                set(aired.audience[aired.wall_clock & aired.audience_kind.eq("channel")])
+            ),
+            currencies=sorted(aired.currency.dropna().unique()),
+        ), audience_keys(own)
 
+    ads = ads.sort_values([*_AUDIENCE, "start_s", "ad_id", "log_path", "skipped"])
     return _put(table, ads, ad_dates(ads), replacing, describe)
 
 
@@ -126,9 +130,9 @@ def put_tuning(
 ) -> dict[str, pd.DataFrame]:
     def describe(own: pd.DataFrame) -> tuple[Partition, list[Key]]:
         delays_s = _period(own.delay_s, own.delay_s) or (0, 0)
-        return Partition(period=tuned_period(own), delays_s=delays_s), []
+        return Partition(period=tuned_period(own), delays_s=delays_s, logs=_counts(own)), []
 
-    tuning = tuning.sort_values(["household_id", "from_s"])
+    tuning = tuning.sort_values(["household_id", "from_s", "log"])
     utc_days = (tuning.from_s // 86_400).to_numpy(np.int64).astype("datetime64[D]").astype(str)
     return _put(table, tuning, pd.Series(utc_days), replacing, describe)
 

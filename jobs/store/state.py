@@ -51,7 +51,7 @@ class State:
 
     def logs(self, ad_dates: Iterable[str], tuning_dates: Iterable[str] = ()) -> Logs:
         ads, tuning = self.ad_log.read(*ad_dates), self.tuning_log.read(*tuning_dates)
-        return Logs(as_frame(ads), as_frame(tuning))
+        return Logs(as_frame(ads), as_frame(tuning), self.index.channel_aliases)
 
     def _convert_format_1(self) -> None:
         """Readers use the result as it is. The first writer commits it, which is the upgrade."""

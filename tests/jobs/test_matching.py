@@ -109,14 +109,14 @@ def test_an_ad_logged_on_both_sides_of_a_cut_counts_once(job):
     assert airings(store, "ad_id", "present_s") == [("x", 6)]
 
 
-def test_a_log_of_offsets_replaces_all_airings_of_the_sessions_it_reaches(job):
+def test_a_log_of_offsets_given_again_replaces_its_airings_in_the_sessions_it_names(job):
     job(("one", WATCHING), ("two", WATCHING), ads="ad_id,start,duration\nold,0,5\nold,30,5")
     job(ads="recording_id,ad_id,start,duration\none,new,10,5")
     store = job(("three", WATCHING))
     assert airings(store, "session_id", "ad_id") == [("one", "new"), ("two", "old"), ("two", "old")]
 
 
-def test_a_wall_clock_log_replaces_only_its_span_and_its_channel(job):
+def test_a_wall_clock_log_given_again_replaces_only_its_own_channels_day(job):
     header = "channel,ad_id,start,duration"
     job(
         ("one", WATCHING, at(0, channel="A")),
@@ -124,8 +124,8 @@ def test_a_wall_clock_log_replaces_only_its_span_and_its_channel(job):
         ads=f"{header}\nA,x,{T}:00Z,5\nA,wrong,{T}:20Z,5\nB,b,{T}:20Z,5",
     )
     store = job(ads=f"{header}\nA,right,{T}:18Z,8")
-    assert airings(store, "session_id", "ad_id") == [("one", "x"), ("one", "right"), ("two", "b")]
-    assert set(store.ad_metrics.ad_id) == {"x", "right", "b"}
+    assert airings(store, "session_id", "ad_id") == [("one", "right"), ("two", "b")]
+    assert set(store.ad_metrics.ad_id) == {"right", "b"}
 
 
 def test_a_recording_that_comes_late_meets_the_stored_log(job):

@@ -63,6 +63,14 @@ def test_a_format_1_store_aggregates_without_its_videos_and_grows(old, tmp_path,
     assert done.store.files.read_json(paths.SETTINGS) == {}
 
 
+def test_a_format_1_stores_log_can_be_listed_and_corrected(old, tmp_path, in_process):
+    assert hpe.logs(old)[["log", "rows"]].values.tolist() == [["earlier-ads-1", 24]]
+    log = write(tmp_path / "ads.csv", "recording_id,ad_id,start,duration\nhome1,new,0,2")
+    done = hpe.aggregate(old, ads=log, replaces="earlier-ads-1")
+    assert str(done.airings) == "1 added, 0 moved, 3 removed"
+    assert sorted(done.store.ad_metrics.airings) == [1, 7, 7, 7]
+
+
 def test_an_upgrade_survives_a_stop_at_any_point(old, tmp_path, in_process, monkeypatch):
     def upgrade(store):
         with opening.locked(Files(store)):
