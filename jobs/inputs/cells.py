@@ -4,7 +4,8 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -21,6 +22,7 @@ MAX_ROWS = 5_000_000
 MAX_BYTES = 1_000_000_000
 HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",;\t|"
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]{1,3})(\d+):[A-Z]+(\d+)""")
 
 Row = tuple[int, list[str]]
 """The number that an editor shows for a row, and its cells."""
@@ -58,7 +60,7 @@ def grids(name: str, raw: bytes) -> list[Grid]:
     text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{name} is not a CSV, TSV, xlsx or Parquet file.")
-    refuse_too_long(name, text.count("\n") - HEADER_WITHIN_ROWS)
+    refuse_too_long(name, max(map(text.count, "\r\n")) - HEADER_WITHIN_ROWS)
     return [_text(name, text, separator) for separator in SEPARATORS]
 
 
@@ -110,26 +112,55 @@ def _workbook(name: str, raw: bytes) -> list[Grid]:
     def grid(sheet: Any) -> Grid:
         def rows() -> Iterator[Row]:
             sheet.reset_dimensions()  # some writers declare a wrong size
-            for number, cells in enumerate(sheet.iter_rows(), 1):
-                yield number, [_as_shown(cell.value, cell.number_format or "") for cell in cells]
+            shown = (
+                [_as_shown(cell.value, cell.number_format or "", book.epoch) for cell in cells]
+                for cells in sheet.iter_rows()
+            )
+            yield from _filled_down(enumerate(shown, 1), merged)
 
+        # openpyxl lists merged cells only if it loads the whole sheet into memory.
+        with sheet._get_source() as source:
+            merged = _MERGED.findall(source.read())
         return Grid(rows, sheet=sheet.title)
 
     return [grid(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"]
 
 
-def _as_shown(value: object, number_format: str) -> str:
+def _filled_down(rows: Iterable[Row], merged: list[tuple[bytes, ...]]) -> Iterator[Row]:
+    """Give a merged cell's text to each row that it spans. The file has it only in the first."""
+    from openpyxl.utils import column_index_from_string
+
+    beginning: dict[int, dict[int, int]] = defaultdict(dict)
+    for letters, first, last in merged:
+        beginning[int(first)][column_index_from_string(letters.decode()) - 1] = int(last)
+    spanning: dict[int, tuple[int, str]] = {}
+    for number, cells in rows:
+        for column, (until, text) in spanning.items() if any(cells) else ():
+            if number <= until:
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = text
+        for column, until in beginning.get(number, {}).items():
+            spanning[column] = until, cells[column] if column < len(cells) else ""
+        yield number, cells
+
+
+def _as_shown(value: object, number_format: str, epoch: datetime) -> str:
     """Write a cell as its author saw it: Excel keeps a typed 0:30 as half an hour, and 007 as 7."""
-    if isinstance(value, datetime) and value.year < 1901:
-        value = value - datetime(1899, 12, 31)
+    if value is None or isinstance(value, str):
+        return value or ""
+    number_format = re.sub(r'\[\$.*?\]|".*?"', "", number_format.lower())  # a locale, or plain text
+    if isinstance(value, datetime) and value.year <= max(epoch.year, 1900):  # a time past 24:00
+        value = value - max(epoch, datetime(1899, 12, 31))
     if isinstance(value, time):
         value = datetime.combine(date.min, value) - datetime.min
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(value.total_seconds(), 3), 60)
         clock = f"{int(minutes // 60)}:{int(minutes % 60):02}"
         return clock if "s" not in number_format and not seconds else f"{clock}:{seconds:06.3f}"
-    if isinstance(value, datetime) and "h" not in number_format.lower() and value.time() == time():
+    if isinstance(value, datetime) and "h" not in number_format and value.time() == time():
         value = value.date()
+    if isinstance(value, int | float) and "e+" in number_format and float(f"{value:.5e}") == value:
+        return f"{value:.5E}"  # it may have lost digits on the way here
     if isinstance(value, int | float) and re.fullmatch("00+", number_format):
         return _as_text(value).zfill(len(number_format))
     return _as_text(value)

@@ -13,6 +13,8 @@ STATES = ["attentive", "away", "absent", "unmeasured"]
 def read(location: Location, settings: Inputs) -> pd.DataFrame:
     problems = Problems()
     rows = sheet.read(location, headings.CODED_SECONDS, settings.truth_columns, problems)
+    rows.require("recording_id", "seat")
+    rows.check_ids(("recording_id", "seat", "ad_id"))
     mark = numbers.decimal_mark(rows, ("second", "x", "y"))
 
     def second(row: int) -> int:

@@ -19,6 +19,8 @@ def read(location: Location) -> pd.DataFrame:
     """`watching` is NaN where it was left empty."""
     problems = Problems()
     rows = sheet.read(location, HEAD_COUNTS, {}, problems)
+    rows.require("recording_id")
+    rows.check_ids(["recording_id"])
     mark = numbers.decimal_mark(rows, ("second", "people", "watching"))
 
     def counts(column: str) -> pd.Series:

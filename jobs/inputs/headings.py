@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from hpe.schemas.errors import InputError
 
+CURRENCIES = "usd|eur|gbp|cad|aud|nzd|chf|sek|nok|dkk|pln|jpy|inr|brl|mxn|zar"
+_UNIT = re.compile(f"(in)?(s|secs?|seconds|{CURRENCIES})$")
+
 
 def plain(heading: str) -> str:
     """Reduce a heading or a coded value to its letters and digits."""
@@ -45,7 +48,7 @@ class Layout:
             new: dict[str, list[int]] = {}
             for index, heading in enumerate(headings):
                 word = plain(heading)
-                name = names.get(word) or names.get(re.sub("(in)?(s|secs?|seconds)$", "", word))
+                name = names.get(word) or names.get(_UNIT.sub("", word))
                 if name and name not in found and index not in taken:
                     new.setdefault(name, []).append(index)
                     taken.add(index)
@@ -91,9 +94,11 @@ AD_LOG = Layout(
         "clockno copyid materialid",
         "start": "starttime startdatetime spotstart spotstarttime spotstartdatetime adstart "
         "airtime airdatetime airedat actualtime datetime timestamp time offset startoffset "
-        "timecode starttimecode tcin",
-        "date": "airdate startdate spotdate broadcastdate logdate txdate",
-        "duration": "length len dur spotlength adlength spotduration adduration",
+        "timecode starttimecode tcin txtime transmissiontime",
+        "date": "airdate startdate spotdate broadcastdate logdate txdate transmissiondate "
+        "dateaired dateofbroadcast dateoftransmission playoutdate",
+        "duration": "length len dur spotlength adlength spotduration adduration frames "
+        "durationframes lengthframes durationinframes lengthinframes",
         "end": "endtime enddatetime spotend spotendtime spotenddatetime adend stop endoffset tcout "
         "endtimecode",
         "timezone": _ZONE,

@@ -48,8 +48,24 @@ def read(location: Location, settings: Inputs, problems: Problems) -> list[Liste
     return listed
 
 
+def _households(rows: sheet.Sheet) -> list[str]:
+    """A row without a home takes its session's. Any other would pass for a home of its own."""
+    stated = ["" if numbers.is_nothing(text) else text for text in rows["household_id"]]
+    pairs = list(zip(rows["session_id"], stated, strict=True))
+    by_session = {session: home for session, home in pairs if session and home}
+    homes = [home or by_session.get(session, "") for session, home in pairs]
+    for row, text in enumerate(rows["household_id"]) if any(homes) else ():
+        if not homes[row] and text not in sheet.ERRORS:
+            cause = f"{text!r} names no home" if text else "is empty"
+            rows.complain(row, "household_id", f"{cause}, and other rows have one. Fill it in.")
+    return homes
+
+
 def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
     mark = numbers.decimal_mark(rows, ("weight", "clock_offset_s", *CAMERA_POSITION))
+    weight_mark = numbers.mark_of_weights(rows, "weight", ("clock_offset_s", *CAMERA_POSITION))
+    rows.check_ids(("recording_id", "session_id", "household_id", "channel"))
+    homes = _households(rows)
     times, days, zones = rows["start_time"], rows["date"], rows["timezone"]
     calendar = timestamps.Calendar(
         settings.timezone, settings.date_order or timestamps.proven_order({*times, *days})
@@ -66,7 +82,7 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
         return 0 if numbers.is_nothing(text) else numbers.seconds(text, mark)
 
     def weight(row: int) -> float | None:
-        value = numbers.amount(rows["weight"][row], mark)
+        value = numbers.amount(rows["weight"][row], weight_mark)
         if value is None:
             raise ValueError("is no weight, and other rows have one.")
         return value
@@ -103,10 +119,10 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
 
         values = rows.parsed(column, length, filled(column))
         of_home: dict[str, set[float]] = defaultdict(set)
-        for home, value in zip(rows["household_id"], values, strict=True):
+        for home, value in zip(homes, values, strict=True):
             of_home[home] |= {value} if home and value is not None else set()
         agreed = {home: own.pop() for home, own in of_home.items() if len(own) == 1}
-        return [agreed.get(home, v) for home, v in zip(rows["household_id"], values, strict=True)]
+        return [agreed.get(home, v) for home, v in zip(homes, values, strict=True)]
 
     above_m, right_m = map(metres, CAMERA_POSITION)
     rotations = rows.parsed("rotation_deg", rotation, filled("rotation_deg"))
@@ -122,7 +138,7 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
     weighted = not all(map(numbers.is_nothing, rows["weight"]))
     weights = rows.parsed("weight", weight, None if weighted else [])
     described = []
-    columns = [rows[c] for c in ("path", "recording_id", "session_id", "household_id", "channel")]
+    columns = rows["path"], rows["recording_id"], rows["session_id"], homes, rows["channel"]
     for row, (path, stated_id, session, household, channel) in enumerate(
         zip(*columns, strict=True)
     ):

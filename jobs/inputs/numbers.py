@@ -30,8 +30,7 @@ def is_nothing(text: str) -> bool:
     return text.casefold() in NOTHING
 
 
-def decimal_mark(sheet: Sheet, columns: Iterable[str]) -> str | None:
-    """Return the decimal mark that the file's unambiguous numbers use, or None if it has none."""
+def _marks_shown(sheet: Sheet, columns: Iterable[str]) -> set[str]:
     marks = set()
     for column in columns:
         for text in set(sheet[column]):
@@ -39,13 +38,51 @@ def decimal_mark(sheet: Sheet, columns: Iterable[str]) -> str | None:
             if re.fullmatch(r"[+-]?[\d.,]*[.,]\d+", digits) and not _EITHER_WAY.fullmatch(digits):
                 last = max(".,", key=digits.rfind)
                 marks.add(last if digits.count(last) == 1 else ".,".replace(last, ""))
+    return marks
+
+
+def decimal_mark(sheet: Sheet, columns: Iterable[str]) -> str | None:
+    """Return the mark that the file's unmistakable numbers use, or None if they do not show it."""
+    marks = _marks_shown(sheet, columns)
     if len(marks) == 1:
         return marks.pop()
     return "." if not marks and sheet.separator in (",", None) else None
 
 
+def _doubtful(sheet: Sheet, column: str) -> tuple[list[str], list[str]]:
+    """Return a column's numbers such as 1.200, and its whole ones."""
+    texts = [_ORNAMENT.sub("", text) for text in set(sheet[column])]
+    return list(filter(_EITHER_WAY.fullmatch, texts)), list(filter(str.isdecimal, texts))
+
+
+def mark_of_totals(sheet: Sheet, column: str, others: Iterable[str]) -> str | None:
+    """Return the decimal mark of money or counts, in which three digits are seldom decimals."""
+    own, doubtful = _marks_shown(sheet, [column]), _doubtful(sheet, column)[0]
+    used = {text[-4] for text in doubtful}
+    if own or len(used) != 1:
+        return own.pop() if len(own) == 1 else None
+    # A workbook's own numbers come with a point, and without trailing zeros.
+    if sheet.separator is None and used == {"."} and not any(t.endswith("0") for t in doubtful):
+        return "."
+    return None if decimal_mark(sheet, others) in used else ".,".replace(used.pop(), "")
+
+
+def mark_of_weights(sheet: Sheet, column: str, others: Iterable[str]) -> str | None:
+    """Return the decimal mark of weights, which are either all near 1 or all in the hundreds."""
+    doubtful, whole = _doubtful(sheet, column)
+    used, mark = {text[-4] for text in doubtful}, decimal_mark(sheet, [column, *others])
+    if _marks_shown(sheet, [column]) or len(used) != 1:
+        return decimal_mark(sheet, [column]) if doubtful else mark
+    sign = used.pop()
+    if sizes := [int(text) for text in whole if int(text)]:
+        return ".,".replace(sign, "") if min(sizes) >= 100 else sign
+    is_round = all(text.endswith("00") for text in doubtful)
+    is_usual = sign == "." or sheet.separator == ";"
+    return mark or (sign if is_usual and not is_round else None)
+
+
 def number(text: str, mark: str | None) -> float:
-    digits = _ORNAMENT.sub("", text).replace("\u2212", "-")
+    digits = _ORNAMENT.sub("", text).replace("\uff0e", ".").replace("\u2212", "-")
     if mark is None and _EITHER_WAY.fullmatch(digits):
         raise ValueError(
             "may have a decimal mark or a thousands mark. Write it without the latter."
@@ -71,12 +108,14 @@ def amount(text: str, mark: str | None) -> float | None:
     return value
 
 
-def seconds(text: str, mark: str | None, fps: float | None = None) -> float:
+def seconds(
+    text: str, mark: str | None, fps: float | None = None, is_length: bool = False
+) -> float:
     """Read 90, 90s, 1m30s, :30, 1:30, 0:01:30.5 or a timecode, with or without a sign."""
     sign = -1 if text.startswith(("-", "\u2212")) else 1
     body = text.lstrip("+-\u2212").casefold()
     if found := _TIMECODE.fullmatch(body):
-        return sign * timecode(found, fps)
+        return sign * timecode(found, fps, is_length)
     if found := _CLOCK.fullmatch(body):
         hours, minutes, rest = (float((part or "0").replace(",", ".")) for part in found.groups())
         if found[1] and minutes > 59:
@@ -95,13 +134,13 @@ def seconds(text: str, mark: str | None, fps: float | None = None) -> float:
     return sign * total
 
 
-def timecode(found: re.Match[str], fps: float | None) -> float:
+def timecode(found: re.Match[str], fps: float | None, is_length: bool = False) -> float:
     """SMPTE 12M. A semicolon marks drop-frame counting."""
     if fps is None:
         raise ValueError("is a timecode, so give its frame rate: an fps column, or --timecode-fps.")
     hours, minutes, whole, frame = (int(found[part]) for part in (1, 2, 3, 5))
     nominal = round(fps)
-    fractional = abs(fps - nominal * 1000 / 1001) < 0.01
+    fractional = abs(fps - nominal * 1000 / 1001) < min(0.01, abs(fps - nominal))
     if frame >= nominal:
         raise ValueError(f"counts frame {frame}, at {fps:g} frames a second.")
     all_minutes = 60 * hours + minutes
@@ -111,6 +150,8 @@ def timecode(found: re.Match[str], fps: float | None) -> float:
             raise ValueError(
                 f"is drop-frame, which needs 29.97 or 59.94 frames a second, not {fps:g}."
             )
+        if is_length:  # drop-frame counting keeps to the clock, and a length skips no frame
+            return 60 * all_minutes + whole + frame / fps
         if minutes % 10 and whole == 0 and frame < nominal // 15:
             raise ValueError("names a frame that drop-frame counting leaves out.")
         count -= nominal // 15 * (all_minutes - all_minutes // 10)

@@ -96,6 +96,9 @@ def _listed(path: Path) -> pd.DataFrame:
 
         return np.array(rows.parsed(name, parse), float)
 
+    if 0 < len(rows.columns.keys() & BOX) < len(BOX):
+        problems.add(f"{rows.name}: a box needs all of the columns {', '.join(BOX)}.")
+    rows.require("file")
     table = {name: column(name) for name in ANGLES + BOX if name in rows.columns}
     problems.raise_any()
     files = [name.replace("\\", "/") for name in rows["file"]]

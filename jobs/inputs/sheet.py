@@ -1,9 +1,11 @@
 """A user's table, with its header found and its columns named as we name them."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from hpe.jobs import locations
@@ -16,6 +18,15 @@ T = TypeVar("T")
 
 _NOTE = re.compile(r"#\s.*|(grand |sub ?)?totals?\b.*|end of (report|log|file)\b.*", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub ?)?totals?:?", re.IGNORECASE)
+ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#NV"}
+"""What a spreadsheet leaves where a formula failed."""
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?[Ee]\+\d\d")
+_SHAPES = (
+    re.compile(r".*\d:\d\d.*"),
+    re.compile(r"[\d.,]+"),
+    re.compile(r"\S.*\.[A-Za-z][A-Za-z0-9]{1,3}"),
+)
+"""A time, a number, and a file's name."""
 _INVISIBLE = " \t\r\n\u00a0\u200b\ufeff"
 
 
@@ -36,6 +47,32 @@ class Sheet:
     def __getitem__(self, column: str) -> list[str]:
         """A column that the file lacks reads as empty cells."""
         return self.columns.get(column) or [""] * len(self)
+
+    def with_column(self, heading: str) -> "Sheet":
+        """Return the sheet with one of `others` as a column, under its heading."""
+        if heading not in self.others:
+            return self
+        return replace(self, columns=self.columns | {heading: self.others[heading]})
+
+    def require(self, *columns: str) -> None:
+        """Note each empty cell of these columns."""
+        for column in columns:
+            for row in (row for row, text in enumerate(self[column]) if not text):
+                self.complain(row, column, "is empty.")
+
+    def check_ids(self, columns: Iterable[str], rows: Sequence[int] | None = None) -> None:
+        """Note ids that a spreadsheet has destroyed, which would make different things one."""
+        for column in columns:
+            texts = self[column]
+            lost = {text for text in set(texts) if text in ERRORS or _ROUNDED_ID.fullmatch(text)}
+            for row in (range(len(self)) if rows is None else rows) if lost else ():
+                if texts[row] in ERRORS:
+                    self.complain(
+                        row, column, f"{texts[row]!r} is a spreadsheet's error, not an id."
+                    )
+                elif texts[row] in lost:
+                    cause = "is an id that a spreadsheet has rounded. Export the column as text."
+                    self.complain(row, column, f"{texts[row]!r} {cause}")
 
     def complain(self, row: int, column: str, cause: str) -> None:
         heading = self.headings.get(column, column)
@@ -126,9 +163,13 @@ def read(
             continue
         numbers.append(number)
         rows.append(row)
+    if _ends_in_sums(rows):
+        del numbers[-1], rows[-1]
     cells.refuse_too_long(name, len(rows))
     if not rows:
         raise InputError(f"{name} has no usable row below its header.")
+    needed = [rows[0][found[column][0]] for column in layout.required]
+    _refuse_rows_elsewhere(name, grids, grid, needed, min(3, sum(map(bool, rows[0]))))
     known = {places[0] for places in found.values()}
     return Sheet(
         name,
@@ -139,6 +180,37 @@ def read(
         grid.separator,
         problems,
     )
+
+
+def _ends_in_sums(rows: list[list[str]]) -> bool:
+    """Total is also a brand, so a complete row is taken for totals only if it holds a sum."""
+    if len(rows) < 3 or not _TOTAL.fullmatch(next(filter(None, rows[-1]))):
+        return False
+    for *above, last in zip(*rows, strict=False):
+        with suppress(ValueError):
+            total = sum(float(text.replace(",", ".") or 0) for text in above)
+            if total and math.isclose(total, float(last.replace(",", ".")), rel_tol=1e-4):
+                return True
+    return False
+
+
+def _shapes(row: list[str]) -> set[re.Pattern[str]]:
+    return {shape for shape in _SHAPES for text in row if shape.fullmatch(text)}
+
+
+def _refuse_rows_elsewhere(
+    name: str, grids: list[cells.Grid], chosen: cells.Grid, needed: list[str], width: int
+) -> None:
+    """Another sheet may hold notes, but rows like those of the `chosen` one must not be lost."""
+    shapes = _shapes(needed)
+    shapes = shapes & {_SHAPES[0]} or shapes  # an id may be a number on one sheet only
+    for grid in (grid for grid in grids if grid.sheet and grid is not chosen and shapes):
+        for number, row in grid.top():
+            if sum(map(bool, row)) >= width and shapes <= _shapes(row):
+                raise InputError(
+                    f"{name}: the sheet {grid.sheet!r}, row {number}, looks like more rows of the "
+                    f"sheet {chosen.sheet!r}. Move them there, or hide or remove that sheet."
+                )
 
 
 def _lacks_required(row: list[str], found: dict[str, list[int]], layout: Layout) -> bool:

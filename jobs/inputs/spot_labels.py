@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hpe.jobs.inputs import headings, numbers
-from hpe.jobs.inputs.sheet import Sheet
+from hpe.jobs.inputs.sheet import ERRORS, Sheet
 from hpe.schemas import tables
 from hpe.schemas.arrow import Columns
 
@@ -50,11 +50,12 @@ def read(rows: Sheet, ads: list[int]) -> Columns:
 
 
 def _texts(cells: Sequence[str]) -> pd.Series:
-    return pd.Series([text or None for text in cells], dtype="str")
+    return pd.Series([None if not text or text in ERRORS else text for text in cells], dtype="str")
 
 
 def _amounts(rows: Sheet, column: str, ads: list[int]) -> np.ndarray:
-    cells, mark = rows[column], numbers.decimal_mark(rows, ("cost", "impressions", "duration"))
+    cells = rows[column]
+    mark = numbers.mark_of_totals(rows, column, ("cost", "impressions", "start", "duration", "end"))
     wanted = ads if column in rows.columns else []
     return np.array(
         rows.parsed(column, lambda row: numbers.amount(cells[row], mark), wanted), float
@@ -75,7 +76,9 @@ def _currency(rows: Sheet, cost: np.ndarray) -> str | None:
     if len(first_rows) > 1:
         (first, _), (second, row), *_ = first_rows.items()
         rows.complain(row, "cost", f"is in {second}, and others are in {first}. Convert them.")
-    in_heading = _CURRENCY.findall(rows.headings.get("cost", ""))
+    in_heading = re.findall(
+        f"[$€£¥₹]|{headings.CURRENCIES.upper()}", rows.headings.get("cost", "").upper()
+    )
     return next((_SYMBOLS.get(name, name) for name in (*first_rows, *in_heading)), None)
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -56,6 +57,27 @@ def utc_offset_s(moment: datetime) -> float:
 
 def has_date(text: str) -> bool:
     return bool(_DATED.fullmatch(text) or _UNIX.fullmatch(text))
+
+
+def is_date(text: str) -> bool:
+    """Whether this is a day, perhaps with the midnight that a database adds to one."""
+    found = _DATED.fullmatch(text)
+    return bool(found and not (found[2] or "").strip("0:.Z"))
+
+
+def clock_s(text: str) -> float | None:
+    """Return the whole seconds since midnight, if this is a time of day without a date."""
+    try:
+        without_frames = re.sub(r"^(\d+:\d\d:\d\d)[:;]\d\d", r"\1", text)
+        return None if has_date(text) else _time_of_day(without_frames, None)[0].total_seconds()
+    except ValueError:
+        return None
+
+
+def seconds_of_days(text: str) -> float:
+    """Five decimals of a day are 0.9 s, so few decimals cannot mean a fraction of a second."""
+    days = Decimal(text.replace(",", "."))
+    return round(float(days) * 86400, 2 if int(days.as_tuple().exponent) <= -8 else 0)
 
 
 def is_serial(text: str) -> bool:
@@ -133,7 +155,12 @@ class Calendar:
     order: str | None
 
     def moment(
-        self, text: str, day: str = "", zone_name: str = "", fps: float | None = None
+        self,
+        text: str,
+        day: str = "",
+        zone_name: str = "",
+        fps: float | None = None,
+        is_next_day: bool = False,
     ) -> datetime:
         """Read a date and time, or a time and the `day` and `zone_name` from other columns."""
         name = zone_name or self.default_zone
@@ -147,7 +174,7 @@ class Calendar:
         if found := _DATED.fullmatch(text):
             day, text = found[1], found[2] or ""
         since_midnight, written_zone = _time_of_day(text, fps)
-        naive = self._midnight(day) + since_midnight
+        naive = self._midnight(day) + since_midnight + timedelta(days=is_next_day)
         if not written_zone:
             return localised(naive, home)
         stated = localised(naive, zone(written_zone))
@@ -163,12 +190,7 @@ class Calendar:
 
     @staticmethod
     def _serial(text: str) -> datetime:
-        days = text.replace(",", ".")
-        # Five decimals of a day are 0.9 s, so few decimals cannot mean a fraction of a second.
-        precise = len(days.partition(".")[2]) >= 8
-        return _SPREADSHEET_ZERO + timedelta(
-            seconds=round(float(days) * 86400, 2 if precise else 0)
-        )
+        return _SPREADSHEET_ZERO + timedelta(seconds=seconds_of_days(text))
 
     def end(
         self, text: str, start: datetime, day: str, zone_name: str, fps: float | None

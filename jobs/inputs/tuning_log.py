@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hpe.jobs import locations
-from hpe.jobs.inputs import headings, numbers, sheet, timestamps
+from hpe.jobs.inputs import headings, midnight, numbers, sheet, timestamps
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.locations import Location
 from hpe.schemas.settings import Inputs
@@ -20,7 +20,12 @@ def read(location: Location, settings: Inputs, problems: Problems) -> pd.DataFra
     order = settings.date_order or timestamps.proven_order({*froms, *tos, *days})
     calendar = timestamps.Calendar(settings.timezone, order)
     mark = numbers.decimal_mark(rows, ["delay"])
-    starts = rows.parsed("from", lambda row: calendar.moment(froms[row], days[row], zones[row]))
+    rows.check_ids(("household_id", "channel"))
+    next_day = midnight.rows_past(rows, "from", froms, rows["household_id"])
+    starts = rows.parsed(
+        "from",
+        lambda row: calendar.moment(froms[row], days[row], zones[row], None, row in next_day),
+    )
 
     def end(row: int) -> float:
         start: datetime | None = starts[row]
@@ -33,9 +38,7 @@ def read(location: Location, settings: Inputs, problems: Problems) -> pd.DataFra
     def delay(row: int) -> float:
         return 0 if numbers.is_nothing(delays[row]) else numbers.seconds(delays[row], mark)
 
-    for column in ("household_id", "channel"):
-        for row in (row for row, text in enumerate(rows[column]) if not text):
-            rows.complain(row, column, "is empty.")
+    rows.require("household_id", "channel")
     begun = [row for row, start in enumerate(starts) if start]
     table = pd.DataFrame(
         {

@@ -64,6 +64,13 @@ def reachable_dates(state: State, rows: pd.DataFrame, is_for_whole_store: bool) 
     """Return the dates of the sessions that a log's rows could be about."""
     names_no_session = ~rows.wall_clock & ~rows.audience_kind.isin(ID_AUDIENCES)
     if is_for_whole_store and names_no_session.any():
+        timed = [date for date, own in state.ad_log.partitions.items() if own.period]
+        if len(timed) > 1 and rows.audience_kind[names_no_session].ne("household_id").any():
+            raise InputError(
+                "The ad log gives offsets and names no recording, so it would overrule the stored "
+                "logs in every session of every night. Name each row's recording or session, or "
+                "give dates and times."
+            )
         return set(state.catalogue.dates)
     return links.session_dates(state, logs.airtime_of(rows), logs.ids_named(rows))
 

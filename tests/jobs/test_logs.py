@@ -11,14 +11,14 @@ import pytest
 from typer.testing import CliRunner
 
 import hpe
-from hpe.jobs import locations
+from hpe.jobs import locations, planning
 from hpe.jobs.cli import app
 from hpe.jobs.inputs import run_inputs
 from hpe.jobs.schedule.dates import DateSchedule
 from hpe.jobs.store import log_changes, opening
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.state import State
-from hpe.schemas.settings import Inputs
+from hpe.schemas.settings import Inputs, Settings
 from tests import scripted
 from tests.staging import assert_same, write
 
@@ -167,6 +167,12 @@ def test_a_tuning_log_given_again_loses_the_row_that_it_lacks(logs):
     logs.tuning("tuning.csv", ("ITV1", 13, 0, 20), ("ITV1", 13, 30, 48), ("C4", 14, 0, 48))
     logs.tuning("tuning.csv", ("ITV1", 13, 0, 20))
     assert logs.shown() == WHOLE | {"h-13": "x10", "h-14": ""}
+
+
+def test_offsets_for_nobody_in_particular_overrule_no_stored_nights(logs, tmp_path):
+    offsets = write(tmp_path / "offsets.csv", "ad_id,start,duration\nq,10,10")
+    with pytest.raises(hpe.HpeError, match="every session of every night"):
+        planning.make(run_inputs.read(None, offsets, None, Inputs()), logs.state, None, Settings())
 
 
 def test_costs_in_a_second_currency_are_refused(logs):

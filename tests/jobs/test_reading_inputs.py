@@ -68,7 +68,7 @@ FORMS = {
 def test_form_reads_as_the_clean_log_whatever_its_extension(log, form):
     rows = log(FORMS[form], "ads.txt").rows
     assert rows[["ad_id", "start_s", "duration_s", "name"]].values.tolist() == ROWS
-    pd.testing.assert_frame_equal(rows, log(CLEAN).rows)
+    pd.testing.assert_frame_equal(rows, log(CLEAN, "ads.txt").rows)
 
 
 def test_settings_map_other_headings(log):
