@@ -16,6 +16,7 @@ OUTPUTS = ("score", "xyxy", "own_head_xyxy", "head_score", "head_xyxy")
 SIDE_MULTIPLE = 32
 MAX_PEOPLE = 32
 MAX_CANDIDATES = 256
+MIN_OWN_HEAD_SCORE = 0.35
 MAX_IOU = 0.55
 """Boxes that overlap more are one person. Higher gives doubles, and lower joins neighbours."""
 
@@ -137,7 +138,10 @@ def _one_each(ranked: PersonDetections) -> PersonDetections:
     body, head = to_xywh(ranked.xyxy), to_xywh(ranked.head_xyxy)
     iou = boxes.iou(body, body)
     same_head = boxes.iou(head, head) > 0.4
-    repeats = (iou > MAX_IOU) | (same_head & (boxes.overlap(body, body) > 0.6))
+    overlap, area = boxes.overlap(body, body), body[:, 2:].prod(axis=1)
+    # A box inside a better one is a limb, unless it has a head of its own, as a child on a lap has.
+    limb = (overlap > 0.75) & (area < area[:, None]) & (ranked.head_score < MIN_OWN_HEAD_SCORE)
+    repeats = (iou > MAX_IOU) | (same_head & (overlap > 0.6)) | limb
     xyxy, free = ranked.xyxy.copy(), np.ones(len(ranked), bool)
     kept: list[int] = []
     while free.any() and len(kept) < MAX_PEOPLE:
