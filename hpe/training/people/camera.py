@@ -32,10 +32,10 @@ def spoil(rng: Generator, bgr: np.ndarray) -> np.ndarray:
     pixels: np.ndarray = cv2.LUT(bgr, curve.astype(np.float32))
     if rng.random() < 0.3:
         light = np.repeat(rng.uniform(0.35, 1.3, (3, 4, 1)), 3, axis=2).astype(np.float32)
-        np.multiply(pixels, cv2.resize(light, (width, height)), out=pixels)
+        pixels *= cv2.resize(light, (width, height))
     if dim or rng.random() < 0.3:
         top, left = rng.integers(640 - height), rng.integers(640 - width)
-        noise = _NOISE[top : top + height, left : left + width]
+        noise: np.ndarray = _NOISE[top : top + height, left : left + width]
         if grey:
             noise = cv2.transform(noise, np.full((3, 3), 3**-0.5))
         cv2.scaleAdd(noise, rng.random() ** 2 * 4, pixels, dst=pixels)
