@@ -58,12 +58,19 @@ def pose(
 def train(
     model: Annotated[
         Literal[
-            "networks", "face", "eyes", "fine-tune", "coarse-to-fine", "dirichlet-forest", "skin"
+            "networks",
+            "face",
+            "eyes",
+            "people",
+            "fine-tune",
+            "coarse-to-fine",
+            "dirichlet-forest",
+            "skin",
         ],
         Argument(
             metavar="MODEL",
-            help="networks (the face detector, then the face network), face, eyes, fine-tune, "
-            "coarse-to-fine, dirichlet-forest or skin.",
+            help="networks (the face detector, then the face network), face, eyes, people, "
+            "fine-tune, coarse-to-fine, dirichlet-forest or skin.",
         ),
     ],
     out: Annotated[
@@ -77,6 +84,9 @@ def train(
     ] = None,
     coco: Annotated[
         list[Path] | None, Option(metavar="PICTURES", help="Photographs of scenes. Repeatable.")
+    ] = None,
+    people: Annotated[
+        Path | None, Option(metavar="TABLE", help="For people: the boxes in the --coco tables.")
     ] = None,
     teachers: options.Teachers = None,
     mediapipe: Annotated[
@@ -98,6 +108,6 @@ def train(
     """Train a model, or fine-tune the face network."""
     from hpe.jobs.commands import train
 
-    sources = train.Sources(pointing04, fairface, coco or (), teachers, faces, mediapipe)
+    sources = train.Sources(pointing04, fairface, coco or (), teachers, faces, mediapipe, people)
     for path in train.train(model, sources, out, work, steps, seed, roi):
         print(f"Wrote {path} ({path.stat().st_size / 1e6:.2f} MB)")

@@ -39,6 +39,8 @@ class Sources:
     faces: Path | None = None
     mediapipe: Path | None = None
     """The Python of an environment that has MediaPipe."""
+    people: Path | None = None
+    """The boxes and keypoints of the people in `coco`."""
 
     def required(self, name: str, purpose: str) -> Path:
         """Check that an option was given and that its paths exist. Return the first."""
@@ -126,6 +128,21 @@ def _eyes(request: Request) -> Path:
     return request.out / weights.EYES
 
 
+def _people(request: Request) -> Path:
+    sources, path = request.sources, request.out / weights.PEOPLE
+    _, people, teachers = (
+        sources.required(name, "Training the person detector")
+        for name in ("coco", "people", "teachers")
+    )
+    from hpe.training.people import recipe
+
+    steps = request.steps or recipe.STEPS
+    recipe.train_people(
+        sources.coco, people, teachers, request.work, path, seed=request.seed, steps=steps
+    )
+    return path
+
+
 def _fine_tuned(request: Request) -> Path:
     from hpe.training import fine_tuning
 
@@ -164,6 +181,7 @@ TRAINERS: dict[str, list[Callable[[Request], Path]]] = {
     "networks": [_detector, _face],
     "face": [_face],
     "eyes": [_eyes],
+    "people": [_people],
     "fine-tune": [_fine_tuned],
     "coarse-to-fine": [_coarse_to_fine],
     "dirichlet-forest": [_dirichlet_forest],
@@ -197,12 +215,12 @@ def _examples(rng: Generator, sources: Sources) -> Examples:
 
 
 def _coloured(sources: Sources) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    reader = models.load(Extraction())
+    analyzer = models.load(Extraction())
     sitters = (
         boxes.halved(photograph.read()) for photograph in _training_photographs(sources)[::7]
     )
     for bgr in itertools.chain(sitters, *map(pictures.read, sources.coco)):
-        yield bgr, reader.faces(Picture.from_bgr(bgr)).xywh
+        yield bgr, analyzer.faces(Picture.from_bgr(bgr)).xywh
     if sources.fairface:
         for bgr in itertools.islice(pictures.read(sources.fairface).split("train"), SKIN_PORTRAITS):
             yield bgr, np.array([[0.1, 0.05, 0.8, 0.95]]) * len(bgr)
