@@ -19,6 +19,7 @@ from hpe.schemas.settings import Settings
 log = logging.getLogger("hpe")
 
 MAX_NAMES = 5
+MAX_WEIGHT_RATIO = 50
 
 
 def _tell(what: str, names: Iterable[str], level: int = logging.INFO) -> None:
@@ -29,7 +30,16 @@ def _tell(what: str, names: Iterable[str], level: int = logging.INFO) -> None:
 
 
 def of_plan(inputs: RunInputs, plan: Plan) -> None:
-    intake = plan.intake
+    intake, ranges = (
+        plan.intake,
+        [d.weights for d in plan.state.catalogue.table.partitions.values()],
+    )
+    if ranges and (low := max(r[0] for r in ranges)) > MAX_WEIGHT_RATIO * min(r[1] for r in ranges):
+        log.warning(
+            "Some dates' homes all weigh %g or more, and others' hardly count beside them. Run "
+            "again with manifests whose weights are on one scale.",
+            low,
+        )
     _tell("No weight is given, so these homes keep their stored one", plan.reweighted)
     if inputs.ads:
         counts = ", ".join(f"{count:,} {what}" for what, count in inputs.ads.counts.items())

@@ -121,8 +121,8 @@ def put_ads(
             currencies=sorted(aired.currency.dropna().unique()),
         ), audience_keys(own)
 
-    ads = ads.sort_values([*_AUDIENCE, "start_s", "ad_id", "log_path", "skipped"])
-    return _put(table, ads, ad_dates(ads), replacing, describe)
+    order = [*_AUDIENCE, "start_s", "ad_id", "log_path", "skipped"]
+    return _put(table, ads, ad_dates(ads), replacing, order, describe)
 
 
 def put_tuning(
@@ -132,9 +132,9 @@ def put_tuning(
         delays_s = _period(own.delay_s, own.delay_s) or (0, 0)
         return Partition(period=tuned_period(own), delays_s=delays_s, logs=_counts(own)), []
 
-    tuning = tuning.sort_values(["household_id", "from_s", "log"])
+    order = ["household_id", "from_s", "log"]
     utc_days = (tuning.from_s // 86_400).to_numpy(np.int64).astype("datetime64[D]").astype(str)
-    return _put(table, tuning, pd.Series(utc_days), replacing, describe)
+    return _put(table, tuning, pd.Series(utc_days), replacing, order, describe)
 
 
 def _put(
@@ -142,6 +142,7 @@ def _put(
     new: pd.DataFrame,
     dates: pd.Series,
     replacing: Iterable[str],
+    order: list[str],
     describe: Callable[[pd.DataFrame], tuple[Partition, list[Key]]],
 ) -> dict[str, pd.DataFrame]:
     """Replace the rows of the dates in `replacing`, and add to those of any other date.
@@ -153,6 +154,9 @@ def _put(
     for date in sorted(replaced | positions.keys()):
         before, after = table.read(date), table_of(new.iloc[positions.get(date, [])], table.schema)
         after = after if date in replaced else pa.concat_tables([before, after])
+        after = after.sort_by(
+            [(name, "ascending") for name in order]
+        )  # so equal rows compare equal
         if not after.equals(before):
             table.put(date, after, *describe(as_frame(after)))
             changes[date] = as_frame(pa.concat_tables([before, after]))

@@ -256,6 +256,11 @@ def test_a_channel_that_no_log_covers_is_reported_until_it_has_an_alias(tmp_path
     assert done.store.sessions.unlogged_channels.isna().all()
 
 
+def test_nights_whose_weights_are_on_two_scales_are_reported(tmp_path, caplog):
+    hpe.aggregate(scripted.make(tmp_path / "store", home("g", 13), home("h", 14, weight=5000)))
+    assert "all weigh 5000 or more" in caplog.text
+
+
 def test_a_night_without_weights_takes_each_homes_last_and_refuses_a_new_home(tmp_path, clip):
     nights = home("h", 13, weight=4000), home("h", 14, weight=5000)
     store, manifest = scripted.make(tmp_path / "store", *nights), tmp_path / "m.csv"

@@ -10,9 +10,14 @@ import pytest
 from pytest import approx
 
 import hpe
-from hpe.jobs.store import format_1, opening
+from hpe.jobs.inputs import run_inputs
+from hpe.jobs.schedule.layout import PlacedRecording, Session
+from hpe.jobs.schedule.matching import Matcher
+from hpe.jobs.store import format_1, log_changes, opening
 from hpe.jobs.store.files import Files
+from hpe.jobs.store.state import State
 from hpe.schemas import paths, tables
+from hpe.schemas.settings import Inputs
 from tests.jobs.stopping import stopped_at_each_change
 from tests.staging import assert_same, write
 
@@ -69,6 +74,37 @@ def test_a_format_1_stores_log_can_be_listed_and_corrected(old, tmp_path, in_pro
     done = hpe.aggregate(old, ads=log, replaces="earlier-ads-1")
     assert str(done.airings) == "1 added, 0 moved, 3 removed"
     assert sorted(done.store.ad_metrics.airings) == [1, 7, 7, 7]
+
+
+def test_a_format_1_stores_wall_clock_logs_keep_their_days_and_what_they_replaced(old, tmp_path):
+    def seconds(time):
+        return pd.Timestamp(f"2026-03-{time}-05:00").timestamp()
+
+    ads = pd.read_parquet(old / format_1.AD_LOG)[:4].assign(
+        log=[1, 1, 1, 2],
+        wall_clock=True,
+        audience_kind=["channel"] * 3 + ["household_id"],
+        audience=["A", "A", "A", "h"],
+        ad_id=list("wxyz"),
+        start_s=[seconds(time) for time in ("13 18:00", "13 21:00", "14 21:00", "13 21:01")],
+        local_date=["2026-03-13", "2026-03-13", "2026-03-14", "2026-03-13"],
+        span_from_s=seconds("13 18:00"),
+        span_to_s=[seconds("14 22:00")] * 3 + [seconds("13 22:00")],
+    )
+    ads.to_parquet(old / format_1.AD_LOG)
+    tuned = {"from_s": seconds("13 17:00"), "to_s": seconds("14 23:00"), "delay_s": 0.0}
+    tuning = pd.DataFrame({"household_id": ["h"], "channel": "A"} | tuned)
+    tuning.to_parquet(old / format_1.TUNING_LOG)
+    state = State(Files(old))
+    matcher = Matcher(state.logs(state.ad_log.partitions, state.tuning_log.partitions))
+    recording = PlacedRecording("r", "", 0, 1e5, 0, None, (), (1, 1), True, ())
+    session = Session("s", "h", True, 1, "2026-03-13", seconds("13 17:00"), (recording,))
+    assert sorted(matcher.rows.ad_id[matcher(session, 2e5)["row"]]) == ["y", "z"]
+    log = write(tmp_path / "a.csv", "channel,ad_id,start,duration\nA,q,2026-03-13T20:00-05:00,5")
+    rows = run_inputs.read(None, log, None, Inputs()).ads.rows
+    changes = log_changes.add_ads(state, rows, "2026-04-01", ["earlier-ads-1"])[1]
+    assert str(changes) == "1 added, 0 moved, 2 removed"
+    assert hpe.logs(old).log.tolist() == ["earlier-ads-1", "earlier-ads-2", "earlier-tuning"]
 
 
 def test_an_upgrade_survives_a_stop_at_any_point(old, tmp_path, in_process, monkeypatch):
