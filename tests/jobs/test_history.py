@@ -250,3 +250,15 @@ def test_a_log_that_misses_a_new_video_is_refused_before_it_is_extracted(store, 
     after = staging.contents(hpe.Store(store))
     assert all(after[name].equals(rows) for name, rows in before.items())
     assert hpe.aggregate(store).sessions_aggregated == 0
+
+
+def test_a_home_that_watches_two_days_late_follows_that_days_log(tmp_path):
+    store = scripted.make(tmp_path / "store", session(2, "h"))
+    tuned = f"household,channel,from,to,delay\nh,A,{moment(2)},{moment(2, 20)},172800"
+    hpe.aggregate(store, tuning=write(tmp_path / "tuning.csv", tuned))
+    for second in 1, 6:
+        done = hpe.aggregate(
+            store, ads=ad_log(tmp_path, ("A", "x", 0, 0), ("A", "y", 0, 4 + second))
+        )
+        airings = done.store.airings.sort_values("start_s")
+        assert airings.start_s.tolist() == [0, 4 + second] and airings.reason.isna().all()
