@@ -88,7 +88,7 @@ def pose(
     as_json: options.Json = False,
 ) -> None:
     """Accuracy and error of an estimator."""
-    from hpe.jobs.evaluation import labelled, pointing
+    from hpe.jobs.evaluation import labelled
 
     settings = _prepared(
         out,
@@ -102,7 +102,10 @@ def pose(
         if split or folds or roi:
             raise InputError("--split, --folds and --roi are for a Pointing'04 folder.")
         tables = labelled.evaluate(data, settings.extraction, teachers, face_px, light, max_yaw)
-    elif detector or face_px or light != 1 or max_yaw != 180:
+        return _show(tables, out, as_json)
+    from hpe.jobs.evaluation import pointing  # only this needs the papers extra
+
+    if detector or face_px or light != 1 or max_yaw != 180:
         raise InputError(
             "--detector, --face-px, --light and --max-yaw are for a table of pictures."
         )

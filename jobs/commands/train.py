@@ -18,7 +18,7 @@ from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
 from hpe.training import examples, pointing04
 from hpe.training.examples import Examples
-from hpe.training.papers import coarse_to_fine, dirichlet, roi, skin
+from hpe.training.papers import skin
 
 if TYPE_CHECKING:
     from hpe.training.recipe import Photographs
@@ -158,6 +158,8 @@ def _fine_tuned(request: Request) -> Path:
 
 
 def _coarse_to_fine(request: Request) -> Path:
+    from hpe.training.papers import coarse_to_fine, roi
+
     rng, path = np.random.default_rng(request.seed), request.out / weights.COARSE_TO_FINE
     crops = _examples(rng, request.sources)
     region = roi.rectangle(roi.keypoints(rng, crops) > 1) if request.with_roi else roi.WHOLE_FACE
@@ -167,6 +169,8 @@ def _coarse_to_fine(request: Request) -> Path:
 
 
 def _dirichlet_forest(request: Request) -> Path:
+    from hpe.training.papers import dirichlet
+
     rng, path = np.random.default_rng(request.seed), request.out / weights.DIRICHLET_FOREST
     dirichlet.fit(rng, dirichlet.Patches(rng, _examples(rng, request.sources))).save(path)
     return path

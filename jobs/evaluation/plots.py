@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from hpe.jobs.evaluation import scores
-from hpe.training.papers import roi
 
 
 def cumulative_error(predictions: pd.DataFrame, path: Path) -> None:
@@ -70,6 +69,8 @@ def region_of_interest(mean_face: np.ndarray, chosen: np.ndarray, path: Path) ->
     ):
         y, x = (np.array(np.nonzero(cells)) + 0.5) / len(chosen)
         axes.plot(x, y, style, color=colour, label=name)
+    from hpe.training.papers import roi  # it needs an extra, and the other plots do not
+
     left, top, width, height = roi.rectangle(chosen > 1)
     axes.add_patch(
         Rectangle((left, top), width, height, fill=False, color="#1f77b4", linewidth=2, label="ROI")
