@@ -96,6 +96,7 @@ _DATED = {"shard": COUNT, "date": TEXT}
 DATED = {
     "spots": pa.schema(
         _DATED
+        | {"spot_id": TEXT}  # of one that has a cost, which `ads.each_spot_once` needs
         | dict.fromkeys(["ad_id", "name", "brand", "campaign"], TEXT)
         | dict.fromkeys(["duration_s", "count", "cost", "impressions"], NUMBER)
     ),

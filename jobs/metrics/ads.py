@@ -17,6 +17,15 @@ def _commonest(spots: pd.DataFrame, column: str) -> pd.Series:
     return counts.sort_values("count", kind="stable").groupby("ad_id")[column].last()
 
 
+def each_spot_once(spots: pd.DataFrame) -> pd.DataFrame:
+    """Keep a spot's amounts on one row. Sessions of several dates may have been shown it."""
+    once = {}
+    for name in spots.select_dtypes("number").columns.difference(["shard", "duration_s", "count"]):
+        ids = spots.spot_id.where(spots[name] > 0)
+        once[name] = spots[name].mask(ids.notna() & ids.duplicated(), 0)
+    return spots.assign(**once)
+
+
 def attention_index(
     attentive_s: pd.Series, present_s: pd.Series, duration_s: pd.Series
 ) -> pd.Series:
@@ -41,7 +50,7 @@ def unranked(homes: pd.DataFrame, spots: pd.DataFrame) -> pd.DataFrame:
         sums[amounts],
         sums[list(map(tallies.weighted, amounts))].set_axis(amounts, axis=1),
     )
-    bought = spots.groupby("ad_id")[["cost", "impressions"]].sum()
+    bought = each_spot_once(spots).groupby("ad_id")[["cost", "impressions"]].sum()
     gap = uncertainty.paired(
         homes,
         ["ad_id"],

@@ -122,7 +122,8 @@ def _spots(airings: pd.DataFrame) -> pd.DataFrame:
     spots = airings[keys].assign(
         count=1, cost=airings.cost.where(once, 0), impressions=airings.impressions.where(once, 0)
     )
-    return spots.groupby(keys, as_index=False, dropna=False).sum()
+    spots["spot_id"] = airings.spot_id.where(airings.cost.notna())
+    return spots.groupby([*keys, "spot_id"], as_index=False, dropna=False).sum()
 
 
 def _cuts(counted: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFrame:

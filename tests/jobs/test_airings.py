@@ -80,3 +80,14 @@ def test_a_whole_log_gives_positions_and_the_gap_to_the_programme(aggregate):
     store = aggregate(log, ("one", "a" * 10 + "s" * 10 + "a" * 20, ON_A)).store
     assert values(store, "position", "slot") == [[1, "first"], [2, "last"]]
     assert store.ad_metrics.programme_gap.tolist() == [-1, -1]
+
+
+def test_a_spot_that_sessions_of_two_dates_saw_is_paid_for_once(aggregate):
+    log = """channel,ad_id,start,duration,cost,impressions
+        A,x,2026-03-02T00:00:05Z,5,900,1000
+        A,x,2026-03-02T00:00:25Z,5,100,1000"""
+    early = "early", "a" * 20, ON_A | {"start": "2026-03-01T23:59:50+00:00"}
+    late = "late", "a" * 30, ON_A | {"start": "2026-03-02T00:00:00+00:00"}
+    store = aggregate(log, early, late).store
+    assert store.airings.groupby("date").size().tolist() == [1, 2]
+    assert store.ad_metrics.cost_per_attentive_s.item() == pytest.approx(1000 / 2000 / 5)
