@@ -7,8 +7,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hpe import weights
+from hpe.jobs.inputs.headings import plain
 from hpe.jobs.inputs.problems import Problems
 from hpe.schemas.rows import CAMERA_POSITION, UNKNOWN_LENGTH_S, Entry, session_date
+
+OF_A_COPY_TEST = {"adid": "ad_id", "adname": "name", "brand": "brand", "campaign": "campaign"}
+"""A manifest's plain headings, and their columns of `airings`. A `name` may be a person's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +33,8 @@ class PlacedRecording:
     """Whether its confidences are the face network's."""
     tables: tuple[str, ...]
     """The per-recording tables that its extraction wrote. One from before a table came lacks it."""
+    ad: tuple[tuple[str, str], ...] = ()
+    """In a copy test, the `ad_id` of the ad that it is of, and that ad's labels."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +131,12 @@ def _check_session(name: str, entries: list[Entry], problems: Problems) -> None:
             )
 
 
+def _stated_ad(segments: dict[str, str]) -> tuple[tuple[str, str], ...]:
+    stated = {plain(heading): value for heading, value in segments.items()}
+    labels = ((column, stated[name]) for name, column in OF_A_COPY_TEST.items() if name in stated)
+    return tuple(labels) if "adid" in stated else ()
+
+
 def _natural(entry: Entry) -> list[str | int]:
     """Sorts part2 before part10."""
     pieces = re.split(r"(\d+)", entry.source)
@@ -151,6 +163,7 @@ def _session(entries: list[Entry]) -> Session:
             (outcome.width or 1, outcome.height or 1),
             weights.FACE in (outcome.models or ""),
             tuple(sorted(outcome.stored_bytes)),
+            _stated_ad(described.segments),
         )
         recordings.append(recording)
         end_s = recording.offset_s + recording.duration_s

@@ -141,7 +141,7 @@ class Matcher:
                 return {}
             if route.kind == "channel" and not has_ads and key[2] not in covered:
                 seconds[route.audience] += min(route.to_s, length_s) - max(route.from_s, 0)
-        if covered and not has_channel:
+        if covered and not has_channel and not any(own.ad for own in session.recordings):
             seconds[NO_CHANNEL] = length_s
         return {name: round(own, 3) for name, own in sorted(seconds.items()) if own > 0}
 
