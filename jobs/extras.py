@@ -5,6 +5,7 @@ EXTRA_OF_MODULE = {
     "numba": "papers",
     "onnx": "train",
     "paramiko": "sftp",
+    "pptx": "slides",
     "s3fs": "s3",
     "torch": "train",
 }

@@ -9,6 +9,8 @@ FORMAT = "store.json"
 REPORT = "report.html"
 WORKBOOK = "report.xlsx"
 EXPORTS = "exports"
+CHARTS = "charts"
+SELECTED_REPORTS = "reports"
 
 # Parquet readers skip names that begin with an underscore.
 STATE = "_state"

@@ -37,6 +37,21 @@ RATE = [
     column("attention_rate_low", NUMBER, "Lower end of the 95% interval; null if there is none"),
     column("attention_rate_high", NUMBER, "Upper end of the 95% interval"),
 ]
+STARTER_S = [
+    column("starter_s", NUMBER, "Seconds of the ad, measured or tuned away, times its starters"),
+    column("starter_attentive_s", NUMBER, "The starters' attentive viewer-seconds, unweighted"),
+]
+STARTER_ATTENTION = [
+    column("starter_households", COUNT, "Homes with a starter: a viewer present at the ad's start"),
+    column("starter_attention", NUMBER, "Share of the ad that its starters attend, weighted"),
+    column("starter_attention_low", NUMBER, "Lower end of its 95% interval; null if there is none"),
+    column("starter_attention_high", NUMBER, "Upper end of its 95% interval"),
+]
+TUNE_AWAY = [
+    column("tune_away_rate", NUMBER, "Share of starters whose home changed channel, weighted"),
+    column("tune_away_rate_low", NUMBER, "Lower end of its 95% interval"),
+    column("tune_away_rate_high", NUMBER, "Upper end of its 95% interval"),
+]
 AD_LABELS = [
     column("name", TEXT, "From the ad log"),
     column("brand", TEXT, "From the ad log"),
@@ -149,7 +164,7 @@ AIRINGS = pa.schema(
         column("channel", TEXT, "From the ad log, or else the manifest"),
         column("programme", TEXT, "From the ad log"),
         column("daypart", TEXT, "From the ad log, or else by the local time; null without a time"),
-        column("source", TEXT, "What says that it aired: `log`"),
+        column("source", TEXT, "What says that it aired: `log`, or for a copy test `manifest`"),
         column("cost", NUMBER, "The spot's figure for the whole market, from the ad log"),
         column("currency", TEXT, "Of `cost`, if the ad log states it"),
         column("impressions", NUMBER, "The spot's figure for the whole market, from the ad log"),
@@ -166,10 +181,11 @@ AIRINGS = pa.schema(
         column("reason", TEXT, "Why it did not count; null if it did"),
         PRESENT_S,
         ATTENTIVE_S,
+        *STARTER_S,
         *(
             column(f"{variant}_{amount}", NUMBER, f"`{amount}`, {meaning}")
             for variant, meaning in VARIANTS.items()
-            for amount in ("present_s", "attentive_s")
+            for amount in ("present_s", "attentive_s", "starter_s", "starter_attentive_s")
         ),
     ]
 )
@@ -183,6 +199,7 @@ EXPOSURES = pa.schema(
         VIEWER_ID,
         WEIGHT,
         column("measured_s", NUMBER, "Time of the airing in which the room could be seen"),
+        column("tuned_away_s", NUMBER, "Time of the airing for which the home had changed channel"),
         PRESENT_S,
         ATTENTIVE_S,
         *AWAY_S,
@@ -190,10 +207,10 @@ EXPOSURES = pa.schema(
         column("viewable", FLAG, "Present for 2 continuous seconds"),
         column("attended", FLAG, "Attentive for 2 continuous seconds"),
         column("at_start", FLAG, "Present at the ad's start; null if that was not measured"),
-        column("at_end", FLAG, "Present at the ad's end; null if that was not measured"),
+        column("at_end", FLAG, "Present and tuned in at its end; null if that was not measured"),
         column("opening_present_s", NUMBER, "`present_s` in the first 3 s"),
         column("opening_attentive_s", NUMBER, "`attentive_s` in the first 3 s"),
-        column("closing_measured_s", NUMBER, "`measured_s` in the last 3 s"),
+        column("closing_measured_s", NUMBER, "`measured_s` and `tuned_away_s` in the last 3 s"),
         column("closing_attentive_s", NUMBER, "`attentive_s` in the last 3 s"),
         column("programme_present_s", NUMBER, "`present_s` in the programme around the break"),
         column("programme_attentive_s", NUMBER, "`attentive_s` in that programme"),
@@ -203,10 +220,19 @@ EXPOSURES = pa.schema(
 AD_SECOND = column("second", COUNT, "The second of the ad, from 0")
 
 AIRING_SECONDS = pa.schema(
-    [AIRING_ID, AD_ID, SESSION_ID, HOUSEHOLD_ID, WEIGHT, AD_SECOND, PRESENT_S, ATTENTIVE_S]
+    [
+        *(AIRING_ID, AD_ID, SESSION_ID, HOUSEHOLD_ID, WEIGHT, AD_SECOND, PRESENT_S, ATTENTIVE_S),
+        *STARTER_S,
+        column("starter_tuned_away_s", NUMBER, "The part of `starter_s` on another channel"),
+    ]
 )
 
-AD_SECONDS = pa.schema([AD_ID, AD_SECOND, HOUSEHOLDS, PRESENT_S, ATTENTIVE_S, *RATE])
+AD_SECONDS = pa.schema(
+    [
+        *(AD_ID, AD_SECOND, HOUSEHOLDS, PRESENT_S, ATTENTIVE_S, *RATE, *STARTER_ATTENTION),
+        column("tune_away_rate", NUMBER, "Share of starters whose home is on another channel"),
+    ]
+)
 
 AD_METRICS = pa.schema(
     [
@@ -223,7 +249,9 @@ AD_METRICS = pa.schema(
         column("presence_rate", NUMBER, "Share of measured ad time with a viewer present"),
         column("co_viewing", NUMBER, "Mean number of viewers while anyone is present"),
         column("retention", NUMBER, "Share of those present at the start who are at the end"),
-        column("starter_attention", NUMBER, "Share of measured ad time that those viewers attend"),
+        *STARTER_ATTENTION,
+        column("attentive_s_per_starter", NUMBER, "Mean attentive seconds of a starter"),
+        *TUNE_AWAY,
         column("viewable_rate", NUMBER, "Share of exposures that are viewable"),
         column("attended_rate", NUMBER, "Share of exposures that are attended"),
         column("attentive_s_per_viewable", NUMBER, "Mean attentive seconds of a viewable exposure"),

@@ -16,7 +16,8 @@ DECIMALS = 6
 """Unweighted amounts are rounded to this after a sum, so that taking a date out is exact."""
 MAX_EXPOSURES = 10
 """Wear-out follows a home's first so many airings of an ad."""
-BY_SLOT = "slot"
+STORED_CUTS = ["slot", "daypart", "channel", "campaign"]
+"""With the manifest's columns. A log's others, such as the programme, gain values without end."""
 BY_SEGMENT = "manifest:"
 """In `cuts.by`, this comes before the name of a manifest's column."""
 
@@ -51,7 +52,8 @@ class Summed:
 HOME = {"household_id": TEXT, "household_stated": FLAG, "has_weight": FLAG}
 AD_AND_HOME = {"ad_id": TEXT} | HOME
 VIEWING = ["present_s", "attentive_s"]
-VARIANT_VIEWING = [f"{variant}_{amount}" for variant in tables.VARIANTS for amount in VIEWING]
+WATCHING = [*VIEWING, "starter_s", "starter_attentive_s"]
+VARIANT_VIEWING = [f"{variant}_{amount}" for variant in tables.VARIANTS for amount in WATCHING]
 GAZE_COUNTS = ["with_gaze", "gazing_above", "gazing_below"]
 """Sessions that have a `gaze_offset_deg`, and those in which it is far from the screen."""
 FUNNEL = ["logged", "recorded", "measurable", "present", "attended"]
@@ -60,36 +62,40 @@ SUMMED = {
     "homes": Summed(
         AD_AND_HOME,
         [
-            *("airings", "recorded_s", "measured_s", "occupied_s", *VIEWING, *VARIANT_VIEWING),
+            *("airings", "recorded_s", "measured_s", "occupied_s", *WATCHING, *VARIANT_VIEWING),
             *("exposures", "viewable", "attended", "viewable_attentive_s"),
             *("down_s", "neighbour_s", "hidden_s", "closed_s", "head_only_s"),
-            *("starters", "stayers", "starter_measured_s", "starter_attentive_s"),
+            *("starters", "starters_to_end", "stayers", "followed", "tuned_away"),
             *("opening_present_s", "opening_attentive_s", "captured", "kept_watching"),
             *("programme_present_s", "programme_attentive_s"),
             *("compared_present_s", "compared_attentive_s"),
-            *("priced_exposures", "priced_attentive_s"),
+            *("priced_exposures", "priced_attentive_s", "priced_attended"),
+            *("present_airings", "attended_airings"),
         ],
     ),
-    "seconds": Summed(AD_AND_HOME | {"second": COUNT}, VIEWING),
-    "cuts": Summed(AD_AND_HOME | {"by": TEXT, "value": TEXT}, VIEWING),
-    "funnel": Summed({"reason": TEXT}, FUNNEL),
+    "seconds": Summed(AD_AND_HOME | {"second": COUNT}, [*WATCHING, "starter_tuned_away_s"]),
+    "cuts": Summed(AD_AND_HOME | {"by": TEXT, "value": TEXT}, WATCHING),
+    "funnel": Summed({"ad_id": TEXT, "reason": TEXT}, FUNNEL),
     "sessions": Summed(
         {"household_id": TEXT, "face_px": NUMBER},
         [
             "duration_s",
+            "measured_s",
+            "weight",
+            "stated",
             "skipped_s",
             "dark_s",
             "lost_s",
+            "unlogged_s",
             "viewers",
             "failed_recordings",
             *GAZE_COUNTS,
         ],
     ),
-    "segments": Summed({"segment": TEXT, "value": TEXT, "household_id": TEXT}, []),
 }
 
 _RATE = {"households": COUNT, "effective_households": NUMBER, "no_interval": TEXT}
-_RATE |= {field.name: field.type for field in tables.RATE}
+_RATE |= {field.name: field.type for field in (*tables.RATE, *tables.STARTER_ATTENTION)}
 _DATED = {"shard": COUNT, "date": TEXT}
 
 # These cannot be added up, so a total holds the dates' rows side by side.
@@ -97,8 +103,10 @@ DATED = {
     "spots": pa.schema(
         _DATED
         | {"spot_id": TEXT}  # of one that has a cost, which `ads.each_spot_once` needs
-        | dict.fromkeys(["ad_id", "name", "brand", "campaign"], TEXT)
+        | dict.fromkeys(["ad_id", "name", "brand", "campaign", "currency"], TEXT)
         | dict.fromkeys(["duration_s", "count", "cost", "impressions"], NUMBER)
+        # Those two are of the spots that were measured; these are of all that have a cost.
+        | dict.fromkeys(["spots", "spend", "bought_cost", "bought_impressions"], NUMBER)
     ),
     # A row without an ad is for all the date's ads together.
     "day_rates": pa.schema(_DATED | {"ad_id": TEXT} | _RATE | dict.fromkeys(VIEWING, NUMBER)),

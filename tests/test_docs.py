@@ -41,7 +41,7 @@ def run(page, demo, folder, monkeypatch):
 def test_the_recipes_give_the_headline_figures(demo, tmp_path, monkeypatch):
     names = run("recipes.md", demo, tmp_path, monkeypatch)
     metrics = pd.read_parquet(demo / "store/ad_metrics").set_index("ad_id")
-    for column in ("attention_rate", "presence_rate", "retention"):
+    for column in ("starter_attention", "attention_rate", "presence_rate", "retention"):
         assert names[column].to_dict() == approx(metrics[column].to_dict())
     assert names["from_spans"].to_dict() == approx(metrics.attentive_s.to_dict())
     assert names["interval"] == approx(
@@ -77,8 +77,11 @@ def test_the_tutorials_commands_print_what_it_shows(demo, tmp_path, monkeypatch,
             assert list(map(wording, printed)) == list(map(wording, example.want.splitlines()))
         else:
             exec(example.source, names)
-    assert "Dog on a surfboard won the most" in Path("client.html").read_text(encoding="utf-8")
-    assert Path("client.xlsx").exists()
+    assert "Dog on a surfboard won the most" in Path("results/report.html").read_text(
+        encoding="utf-8"
+    )
+    own = Path("motors.html").read_text(encoding="utf-8")
+    assert "Car on a coast road" in own and "surfboard" not in own and Path("motors.xlsx").exists()
 
 
 def test_the_example_inputs_are_read(tmp_path):

@@ -55,7 +55,8 @@ def test_each_optional_package_is_advised_from_an_extra_that_has_it():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
     def modules(requirements):
-        return {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in requirements}
+        names = (re.match(r"[\w-]+", line)[0] for line in requirements)
+        return {name.removeprefix("python-").replace("-", "_") for name in names}
 
     extras = {name: modules(own) for name, own in project["optional-dependencies"].items()}
     del extras["dev"]
@@ -92,10 +93,13 @@ def own_port(monkeypatch):
         yield port
 
 
-def test_a_default_night_needs_no_extra(without_extras, clip, tmp_path):
+def test_a_default_night_needs_no_extra_and_a_deck_does(without_extras, clip, tmp_path):
     ads = write(tmp_path / "ads.csv", "ad_id,start,duration\nx,0,4")
     done = cli("run", clip, "--ads", ads, "--out", tmp_path / "store")
     assert done.returncode == 0 and "75%" in done.stdout, done.stderr
+    done = cli("report", tmp_path / "store", "--out", tmp_path / "out/deck.pptx")
+    assert done.returncode == 2 and "`slides` extra" in done.stderr
+    assert not list(tmp_path.glob("out/*"))
 
 
 @pytest.mark.parametrize(

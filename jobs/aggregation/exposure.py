@@ -16,6 +16,8 @@ OPENING_S = CLOSING_S = 3.0
 SHIFT_S = 2.0
 INSTANT_S = 0.002
 """Times are kept to a millisecond, so less than this is rounding."""
+LOG_PRECISION_S = 1.0
+"""Logs keep whole seconds, so missing no more of an ad than this is not a change of channel."""
 
 
 class Exposure:
@@ -39,6 +41,34 @@ class Exposure:
         self._ad_ids = self._airings.ad_id.to_numpy()
         pairs = zip(self._ad_ids, self._start_s.tolist(), strict=True)
         self._ids = np.array([paths.digest(session_id, ad, t + 0.0) for ad, t in pairs], object)
+        self._end_s = grid.edges_s[-1]
+        self._first_shown_s = self._by_airing(np.minimum, self._from_s, np.inf)
+        self._tuned_in_s = self._by_airing(np.minimum, shown_s[:, 0], np.inf)
+        self._away_to_s = self._tuned_away_until(schedule.pieces)
+
+    def _tuned_away_until(self, pieces: pd.DataFrame) -> np.ndarray:
+        """For each piece, when the home came back to the ad, or the ad or the footage ended.
+
+        That is the piece's own end unless the home left the ad while the camera ran.
+        """
+        back_s = pieces.groupby("airing").from_s.shift(-1).to_numpy(float)
+        until_s = np.fmin(back_s, (self._start_s + self._duration_s)[self._owner])
+        until_s = until_s.clip(max=self._end_s)
+        left = (until_s - self._to_s > LOG_PRECISION_S) & ~pieces.overrun.to_numpy(bool)
+        return np.where(left & self._recorded.holds(self._to_s - INSTANT_S), until_s, self._to_s)
+
+    def _tuned_away_s(self, low: np.ndarray | float = 0) -> np.ndarray:
+        """For each airing, the seconds for which the home had left it, from `low` of it on."""
+        from_s = np.maximum(self._to_s, (self._start_s + low)[self._owner])
+        return self._by_airing(np.add, (self._away_to_s - from_s).clip(0), 0)
+
+    def _at_start(self, viewer: Timeline, shift_s: float = 0) -> np.ndarray:
+        """None if the ad's start was not measured. A home that tunes in later was not there."""
+        t_s = (self._first_shown_s + shift_s).clip(0, self._end_s - 2 * INSTANT_S)
+        there = self._there(viewer, t_s + INSTANT_S)
+        there[~(self._first_shown_s - self._start_s <= LOG_PRECISION_S)] = None
+        there[self._tuned_in_s - self._start_s > LOG_PRECISION_S] = False
+        return there
 
     def _seconds(
         self,
@@ -60,9 +90,14 @@ class Exposure:
         combine.at(result, self._owner, values)
         return result
 
-    def _total(self, which: str, shift_s: float = 0) -> np.ndarray:
-        each = (self._seconds(getattr(viewer, which), shift_s=shift_s) for viewer in self._people)
-        return sum(each, np.zeros(len(self._ids)))
+    def _starters(self, shift_s: float = 0) -> np.ndarray:
+        """Whether each viewer (down) was there when each airing (across) began."""
+        each = [self._at_start(viewer, shift_s) for viewer in self._people]
+        return np.array(each, bool).reshape(len(each), len(self._ids))
+
+    def _of_each_viewer(self, which: str, shift_s: float) -> np.ndarray:
+        each = [self._seconds(getattr(viewer, which), shift_s=shift_s) for viewer in self._people]
+        return np.reshape(each, (len(each), len(self._ids)))
 
     def airings(self) -> Columns:
         recorded_s, measured_s = self._seconds(self._recorded), self._seconds(self._measured)
@@ -85,31 +120,39 @@ class Exposure:
             ("tight_", "tight", 0),
             ("loose_", "loose", 0),
         ):
-            columns[f"{variant}present_s"] = self._total("present", shift_s)
-            columns[f"{variant}attentive_s"] = self._total(attentive, shift_s)
+            attentive_s, starters = (
+                self._of_each_viewer(attentive, shift_s),
+                self._starters(shift_s),
+            )
+            known_s = self._seconds(self._measured, shift_s=shift_s) + self._tuned_away_s()
+            columns[f"{variant}present_s"] = self._of_each_viewer("present", shift_s).sum(axis=0)
+            columns[f"{variant}attentive_s"] = attentive_s.sum(axis=0)
+            columns[f"{variant}starter_s"] = starters.sum(axis=0) * known_s
+            columns[f"{variant}starter_attentive_s"] = (starters * attentive_s).sum(axis=0)
         return columns
 
     def exposures(self, viewer: Timeline) -> Columns:
         closing = self._duration_s - CLOSING_S, self._duration_s
+        last_s = self._by_airing(np.maximum, self._to_s, -np.inf)
+        at_end = self._there(viewer, last_s - INSTANT_S)
+        at_end[self._by_airing(np.maximum, self._away_to_s, -np.inf) > last_s] = False
         columns = {
             "airing_id": self._ids,
             "ad_id": self._ad_ids,
             "measured_s": self._seconds(self._measured),
+            "tuned_away_s": self._tuned_away_s(),
             "present_s": self._seconds(viewer.present),
             "attentive_s": self._seconds(viewer.attentive),
             **{name: self._seconds(kind) for name, kind in viewer.away_by_column.items()},
             "head_only_s": self._seconds(viewer.head_only),
             "viewable": self._unbroken(viewer.present),
             "attended": self._unbroken(viewer.attentive),
-            "at_start": self._there(
-                viewer, self._by_airing(np.minimum, self._from_s, np.inf) + INSTANT_S
-            ),
-            "at_end": self._there(
-                viewer, self._by_airing(np.maximum, self._to_s, -np.inf) - INSTANT_S
-            ),
+            "at_start": self._at_start(viewer),
+            "at_end": at_end,
             "opening_present_s": self._seconds(viewer.present, 0, OPENING_S),
             "opening_attentive_s": self._seconds(viewer.attentive, 0, OPENING_S),
-            "closing_measured_s": self._seconds(self._measured, *closing),
+            "closing_measured_s": self._seconds(self._measured, *closing)
+            + self._tuned_away_s(closing[0]),
             "closing_attentive_s": self._seconds(viewer.attentive, *closing),
             "programme_present_s": self._in_programme(viewer.present),
             "programme_attentive_s": self._in_programme(viewer.attentive),
@@ -141,11 +184,27 @@ class Exposure:
             np.maximum(self._from_s[piece], start_s),
             np.minimum(self._to_s[piece], start_s + 1),
         )
-        rows = pd.DataFrame({"airing": self._owner[piece], "second": second})
-        for which in ("present", "attentive"):
-            each = (getattr(viewer, which).within(*bounds) for viewer in self._people)
-            rows[f"{which}_s"] = sum(each, np.zeros(len(rows)))
-        rows = rows[self._measured.within(*bounds) >= INSTANT_S]
+        away_s = np.minimum(self._away_to_s[piece], start_s + 1)
+        away_s = (away_s - np.maximum(self._to_s[piece], start_s)).clip(0)
+        known_s = self._measured.within(*bounds) + away_s
+        starters = self._starters()[:, self._owner[piece]]
+        present_s, attentive_s = (
+            np.reshape(
+                [getattr(own, which).within(*bounds) for own in self._people], starters.shape
+            )
+            for which in ("present", "attentive")
+        )
+        rows = pd.DataFrame(
+            {
+                "airing": self._owner[piece],
+                "second": second,
+                "present_s": present_s.sum(axis=0),
+                "attentive_s": attentive_s.sum(axis=0),
+                "starter_s": starters.sum(axis=0) * known_s,
+                "starter_attentive_s": (starters * attentive_s).sum(axis=0),
+                "starter_tuned_away_s": starters.sum(axis=0) * away_s,
+            }
+        )[known_s >= INSTANT_S]
         rows = rows.groupby(["airing", "second"], as_index=False).sum()
         airing = rows.airing.to_numpy()
         return {

@@ -52,8 +52,26 @@ def causes(what: str, by_recording: dict[str, str]) -> None:
         line(f"{what}: {len(by_recording) - MAX_LINES:,} more")
 
 
+def troubled_homes(homes: list[dict[str, Any]]) -> None:
+    from hpe.jobs.report.text import number, percent
+
+    if troubled := [home for home in homes if home["problems"]]:
+        line(f"Homes with a problem: {len(troubled):,} of {len(homes):,}.")
+        table(
+            ["home", "problems", "dark", "gaps", "face px", "failed files"],
+            (
+                [
+                    *(home["household_id"], home["problems"]),
+                    *(percent(home["dark_share"]), percent(home["lost_share"])),
+                    *(number(home["face_px"]), home["failed_recordings"]),
+                ]
+                for home in troubled
+            ),
+        )
+
+
 def summary(done: "Summary", with_ads: bool) -> None:
-    from hpe.jobs.report.wording import percent
+    from hpe.jobs.report.text import interval, percent, rows
     from hpe.schemas import paths
 
     if done.recordings:
@@ -74,22 +92,18 @@ def summary(done: "Summary", with_ads: bool) -> None:
         line("No ads yet: give an ad log with --ads.")
     else:
         table(
-            ["ad", "name", "attention", "95% interval", "homes", "airings", "viewer-seconds"],
+            ["ad", "name", "watched", "95% interval", "attention", "homes", "airings"],
             (
                 [
                     ad["ad_id"],
                     ad["name"] or "",
+                    percent(ad["starter_attention"]),
+                    interval(ad).replace("no interval", "none"),
                     percent(ad["attention_rate"]),
-                    "none"
-                    if ad["no_interval"]
-                    else " to ".join(
-                        percent(ad[f"attention_rate_{end}"]) for end in ("low", "high")
-                    ),
                     ad["households"],
                     ad["airings"],
-                    f"{ad['present_s']:,.0f}",
                 ]
-                for ad in ads[:MAX_LINES].fillna({"name": "", "no_interval": ""}).to_dict("records")
+                for ad in rows(ads[:MAX_LINES])
             ),
         )
         if len(ads) > MAX_LINES:

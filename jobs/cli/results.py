@@ -17,16 +17,51 @@ def report(
     until: Annotated[
         str | None, Option("--until", "--to", metavar="DATE", help="The last session date.")
     ] = None,
+    brand: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Only this brand's ads. Others become an anonymous benchmark."),
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="Only airings with this value in the log or manifest."),
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Add a cut, such as programme or week.")
+    ] = None,
+    compare: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="AD AD", help="Test these two ads alone, and overlay their curves."),
+    ] = None,
+    creatives: Annotated[
+        str | None, Option(metavar="DIR", help="The ads' own files, for frames under the curves.")
+    ] = None,
     out: Annotated[
-        str | None, Option(metavar="PATH", help="A folder or an .html file. [default: the store]")
+        str | None,
+        Option(metavar="PATH", help="A folder, an .html or a .pptx file. [default: the store]"),
     ] = None,
 ) -> None:
-    """Write the HTML report, with its figures as xlsx and CSV."""
-    print(f"Report: {hpe.report(store, since=since, until=until, out=out)}")
+    """Write the report as a page or a deck, with its figures as xlsx, CSV and images.
+
+    --brand, --where and --by may each be given several times.
+    """
+    from hpe.jobs.cli import printing
+
+    written = hpe.report(
+        store,
+        since=since,
+        until=until,
+        brand=brand or None,
+        where=where,
+        by=by,
+        compare=compare,
+        creatives=creatives,
+        out=out,
+    )
+    printing.line(f"Report: {written}")
 
 
 def status(store: options.Store, as_json: options.Json = False) -> None:
-    """Show what is done, what failed and why, and each run."""
+    """Show what is done, what failed and why, the homes with a problem, and each run."""
     from hpe.jobs.cli import printing
 
     found = hpe.status(store)
@@ -55,6 +90,7 @@ def status(store: options.Store, as_json: options.Json = False) -> None:
             name: digest[:8] for name, digest in recipe["models"].items()
         }
         printing.line(f"Mixed settings: {recipe['recordings']:,} with {stated}")
+    printing.troubled_homes(found["homes"])
     plain = ["started", "command", "ended", "given", "ok", "partial", "failed"]
     printing.table(
         [*plain, "hours", "took", "x real time"],

@@ -45,7 +45,7 @@ def forget(store: Location, household_id: str) -> int:
             writer.remove_stray_files()
             report_writing.write(opened, files)
     for path in removed:
-        if path != paths.REPORT and path.lower().endswith((".html", ".mp4")):
+        if path != paths.REPORT and path.lower().endswith((".html", ".pptx", ".mp4")):
             log.info("Removed, since it could show the home: %s", path)
     for path in left:
         log.warning("Left as it is, so check it yourself: %s", path)

@@ -4,11 +4,16 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
+import pandas as pd
+
 from hpe.jobs.locations import Location
+from hpe.jobs.metrics import coverage
+from hpe.jobs.report.selected_tallies import sessions_tally
 from hpe.jobs.store import audit, failed_sessions, lock, receipts, runs
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import State, read_unlocked
 from hpe.schemas import paths
+from hpe.schemas.errors import LostFileError
 from hpe.schemas.states import Status
 
 
@@ -55,6 +60,7 @@ def _status(state: State) -> dict[str, Any]:
             for name, (kind, error) in sorted(problems.items())
         ],
         "failed_sessions": [asdict(session) for session in failed_sessions.load(files)],
+        "homes": _homes(state),
         "damaged_dates": sorted(damage.dates_to_rebuild - state.index.stale_dates),
         "recipes": catalogue.recipes(),
         "runs": [
@@ -67,6 +73,16 @@ def _status(state: State) -> dict[str, Any]:
             for run in history
         ],
     }
+
+
+def _homes(state: State) -> list[dict[Any, Any]]:
+    """Return each home's footage and problems, as of the last aggregation."""
+    failed = [session.household_id for session in failed_sessions.load(state.files)]
+    try:
+        homes = coverage.homes(sessions_tally(state), failed)
+    except LostFileError:  # the rest of the status is then needed all the more
+        return []
+    return homes.astype(object).where(pd.notna(homes), None).to_dict("records")
 
 
 def _include_receipts(state: State) -> None:

@@ -57,11 +57,15 @@ def unranked(homes: pd.DataFrame, spots: pd.DataFrame) -> pd.DataFrame:
         ("compared_attentive_s", "compared_present_s"),
         ("programme_attentive_s", "programme_present_s"),
     )
-    table = uncertainty.rates(homes, ["ad_id"]).reindex(ads)
+    table = uncertainty.both_rates(homes, ["ad_id"]).reindex(ads)
+    leaving = uncertainty.rates(homes, ["ad_id"], uncertainty.TUNED_AWAY, "tune_away_rate")
+    no_interval = table.no_interval.mask(table.households.isna(), uncertainty.NOBODY)
     return table.assign(
+        **{field.name: leaving[field.name].reindex(ads) for field in tables.TUNE_AWAY},
         **{label: _commonest(spots, label) for label in LABELS},
         duration_s=_commonest(spots, "duration_s"),
-        no_interval=table.no_interval.mask(table.households.isna(), uncertainty.NOBODY),
+        no_interval=no_interval.mask(plain.airings == 0, uncertainty.NOT_MEASURED),
+        starter_households=table.starter_households.fillna(0).astype(int),
         households=table.households.fillna(0).astype(int),
         effective_households=table.effective_households.fillna(0),
         airings=plain.airings.astype(int),
@@ -70,8 +74,8 @@ def unranked(homes: pd.DataFrame, spots: pd.DataFrame) -> pd.DataFrame:
         unmeasured_s=(plain.recorded_s - plain.measured_s).round(6),
         presence_rate=ratio(total.occupied_s, total.measured_s),
         co_viewing=ratio(total.present_s, total.occupied_s),
-        retention=ratio(total.stayers, total.starters),
-        starter_attention=ratio(total.starter_attentive_s, total.starter_measured_s),
+        retention=ratio(total.stayers, total.starters_to_end),
+        attentive_s_per_starter=ratio(total.starter_attentive_s, total.starters),
         viewable_rate=ratio(total.viewable, total.exposures),
         attended_rate=ratio(total.attended, total.exposures),
         attentive_s_per_viewable=ratio(total.viewable_attentive_s, total.viewable),
@@ -94,15 +98,20 @@ def unranked(homes: pd.DataFrame, spots: pd.DataFrame) -> pd.DataFrame:
     ).reset_index()
 
 
-def ranked(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """Join the `unranked` metrics of all ads into the `ad_metrics` table, highest rate first."""
+def ranked(parts: list[pd.DataFrame], others: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Join the `unranked` metrics into the `ad_metrics` table, the most watched ad first.
+
+    `others` has the length and the viewing of more ads, which count towards the index alone.
+    """
     table = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
-    table["attention_index"] = attention_index(
-        table.weighted_attentive_s, table.weighted_present_s, table.duration_s
-    )
+    columns = ["weighted_attentive_s", "weighted_present_s", "duration_s"]
+    every = table if others is None else pd.concat([table, others[columns]], ignore_index=True)
+    table["attention_index"] = attention_index(*(every[column] for column in columns))[: len(table)]
     numbers = table.select_dtypes(np.floating).columns
     table[numbers] = table[numbers].round(12)  # the order of a sum must not show
-    table = table.sort_values(["attention_rate", "ad_id"], ascending=[False, True])
+    table = table.sort_values(
+        ["starter_attention", "attention_rate", "ad_id"], ascending=[False, False, True]
+    )
     return as_frame(table_of(table, tables.AD_METRICS))
 
 
@@ -111,7 +120,16 @@ def curves(seconds: pd.DataFrame) -> pd.DataFrame:
     by = ["ad_id", "second"]
     # Grouping millions of rows is several times quicker by codes than by text.
     seconds = seconds.astype({"ad_id": "category", "household_id": "category"})
-    sums = seconds.groupby(by, observed=True)[["present_s", "attentive_s"]].sum().round(6)
-    table = sums.join(uncertainty.rates(seconds, by))
-    table = table.assign(households=table.households.fillna(0).astype(int)).reset_index()
+    weighted = [tallies.weighted(name) for name in ("starter_tuned_away_s", "starter_s")]
+    sums = seconds.groupby(by, observed=True)[[*tallies.VIEWING, *weighted]].sum()
+    # A second that every home had left has starters, and nobody present.
+    watched = uncertainty.rates(seconds, by, uncertainty.WATCHED, "starter_attention")
+    watched = watched.rename(columns={"households": "starter_households"}).filter(like="starter")
+    table = sums[tallies.VIEWING].round(6).join(uncertainty.rates(seconds, by)).join(watched)
+    table = table.assign(
+        **{
+            name: table[name].fillna(0).astype(int) for name in ("households", "starter_households")
+        },
+        tune_away_rate=ratio(sums[weighted[0]], sums[weighted[1]]).round(12),
+    ).reset_index()
     return as_frame(table_of(table.astype({"ad_id": "str"}), tables.AD_SECONDS))

@@ -3,7 +3,6 @@
 Each takes rows with a household and its viewing: airings that counted, or tallies of them.
 """
 
-import numpy as np
 import pandas as pd
 
 from hpe.jobs.metrics import uncertainty
@@ -12,9 +11,9 @@ from hpe.schemas.tallies import MAX_EXPOSURES, VIEWING
 
 
 def by(rows: pd.DataFrame, *columns: str) -> pd.DataFrame:
-    """Return the attention rate for each value of these columns."""
+    """Return the attention rate and the share watched, for each value of these columns."""
     sums = rows.groupby(list(columns), observed=True)[VIEWING].sum()
-    return uncertainty.rates(rows, columns).join(sums).reset_index()
+    return uncertainty.both_rates(rows, columns).join(sums).reset_index()
 
 
 def first_exposures(viewed: pd.DataFrame) -> pd.DataFrame:
@@ -31,51 +30,28 @@ def later_exposures(viewed: pd.DataFrame) -> pd.DataFrame:
     return rows.join(first.add_prefix("first_"))[rows.exposure > 1]
 
 
-def wear_out(later: pd.DataFrame, *columns: str) -> pd.DataFrame:
+def wear_out(later: pd.DataFrame, *columns: str, comparisons: int) -> pd.DataFrame:
     """Compare each later exposure with the first, within the homes and ads that reached it."""
     table = uncertainty.paired(
         later,
         [*columns, "exposure"],
         ("attentive_s", "present_s"),
         ("first_attentive_s", "first_present_s"),
+        comparisons,
     )
     names = {"first_rate": "attention_rate", "second_rate": "rate_at_first_exposure"}
     return table.rename(columns=names).reset_index()
 
 
 def sensitivity(homes: pd.DataFrame) -> pd.DataFrame:
-    """Return each ad's rate as measured, and under each of `VARIANTS`."""
-    prefixes = {"attention_rate": ""} | {variant: f"{variant}_" for variant in VARIANTS}
+    """Return each ad's attention rate and share watched, and both under each of `VARIANTS`."""
 
-    def weighted(column: str) -> pd.Series:
-        return uncertainty.weighted(homes, column).groupby(homes.ad_id).sum()
+    def share(amounts: uncertainty.Share, prefix: str = "") -> pd.Series:
+        top, bottom = (uncertainty.weighted(homes, prefix + amount) for amount in amounts)
+        return uncertainty.ratio(top.groupby(homes.ad_id).sum(), bottom.groupby(homes.ad_id).sum())
 
-    return pd.DataFrame(
-        {
-            name: uncertainty.ratio(
-                weighted(f"{prefix}attentive_s"), weighted(f"{prefix}present_s")
-            )
-            for name, prefix in prefixes.items()
-        }
-    ).dropna(subset="attention_rate")
-
-
-def order_survives(rates: pd.DataFrame) -> pd.DataFrame:
-    """For each variant in `sensitivity`'s table: who leads, and how many pairs of ads swap."""
-    first, second = np.triu_indices(len(rates), 1)
-
-    def signs(column: str) -> np.ndarray:
-        values = rates[column].to_numpy().round(9)
-        return np.sign(values[first] - values[second])
-
-    return pd.DataFrame(
-        {
-            "variant": list(VARIANTS),
-            "leader": [rates[v].idxmax() if rates[v].notna().any() else None for v in VARIANTS],
-            "pairs": len(first),
-            "pairs_swapped": [
-                int((signs(v) * signs("attention_rate") < 0).sum()) for v in VARIANTS
-            ],
-            "largest_change": [(rates[v] - rates.attention_rate).abs().max() for v in VARIANTS],
-        }
-    )
+    table = {"attention_rate": share(uncertainty.ATTENTION)}
+    table |= {name: share(uncertainty.ATTENTION, f"{name}_") for name in VARIANTS}
+    table |= {"starter_attention": share(uncertainty.WATCHED)}
+    table |= {f"starter_{name}": share(uncertainty.WATCHED, f"{name}_") for name in VARIANTS}
+    return pd.DataFrame(table).dropna(subset="attention_rate")

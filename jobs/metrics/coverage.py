@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from hpe.jobs.metrics.uncertainty import ratio
+from hpe.jobs.metrics.uncertainty import NOBODY, ratio
 from hpe.schemas.tallies import FUNNEL, GAZE_COUNTS, SUMMED
 
 MAX_DARK_SHARE = 0.1
@@ -39,8 +39,23 @@ def not_counted(tally: pd.DataFrame) -> pd.DataFrame:
     return counts.sort_values(ascending=False, kind="stable").reset_index(name="airings")
 
 
-def homes(sessions: pd.DataFrame, failed_sessions: pd.DataFrame) -> pd.DataFrame:
-    """`sessions` is the tally of that name."""
+def why_unrated(tally: pd.DataFrame) -> pd.DataFrame:
+    """Return the ads at which no viewer was seen, each with the furthest that an airing got."""
+    rated = tally.ad_id[tally.present > 0]
+    rows = tally[~tally.ad_id.isin(rated)]
+    rows = rows.assign(reason=rows.reason.fillna(NOBODY), is_measured=rows.measurable > 0)
+    rows = rows.sort_values(["ad_id", "is_measured", "recorded", "logged", "reason"])
+    return rows.drop_duplicates("ad_id", keep="last")[["ad_id", "reason"]].reset_index(drop=True)
+
+
+def problem_counts(listed: pd.DataFrame) -> pd.DataFrame:
+    """Count the `homes` that have each problem, without saying which they are."""
+    counts = listed.problems.dropna().str.split(", ").explode().astype("str").value_counts()
+    return counts.sort_index().rename_axis("problem").reset_index(name="homes")
+
+
+def homes(sessions: pd.DataFrame, failed_homes: list[str]) -> pd.DataFrame:
+    """`sessions` is the tally of that name. `failed_homes` have a session that was left out."""
     sums = sessions.groupby("household_id")[SUMMED["sessions"].amounts].sum()
     decoded_s = sums.duration_s - sums.skipped_s
     faces = sessions[["household_id", "face_px"]].loc[
@@ -52,6 +67,7 @@ def homes(sessions: pd.DataFrame, failed_sessions: pd.DataFrame) -> pd.DataFrame
             "dark_share": ratio(sums.dark_s, decoded_s),
             "lost_share": ratio(sums.lost_s, decoded_s),
             "face_px": faces.groupby("household_id").face_px.median(),
+            "unlogged_hours": sums.unlogged_s / 3600,
             "failed_recordings": sums.failed_recordings.astype(int),
         }
     )
@@ -61,7 +77,8 @@ def homes(sessions: pd.DataFrame, failed_sessions: pd.DataFrame) -> pd.DataFrame
             "gaps": table.lost_share > MAX_LOST_SHARE,
             "tiny faces": table.face_px < MIN_FACE_PX,
             "failed recordings": table.failed_recordings > 0,
-            "not aggregated": sums.index.isin(failed_sessions.household_id),
+            "channel without a log": sums.unlogged_s > 0,
+            "not aggregated": sums.index.isin(failed_homes),
             "nobody seen": (sums.viewers == 0) & (decoded_s > sums.lost_s),
         }
     ).join(misplaced_cameras(sums))

@@ -1,39 +1,50 @@
 """Make one date's tallies from its rows. `schemas.tallies` says what each holds."""
 
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hpe.jobs.metrics import breakdowns, coverage, totals
-from hpe.schemas import tables, tallies
+from hpe.jobs.metrics import breakdowns, coverage, cuts, totals
+from hpe.schemas import tallies
 from hpe.schemas.arrow import Columns, table_of
-from hpe.schemas.slots import slots
 from hpe.schemas.states import Status
 
 TABLES = ("sessions", "airings", "exposures", "airing_seconds")
 """Those that `of_date` needs, beside `recordings`."""
 
 
-def of_date(date: str, rows: dict[str, pd.DataFrame]) -> dict[str, pa.Table]:
+def completed(rows: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Give the `airings` of a format 1 store their starters' seconds, from its `exposures`."""
+    airings, starters = rows["airings"], rows["exposures"][rows["exposures"].at_start.eq(True)]
+    for name, source in ("starter_s", "measured_s"), ("starter_attentive_s", "attentive_s"):
+        sums = starters.groupby("airing_id")[source].sum().reindex(airings.airing_id, fill_value=0)
+        airings = airings.assign(**{name: airings[name].fillna(sums.set_axis(airings.index))})
+    return rows | {"airings": airings}
+
+
+def of_date(
+    date: str, rows: dict[str, pd.DataFrame], columns: Sequence[str] = tallies.STORED_CUTS
+) -> dict[str, pa.Table]:
+    """The tally `cuts` divides the airings by these columns, and by those of the manifest."""
     sessions, exposures = rows["sessions"], rows["exposures"]
     recordings = rows["recordings"][rows["recordings"].session_id.isin(sessions.session_id)]
-    segments = recordings.columns.difference(tables.RECORDINGS.names).tolist()
-    airings = _with_sessions(rows["airings"].assign(date=date), sessions)
+    airings = with_sessions(rows["airings"].assign(date=date), sessions)
     counted = airings[airings.reason.isna()]
     failed = (recordings.status == Status.FAILED).groupby(recordings.session_id).sum()
     made = {
         "homes": _homes(airings, exposures),
-        "seconds": _with_sessions(rows["airing_seconds"], sessions),
-        "cuts": _cuts(counted, recordings.groupby("session_id")[segments].first()),
+        "seconds": with_sessions(rows["airing_seconds"], sessions),
+        "cuts": _cuts(date, counted, columns, cuts.segments(recordings)),
         "funnel": _funnel(airings, exposures),
         "sessions": sessions.assign(
             face_px=sessions.face_px.round(1),
+            stated=sessions.household_stated,
             failed_recordings=sessions.session_id.map(failed),
             **coverage.gaze_flags(sessions),
         ),
-        "segments": _segments(recordings, segments),
         "spots": _spots(airings),
         "day_rates": _day_rates(counted),
         "first_exposures": breakdowns.first_exposures(counted[counted.present_s > 0]),
@@ -60,7 +71,7 @@ def _shards(ad_ids: pd.Series) -> pd.Series:
     return ad_ids.map(known).fillna(0)
 
 
-def _with_sessions(rows: pd.DataFrame, sessions: pd.DataFrame) -> pd.DataFrame:
+def with_sessions(rows: pd.DataFrame, sessions: pd.DataFrame) -> pd.DataFrame:
     own = sessions.set_index("session_id").reindex(rows.session_id).set_axis(rows.index)
     return rows.assign(
         household_stated=own.household_stated.eq(True),
@@ -80,6 +91,9 @@ def _homes(airings: pd.DataFrame, exposures: pd.DataFrame) -> pd.DataFrame:
         airings=rows.reason.isna(),
         priced_exposures=viewers.exposures * _is_priced(rows),
         priced_attentive_s=rows.attentive_s * _is_priced(rows),
+        priced_attended=viewers.attended * _is_priced(rows),
+        present_airings=viewers.exposures > 0,
+        attended_airings=viewers.attended > 0,
     )
 
 
@@ -101,10 +115,11 @@ def _exposure_sums(rows: pd.DataFrame) -> pd.DataFrame:
     ]
     sums = rows[plain].assign(
         exposures=1,
-        starters=starter & rows.at_end.notna(),
+        starters=starter,
+        starters_to_end=starter & rows.at_end.notna(),
         stayers=starter & rows.at_end.eq(True),
-        starter_measured_s=rows.measured_s * starter,
-        starter_attentive_s=rows.attentive_s * starter,
+        followed=starter & rows.tuned_away_s.notna(),
+        tuned_away=starter & (rows.tuned_away_s > 0),
         viewable_attentive_s=rows.attentive_s * rows.viewable,
         captured=captured,
         kept_watching=captured & (2 * rows.closing_attentive_s >= rows.closing_measured_s),
@@ -118,41 +133,45 @@ def _spots(airings: pd.DataFrame) -> pd.DataFrame:
     # A spot's cost buys the whole market, however many of our homes saw it.
     priced = _is_priced(airings)
     once = priced & ~airings.spot_id.where(priced).duplicated()
-    keys = ["ad_id", "name", "brand", "campaign", "duration_s"]
+    paid = airings.cost.notna() & ~airings.spot_id.duplicated()
+    bought = paid & (airings.impressions > 0)
+    keys = ["ad_id", "name", "brand", "campaign", "currency", "duration_s"]
     spots = airings[keys].assign(
-        count=1, cost=airings.cost.where(once, 0), impressions=airings.impressions.where(once, 0)
+        count=1,
+        cost=airings.cost.where(once, 0),
+        impressions=airings.impressions.where(once, 0),
+        spots=paid.astype(int),
+        spend=airings.cost.where(paid, 0),
+        bought_cost=airings.cost.where(bought, 0),
+        bought_impressions=airings.impressions.where(bought, 0),
     )
     spots["spot_id"] = airings.spot_id.where(airings.cost.notna())
     return spots.groupby([*keys, "spot_id"], as_index=False, dropna=False).sum()
 
 
-def _cuts(counted: pd.DataFrame, segments: pd.DataFrame) -> pd.DataFrame:
+def _cuts(
+    date: str, counted: pd.DataFrame, columns: Sequence[str], segments: pd.DataFrame
+) -> pd.DataFrame:
     """Repeat the airings for each way of dividing them. `segments` is by session."""
-    rows = counted[[*tallies.AD_AND_HOME, "weight", *tallies.VIEWING]]
-    cuts = [rows.assign(by=tallies.BY_SLOT, value=slots(counted))]
-    cuts += [
-        rows.assign(by=f"{tallies.BY_SEGMENT}{name}", value=counted.session_id.map(values))
-        for name, values in segments.items()
+    counted = counted[counted.present_s > 0]
+    rows = counted[[*tallies.AD_AND_HOME, "weight", *tallies.WATCHING]]
+    each = [
+        rows.assign(by=column, value=cuts.values(column, date, counted, segments))
+        for column in dict.fromkeys([*columns, *segments.columns])
     ]
-    return pd.concat(cuts, ignore_index=True).dropna(subset="value")
+    return pd.concat(each, ignore_index=True).dropna(subset="value")
 
 
 def _day_rates(counted: pd.DataFrame) -> pd.DataFrame:
     """Return each ad's rate, and with no `ad_id` that of all together. No ad's id is empty."""
-    rows = counted[[*tallies.AD_AND_HOME, "weight", *tallies.VIEWING]]
+    rows = counted[[*tallies.AD_AND_HOME, "weight", *tallies.WATCHING]]
     rates = breakdowns.by(pd.concat([rows, rows.assign(ad_id="")], ignore_index=True), "ad_id")
     return rates.assign(ad_id=rates.ad_id.mask(rates.ad_id == ""))
 
 
-def _segments(recordings: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    homes = recordings[["household_id"]]
-    each = [homes.assign(segment=name, value=recordings[name]) for name in names]
-    return pd.concat(each or [homes.assign(segment=None, value=None)]).dropna(subset="value")
-
-
 def _funnel(airings: pd.DataFrame, exposures: pd.DataFrame) -> pd.DataFrame:
     attended = exposures.airing_id[exposures.attended]
-    return airings[["reason"]].assign(
+    return airings[["ad_id", "reason"]].assign(
         logged=1,
         recorded=airings.recorded_s > 0,
         measurable=airings.measured_s > 0,

@@ -1,4 +1,4 @@
-"""Pooled rates with 95% intervals, by a jackknife over households and Student's t.
+"""Pooled rates and their differences, with 95% intervals from a jackknife over households.
 
 Viewers of one home are not independent, so the household is the unit throughout. Every function
 takes rows with `household_id` and the amounts that it names. They have either a `weight`, or as
@@ -6,18 +6,27 @@ tallies do, each amount's weighted sum beside it.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
+from hpe.jobs.metrics import bounds
 from hpe.schemas import tallies
 
-CONFIDENCE = 0.95
+Share = tuple[str, str]
+"""The names of a numerator and its denominator."""
+ATTENTION: Share = "attentive_s", "present_s"
+WATCHED: Share = "starter_attentive_s", "starter_s"
+TUNED_AWAY: Share = "tuned_away", "followed"
+
 MIN_HOUSEHOLDS = 5
+ROUNDING = 1e-9
 UNSTATED = "the manifest does not say which household each recording is from"
 TOO_FEW = "fewer than five effective households"
 NOBODY = "nobody was present"
+NOT_MEASURED = "no airing could be measured"
 
 
 def ratio(top: pd.Series, bottom: pd.Series) -> pd.Series:
@@ -29,116 +38,150 @@ def weighted(rows: pd.DataFrame, amount: str) -> pd.Series:
     return rows[name] if name in rows else rows[amount] * rows.weight
 
 
-def _half_width(variance: np.ndarray, households: np.ndarray, comparisons: int = 1) -> np.ndarray:
-    level = 1 - (1 - CONFIDENCE) / 2 / comparisons  # Bonferroni
-    return stdtrit(np.maximum(households - 1, 1), level) * np.sqrt(np.maximum(variance, 0))
+@dataclass(frozen=True)
+class Jackknife:
+    groups: pd.Index
+    estimate: bounds.Estimate
+    households: np.ndarray
+    effective_households: np.ndarray
+    no_interval: np.ndarray
+    # The rest have an element for each home of each group.
+    group: np.ndarray
+    home: np.ndarray
+    pull: np.ndarray
+    """How far the group's rate moves without the home. Their squares add up to its variance."""
+
+    def table(self, **columns: np.ndarray) -> pd.DataFrame:
+        known = {"households": self.households, "effective_households": self.effective_households}
+        return pd.DataFrame(
+            known | {"no_interval": pd.array(self.no_interval, "str")} | columns, self.groups
+        )
+
+    def if_known(self, bound: np.ndarray) -> np.ndarray:
+        return np.where(pd.isna(self.no_interval), bound.round(12), np.nan)
 
 
-def _homes(rows: pd.DataFrame, by: list[str], top: str, bottom: str) -> pd.DataFrame:
-    """Sum by group and household. `pull` is how far the group's rate moves without the home."""
-    rows = rows[(rows[bottom] > 0) & (weighted(rows, bottom) > 0)]
-    keys = [*by, "household_id"]
-    sums = rows[keys].assign(
-        top=weighted(rows, top),
-        bottom=weighted(rows, bottom),
-        unweighted=rows[bottom],
-        unstated=~rows.household_stated if "household_stated" in rows else False,
-    )
-    homes = sums.groupby(keys, observed=True).sum()
-    groups = homes.groupby(level=by, observed=True)
-    without = ratio(
-        groups.top.transform("sum") - homes.top, groups.bottom.transform("sum") - homes.bottom
-    )
-    count = groups.top.transform("size")
-    centred = without - without.groupby(level=by, observed=True).transform("mean")
-    return homes.assign(pull=centred.fillna(0) * np.sqrt((count - 1) / count))
+def _has_time(rows: pd.DataFrame, share: Share) -> np.ndarray:
+    return (rows[share[1]].to_numpy() > 0) & (weighted(rows, share[1]).to_numpy() > 0)
 
 
-def _groups(homes: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    weight = homes.bottom / homes.unweighted
-    extra = {
-        "weight": weight,
-        "weight2": weight**2,
-        "bottom2": homes.bottom**2,
-        "variance": homes.pull**2,
-    }
-    sums = homes.assign(households=1, **extra).groupby(level=by, observed=True).sum()
-    effective = (sums.weight**2 / sums.weight2).round(6)  # Kish
-    reason = pd.Series(None, sums.index, "str").mask(effective < MIN_HOUSEHOLDS, TOO_FEW)
-    return pd.DataFrame(
-        {
-            "households": sums.households,
-            "effective_households": effective,
-            "rate": sums.top / sums.bottom,
-            "variance": sums.variance,
-            # A home that watched for longer weighs more too, which leaves fewer degrees of freedom.
-            "freedom": sums.bottom**2 / sums.bottom2,
-            "no_interval": reason.mask(sums.unstated > 0, UNSTATED),
-        }
-    )
+def _numbered(columns: list[pd.Series]) -> tuple[np.ndarray, pd.Index]:
+    """Return each row's group as a number, and the groups in order."""
+    codes, levels = zip(*(column.factorize(sort=True) for column in columns), strict=True)
+    names = [column.name for column in columns]
+    if len(columns) == 1:
+        return codes[0], levels[0].rename(names[0])
+    shape = [max(1, len(level)) for level in levels]
+    used, numbers = np.unique(np.ravel_multi_index(codes, shape), return_inverse=True)
+    places: Any = np.unravel_index(used, shape)
+    return numbers, pd.MultiIndex(levels, places, names=names)
+
+
+def jackknife(rows: pd.DataFrame, by: Sequence[str], share: Share) -> Jackknife:
+    kept = _has_time(rows, share)
+    of_row, groups = _numbered([rows[column][kept] for column in by])
+    home_of_row, homes = rows.household_id[kept].factorize()
+    cells, cell = np.unique(of_row * max(1, len(homes)) + home_of_row, return_inverse=True)
+    group, home = np.divmod(cells, max(1, len(homes)))
+
+    def of_homes(values: pd.Series) -> np.ndarray:
+        return np.bincount(cell, values.to_numpy(float)[kept], len(cells))
+
+    def of_groups(values: np.ndarray) -> np.ndarray:
+        return np.bincount(group, values, len(groups))
+
+    def kish(sizes: np.ndarray) -> np.ndarray:
+        return of_groups(sizes) ** 2 / of_groups(sizes**2)
+
+    top, bottom = (of_homes(weighted(rows, amount)) for amount in share)
+    count, rest = np.bincount(group, minlength=len(groups)), of_groups(bottom)[group] - bottom
+    without = (of_groups(top)[group] - top) / np.where(rest > 0, rest, np.inf)
+    pull = (without - (of_groups(without) / count)[group]) * np.sqrt(1 - 1 / count)[group]
+    effective = kish(bottom / of_homes(rows[share[1]])).round(6)
+    reason = np.full(len(groups), None)
+    reason[effective < MIN_HOUSEHOLDS] = TOO_FEW
+    if "household_stated" in rows:
+        reason[of_groups(of_homes(~rows.household_stated)) > 0] = UNSTATED
+    rate = (of_groups(top) / of_groups(bottom)).round(12)
+    # A home that watched for longer weighs more too, so the homes count as fewer.
+    estimate = bounds.Estimate(rate, of_groups(pull**2), kish(bottom))
+    return Jackknife(groups, estimate, count, effective, reason, group, home, pull)
 
 
 def rates(
-    rows: pd.DataFrame, by: Sequence[str], top: str = "attentive_s", bottom: str = "present_s"
+    rows: pd.DataFrame, by: Sequence[str], share: Share = ATTENTION, name: str = "attention_rate"
 ) -> pd.DataFrame:
-    """Return each group's weighted share `top / bottom`, if it has one, and its interval."""
-    groups = _groups(_homes(rows, list(by), top, bottom), list(by))
-    rate = groups.rate.round(12)
-    half = _half_width(groups.variance.to_numpy(), groups.freedom.to_numpy())
-    # Homes that all sit at 0 or at 1 show no spread, yet the next home may differ: Clopper-Pearson.
-    unanimous = 1 - ((1 - CONFIDENCE) / 2) ** (1 / groups.effective_households)
-    half = np.where(rate.isin([0, 1]), unanimous, half)
-    known = groups.no_interval.isna()
-    return groups[["households", "effective_households", "no_interval"]].assign(
-        attention_rate=rate,
-        attention_rate_low=(rate - half).clip(0, 1).round(12).where(known),
-        attention_rate_high=(rate + half).clip(0, 1).round(12).where(known),
-    )
+    """Return each group's weighted share, if it has one, as `name`, with its interval."""
+    found = jackknife(rows, by, share)
+    low, high = map(found.if_known, bounds.of_share(found.estimate))
+    return found.table(**{name: found.estimate.share, f"{name}_low": low, f"{name}_high": high})
+
+
+def both_rates(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Return `rates` with `starter_attention` beside the attention rate."""
+    watched = rates(rows, by, WATCHED, "starter_attention")
+    watched = watched.drop(columns=["effective_households", "no_interval"])
+    table = rates(rows, by).join(watched.rename(columns={"households": "starter_households"}))
+    return table.assign(starter_households=table.starter_households.fillna(0).astype(int))
+
+
+def _verdict(difference: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
+    return {
+        "difference": difference.round(12),
+        "difference_low": low.round(12),
+        "difference_high": high.round(12),
+        "clear": (low > ROUNDING) | (high < -ROUNDING),
+    }
 
 
 def paired(
-    rows: pd.DataFrame, by: Sequence[str], first: tuple[str, str], second: tuple[str, str]
+    rows: pd.DataFrame, by: Sequence[str], first: Share, second: Share, comparisons: int = 1
 ) -> pd.DataFrame:
     """Return the first rate less the second, over the rows that have both, with its interval."""
-    rows, by = rows[(rows[first[1]] > 0) & (rows[second[1]] > 0)], list(by)
-    homes = _homes(rows, by, *first), _homes(rows, by, *second)
-    one = _groups(homes[0].assign(pull=homes[0].pull - homes[1].pull), by)
-    other = _groups(homes[1], by)
-    difference = one.rate - other.rate
-    half = _half_width(one.variance.to_numpy(), one.freedom.clip(upper=other.freedom).to_numpy())
-    return one[["households", "no_interval"]].assign(
-        first_rate=one.rate,
-        second_rate=other.rate,
-        difference=difference.round(12),
-        difference_low=(difference - half).clip(-1, 1).round(12).where(one.no_interval.isna()),
-        difference_high=(difference + half).clip(-1, 1).round(12).where(one.no_interval.isna()),
-    )
+    rows = rows[_has_time(rows, first) & _has_time(rows, second)]
+    one, other = jackknife(rows, by, first), jackknife(rows, by, second)
+    a = np.arange(len(one.groups))
+    covariance = np.bincount(one.group, one.pull * other.pull, len(a))
+    both = bounds.Estimate(*np.hstack([one.estimate, other.estimate]))
+    ends = bounds.of_differences(both, a, a + len(a), covariance, comparisons)
+    shares = one.estimate.share, other.estimate.share
+    verdict = _verdict(shares[0] - shares[1], *map(one.if_known, ends))
+    table = one.table(first_rate=shares[0], second_rate=shares[1], **verdict)
+    return table.drop(columns="effective_households")
 
 
-def differences(rows: pd.DataFrame, by: str) -> pd.DataFrame:
-    """Compare the attention rates of every two groups that have an interval; `a` is the higher.
+def differences(
+    rows: pd.DataFrame, by: str, share: Share = ATTENTION, families: int = 1
+) -> pd.DataFrame:
+    """Compare every two groups that have an interval; `a` is the higher.
 
     A home that saw both moves both rates when it is left out, which pairs the comparison. The
-    intervals hold together, for all the pairs at once.
+    verdicts hold together for all the pairs, in as many such tables as `families` says. By Holm's
+    method, the pairs that are not yet clear are tested again, allowing only for those.
     """
-    homes = _homes(rows, [by], "attentive_s", "present_s")
-    groups = _groups(homes, [by])
-    groups = groups[groups.no_interval.isna()].sort_values("rate", ascending=False, kind="stable")
-    pulls = homes.pull.unstack().reindex(groups.index).to_numpy(float)
-    saw, pulls = np.isfinite(pulls).astype(np.float32), np.nan_to_num(pulls)
-    a, b = np.triu_indices(len(groups), 1)
-    rate, variance, freedom = groups[["rate", "variance", "freedom"]].to_numpy(float).T
-    spread = variance[a] + variance[b] - 2 * (pulls @ pulls.T)[a, b]
-    half = _half_width(spread, np.minimum(freedom[a], freedom[b]), max(1, len(a)))
-    difference = (rate[a] - rate[b]).round(12)
-    return pd.DataFrame(
-        {
-            "a": groups.index[a],
-            "b": groups.index[b],
-            "shared_households": (saw @ saw.T)[a, b].astype(int),
-            "difference": difference,
-            "difference_low": np.maximum(difference - half, -1),
-            "difference_high": np.minimum(difference + half, 1),
-            "clear": difference - half > 1e-9,
-        }
-    )
+    found = jackknife(rows, [by], share)
+    rate = found.estimate.share
+    order = np.argsort(-rate, kind="stable")
+    order = order[pd.isna(found.no_interval[order])]
+    a, b = (order[places] for places in np.triu_indices(len(order), 1))
+    pulls = np.zeros((len(rate), found.home.max(initial=0) + 1))
+    saw = np.zeros(pulls.shape, np.float32)
+    pulls[found.group, found.home], saw[found.group, found.home] = found.pull, 1
+    covariance, ends = (pulls @ pulls.T)[a, b], np.zeros((2, len(a)))
+    left, count = np.arange(len(a)), 0
+    while len(left) not in (0, count):
+        count = len(left)
+        ends[:, left] = bounds.of_differences(
+            found.estimate, a[left], b[left], covariance[left], families * count
+        )
+        left = left[ends[0, left] <= ROUNDING]
+    pairs = {"a": found.groups[a], "b": found.groups[b]}
+    shared = {"shared_households": (saw @ saw.T)[a, b].astype(int)}
+    return pd.DataFrame(pairs | shared | _verdict(rate[a] - rate[b], *ends))
+
+
+def summed(rows: pd.DataFrame, keys: list[str], amounts: Sequence[str]) -> pd.DataFrame:
+    """Add rows up into a tally, which has each amount's weighted sum beside it."""
+    products = {tallies.weighted(amount): weighted(rows, amount) for amount in amounts}
+    grouped = rows.assign(**products).groupby(keys, as_index=False, observed=True, dropna=False)
+    return grouped[[*amounts, *products]].sum()

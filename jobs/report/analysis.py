@@ -1,106 +1,149 @@
-"""Every figure of the report, as tables. They come from tallies, never from the dates' rows."""
+"""Work out every figure of a report, from the tallies of one selection."""
 
-import datetime
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import pandas as pd
 
 from hpe.jobs.locations import Location
-from hpe.jobs.metrics import ads, breakdowns, coverage, uncertainty
-from hpe.jobs.report.selection import Selection
+from hpe.jobs.metrics import ads, benchmark, breakdowns, coverage, cuts, delivery, ranking, turns
+from hpe.jobs.metrics.uncertainty import TUNED_AWAY, summed
+from hpe.jobs.report.figures import About, Analysis
+from hpe.jobs.report.selected_tallies import SelectedTallies, sessions_tally
+from hpe.jobs.report.selection import Day, Names, Selection, Where, folded, resolve
+from hpe.jobs.report.stored_tallies import StoredTallies
 from hpe.jobs.store import failed_sessions
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import State
+from hpe.schemas import paths, tallies
 from hpe.schemas.errors import InputError, LostFileError
-from hpe.schemas.rows import FailedSession
 from hpe.schemas.slots import SLOTS
-from hpe.schemas.tallies import AD_AND_HOME, BY_SEGMENT, BY_SLOT, DECIMALS, HOME, VIEWING, weighted
+from hpe.schemas.tallies import AD_AND_HOME, HOME, VIEWING, WATCHING
 
-Day = str | datetime.date | None
-
-MIN_HOMES_FOR_A_NAME = 10
-"""From this many homes on, a manifest column that no two share is a name and not a segment."""
-NOT_GIVEN = "(not given)"
-_LABELS = ("brand", "campaign")
-_FAILED_SESSION = {field.name: field.type for field in fields(FailedSession)}
+WEEKS_FROM_DAYS = 22
+"""A selection with this many dates is also divided by week."""
+_FIRST_CUTS = ["brand", "campaign", "daypart", "channel", "programme", "length", "slot"]
+_OF_EACH_HOME = [*WATCHING, *tallies.VARIANT_VIEWING, *TUNED_AWAY, *delivery.AMOUNTS]
+_LATER_EXPOSURES = tallies.MAX_EXPOSURES - 1
 
 
-@dataclass(frozen=True)
-class Analysis:
-    dates: list[str]
-    ads: pd.DataFrame
-    """`ad_metrics` for these dates; the ads that have an interval come first."""
-    ad_seconds: pd.DataFrame
-    comparisons: pd.DataFrame
-    slots: pd.DataFrame
-    ad_slots: pd.DataFrame
-    wear_out: pd.DataFrame
-    ad_wear_out: pd.DataFrame
-    breakdowns: pd.DataFrame
-    ad_breakdowns: pd.DataFrame
-    sensitivity: pd.DataFrame
-    funnel: pd.DataFrame
-    not_counted: pd.DataFrame
-    homes: pd.DataFrame
-    failed_sessions: pd.DataFrame
+def analyse(
+    store: Location | Store,
+    *,
+    since: Day = None,
+    until: Day = None,
+    brand: Names = None,
+    where: Where = None,
+    by: Names = None,
+    compare: Sequence[str] | None = None,
+) -> Analysis:
+    """Return the figures of the airings that meet every condition.
 
-
-def _iso(day: Day, option: str) -> str | None:
-    try:
-        return None if day is None else datetime.date.fromisoformat(str(day)).isoformat()
-    except ValueError:
-        raise InputError(f"{option} is {day!r}; write a date such as 2026-03-14.") from None
-
-
-def analyse(store: Location | Store, *, since: Day = None, until: Day = None) -> Analysis:
-    """Both limits are session dates, and both are included."""
+    Both dates are session dates, and both are included. `where` maps columns of the ad log or the
+    manifest to a value or a list of them. `by` adds cuts, and `compare` names two ads.
+    """
     store = store if isinstance(store, Store) else Store(store)
     store.require_aggregated()
-    state, first, last = State(store.files), _iso(since, "since"), _iso(until, "until")
-    known = sorted(state.index.derived)
-    dates = [date for date in known if (first or date) <= date <= (last or date)]
-    if (since or until) and not dates:
-        extent = f"Its dates run from {known[0]} to {known[-1]}." if known else "It has none."
-        raise InputError(f"{store.files.name} has nothing in that range of dates. {extent}")
+    state = State(store.files)
+    selection = resolve(state, since, until, brand, where, by, compare)
     try:
-        return _analysis(store, Selection(state, dates))
+        return _analysis(store, state, selection)
     except LostFileError as error:
         store.require_aggregated()  # a run may have begun since, and replaced the file
         raise LostFileError(f"{error} `hpe aggregate --verify` makes it again.") from error
 
 
-def _analysis(store: Store, selection: Selection) -> Analysis:
-    first_part = selection.parts[0]
-    segments = _segments(selection.tally("segments", first_part))
-    parts = [_of_part(selection, shards, segments) for shards in selection.parts]
-    joined = {name: _joined([part[name] for part in parts]) for name in parts[0]}
-    if selection.is_whole_store:
-        metrics, curves = store.ad_metrics, store.ad_seconds
+@dataclass(frozen=True)
+class _Inputs:
+    source: StoredTallies | SelectedTallies
+    selection: Selection
+    columns: list[str]
+    """The cuts to make."""
+    ad_count: int
+    whole_store: dict[str, pd.DataFrame]
+    """Its stored tables, if the selection is all of it."""
+    household_ids: set[str]
+
+
+def _inputs(store: Store, state: State, selection: Selection) -> _Inputs:
+    columns = [*selection.by, *_FIRST_CUTS, *selection.segments]
+    needs_rows = selection.where or set(selection.by) - {*tallies.STORED_CUTS, *selection.segments}
+    source: StoredTallies | SelectedTallies
+    if state.index.totals and not needs_rows:
+        source = StoredTallies(store.files, state.index.totals, selection.dates)
     else:
-        metrics, curves = ads.ranked([joined["metrics"]]), _in_order(joined["curves"], "second")
+        columns += ["week"] if len(selection.dates) >= WEEKS_FROM_DAYS else []
+        brands = store.table("ad_metrics", ["ad_id", "brand"]).set_index("ad_id").brand
+        source = SelectedTallies(state, selection, columns, brands)
+    whole = {n: store.table(n) for n in ("ad_metrics", "ad_seconds") if source.is_whole_store}
+    count = sum(source.tally("funnel", shards).ad_id.nunique() for shards in source.parts)
+    household_ids = set(sessions_tally(state).household_id)
+    return _Inputs(source, selection, list(dict.fromkeys(columns)), count, whole, household_ids)
+
+
+def _analysis(store: Store, state: State, selection: Selection) -> Analysis:
+    inputs = _inputs(store, state, selection)
+    source = inputs.source
+    parts = [_of_part(inputs, shards) for shards in source.parts]
+    joined = {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    homes, funnel = joined["homes"], joined["funnel"]
+    others = source.others() if isinstance(source, SelectedTallies) else None
+    metrics = inputs.whole_store.get("ad_metrics")
+    if metrics is None:
+        pooled = None if others is None else benchmark.for_the_index(others)
+        metrics = ads.ranked([joined["metrics"]], pooled)
     metrics = metrics.sort_values(
-        "attention_rate_low", key=pd.Series.isna, kind="stable", ignore_index=True
+        "starter_attention_low", key=pd.Series.isna, kind="stable", ignore_index=True
     )
-    failed = pd.DataFrame(failed_sessions.load(store.files), columns=list(_FAILED_SESSION))
-    failed = failed[failed.date.isin(selection.dates)].astype(_FAILED_SESSION)
-    funnel = selection.tally("funnel", first_part)
-    overall, by_ad = _breakdowns(joined, metrics, segments)
+    named = _named_pair(selection, metrics)
+    pairs, robustness = ranking.comparisons(homes, joined["dayparts"], named)
+    sessions = source.tally("sessions", source.parts[0])
+    panel = delivery.panel(sessions)
+    failed = [s for s in failed_sessions.load(store.files) if s.date in selection.dates]
+    failed_dates = pd.Series([session.date for session in failed], dtype="str", name="date")
+    listed = coverage.homes(sessions, [session.household_id for session in failed])
+    overall, by_ad, cut_pairs = _breakdowns(inputs, joined)
+    lengths = cuts.lengths(metrics.set_index("ad_id").duration_s)
+    own = homes.assign(length=homes.ad_id.map(lengths))
+    later = joined["home_exposures"]
+    about = About(
+        conditions=source.conditions() if isinstance(source, SelectedTallies) else {},
+        named_cuts=[selection.titles[column] for column in selection.by],
+        named_pair=named,
+        homes=len(listed),
+        hours=float(listed.hours.sum()),
+        unlogged_hours=float(listed.unlogged_hours.sum()),
+        counts_zaps=state.index.totals is not None or homes.empty,
+        note=store.files.read_json(paths.NOTE),
+        settings=store.settings.model_dump(include={"attention", "ads"}),
+        recipes=state.catalogue.recipes(selection.dates),
+    )
     return Analysis(
         dates=selection.dates,
+        about=about,
         ads=metrics,
-        ad_seconds=curves,
-        comparisons=uncertainty.differences(joined["viewing"], "ad_id"),
-        slots=breakdowns.by(joined["home_slots"], "slot"),
-        ad_slots=_in_order(joined["ad_slots"], "slot"),
-        wear_out=breakdowns.wear_out(joined["home_exposures"]),
+        ad_seconds=_in_order(joined["curves"], "second"),
+        standings=ranking.standings(metrics, pairs, homes),
+        comparisons=pairs,
+        turns=_in_order(joined["turns"], "second"),
+        benchmark=benchmark.none() if others is None else benchmark.table(own, others),
+        reach=delivery.reach(homes, panel),
+        frequency=delivery.frequencies(homes, panel),
+        spend=delivery.spend(ads.each_spot_once(joined["spots"]), homes),
+        slots=_slots(overall),
+        ad_slots=_in_order(_slots(by_ad), "slot"),
+        wear_out=breakdowns.wear_out(later, comparisons=later.exposure.nunique()),
         ad_wear_out=_in_order(joined["ad_wear_out"], "exposure"),
-        breakdowns=overall,
-        ad_breakdowns=by_ad,
+        breakdowns=overall[overall.by != "slot"].reset_index(drop=True),
+        ad_breakdowns=by_ad[by_ad.by != "slot"].reset_index(drop=True),
+        cut_comparisons=cut_pairs,
         sensitivity=_in_order(joined["sensitivity"]),
+        robustness=robustness,
         funnel=coverage.funnel(funnel),
         not_counted=coverage.not_counted(funnel),
-        homes=coverage.homes(selection.tally("sessions", first_part), failed),
-        failed_sessions=failed.reset_index(drop=True),
+        unrated=coverage.why_unrated(funnel),
+        homes=coverage.problem_counts(listed),
+        failed_sessions=failed_dates.value_counts().sort_index().reset_index(name="sessions"),
     )
 
 
@@ -113,79 +156,116 @@ def _in_order(rows: pd.DataFrame, *within_ad: str) -> pd.DataFrame:
     return rows.sort_values(["ad_id", *within_ad], ignore_index=True)
 
 
-def _summed(rows: pd.DataFrame, keys: list[str], amounts: list[str] = VIEWING) -> pd.DataFrame:
-    products = {weighted(amount): uncertainty.weighted(rows, amount) for amount in amounts}
-    grouped = rows.assign(**products).groupby(keys, as_index=False, observed=True)
-    return grouped[[*amounts, *products]].sum()
+def _slots(cut: pd.DataFrame) -> pd.DataFrame:
+    rows = cut[cut.by == "slot"].drop(columns="by").rename(columns={"value": "slot"})
+    rows = rows.assign(slot=pd.Categorical(rows.slot, SLOTS))
+    return rows.sort_values("slot", kind="stable", ignore_index=True)
 
 
-def _segments(tally: pd.DataFrame) -> list[str]:
-    """Return the manifest's columns that divide the homes into groups, and do not name them."""
-    sharing = tally.groupby(["segment", "value"]).household_id.nunique().groupby("segment")
-    is_segment = (sharing.size() < MIN_HOMES_FOR_A_NAME) | (sharing.max() > 1)
-    return is_segment.index[is_segment].tolist()
+def _named_pair(selection: Selection, metrics: pd.DataFrame) -> ranking.Pair:
+    def one(text: str) -> str:
+        found = metrics.ad_id[metrics.ad_id == text]
+        for labels in metrics.ad_id, metrics.name.fillna(""):
+            found = found if len(found) else metrics.ad_id[labels.map(folded) == folded(text)]
+        if len(found) > 1:
+            raise InputError(f"Several ads go by {text!r}. Give one's id: {', '.join(found)}.")
+        if found.empty:
+            raise InputError(f"The selection has no ad with the id or name {text!r} to compare.")
+        return str(found.iloc[0])
+
+    if selection.compare is None:
+        return None
+    first, second = map(one, selection.compare)
+    if first == second:
+        raise InputError(f"The ad {first!r} cannot be compared with itself.")
+    return first, second
 
 
-def _of_part(selection: Selection, shards: range, segments: list[str]) -> dict[str, pd.DataFrame]:
+def _of_part(inputs: _Inputs, shards: range) -> dict[str, pd.DataFrame]:
     """Return these ads' own figures, and the sums by home that the figures of all ads need."""
-    homes, cuts = selection.tally("homes", shards), selection.tally("cuts", shards)
-    slots = cuts[cuts.by == BY_SLOT]
-    slots = slots.assign(slot=pd.Categorical(slots.value, SLOTS))
-    viewing = _summed(slots, list(AD_AND_HOME))
-    segmented = _by_segment(cuts, viewing, segments)
-    # A home's first exposure may lie before the selected dates.
-    later = breakdowns.later_exposures(selection.tally_of_all_dates("first_exposures", shards))
-    later = later[later.date.isin(selection.dates)]
+    source = inputs.source
+    homes, spots = source.tally("homes", shards), source.tally("spots", shards)
+    if inputs.whole_store:
+        metrics, curves = (
+            rows[rows.ad_id.isin(spots.ad_id)] for rows in inputs.whole_store.values()
+        )
+        seconds = None
+    else:
+        seconds = source.tally("seconds", shards)
+        metrics, curves = ads.unranked(homes, spots), ads.curves(seconds)
+    moments, clear_turns = turns.candidates(curves), turns.none()
+    if len(moments):
+        seconds = source.tally("seconds", shards) if seconds is None else seconds
+        clear_turns = turns.tested(moments, seconds, inputs.ad_count)
+    # A home's first exposure may lie outside the selection.
+    later = breakdowns.later_exposures(source.tally("first_exposures", shards))
+    later = later[later.date.isin(inputs.selection.dates) & later.get("selected", True)]
     with_first = [*VIEWING, *(f"first_{amount}" for amount in VIEWING)]
-    figures = {
-        "viewing": viewing,
-        "home_slots": _summed(slots, [*HOME, "slot"]),
-        "ad_slots": breakdowns.by(slots, "ad_id", "slot"),
-        "home_segments": _summed(segmented, [*HOME, "by", "value"]),
-        "ad_segments": breakdowns.by(segmented, "by", "value", "ad_id"),
-        "home_exposures": _summed(later, [*HOME, "exposure"], with_first),
-        "ad_wear_out": breakdowns.wear_out(later, "ad_id"),
+    divided = _divided(inputs.columns, source.tally("cuts", shards), homes, metrics)
+    keys = ["by", "value", "ad_id"]
+    is_safe = cuts.is_shared(divided, keys) & ~cuts.names_a_home(
+        divided.value, inputs.household_ids
+    )
+    return {
+        "homes": summed(homes, list(AD_AND_HOME), _OF_EACH_HOME),
+        "spots": spots,
+        "funnel": source.tally("funnel", shards),
+        "metrics": metrics,
+        "curves": curves,
+        "turns": clear_turns,
+        "home_cuts": cuts.by_home(divided),
+        "ad_cuts": breakdowns.by(divided[divided.by.isin(cuts.PUBLIC) | is_safe], *keys),
+        "dayparts": divided[divided.by == "daypart"],
+        "home_exposures": summed(later, [*HOME, "exposure"], with_first),
+        "ad_wear_out": breakdowns.wear_out(
+            later, "ad_id", comparisons=inputs.ad_count * _LATER_EXPOSURES
+        ),
         "sensitivity": breakdowns.sensitivity(homes).reset_index(),
-        "day_rates": selection.tally("day_rates", shards),
+        "day_rates": source.tally("day_rates", shards),
     }
-    if not selection.is_whole_store:  # whose figures are stored as tables
-        figures["metrics"] = ads.unranked(homes, selection.tally("spots", shards))
-        figures["curves"] = ads.curves(selection.tally("seconds", shards))
-    return figures
 
 
-def _by_segment(cuts: pd.DataFrame, viewing: pd.DataFrame, segments: list[str]) -> pd.DataFrame:
-    """Return each segment's cuts. Viewing that has none of its values is `NOT_GIVEN`."""
-    keys, parts = list(AD_AND_HOME), [cuts[:0]]
-    for name in segments:
-        own = cuts[cuts.by == f"{BY_SEGMENT}{name}"]
-        rest = viewing.set_index(keys).sub(_summed(own, keys).set_index(keys), fill_value=0)
-        rest = rest[rest.present_s.round(DECIMALS) > 0].reset_index().assign(value=NOT_GIVEN)
-        parts += [own.assign(by=name), rest.assign(by=name)]
-    return _joined(parts)[[*keys, "by", "value", *VIEWING, *map(weighted, VIEWING)]]
+def _divided(
+    columns: list[str], tally: pd.DataFrame, homes: pd.DataFrame, metrics: pd.DataFrame
+) -> pd.DataFrame:
+    """Return the viewing by ad, home, cut and value."""
+    viewing, labels = summed(homes, list(AD_AND_HOME), WATCHING), metrics.set_index("ad_id")
+    of_ads = {"brand": labels.brand, "length": cuts.lengths(labels.duration_s)}
+    parts = [viewing[:0].assign(value="", by="")]
+    for column in columns:
+        rows = tally[tally.by == column]
+        if rows.empty and column in of_ads:  # which the stored tallies leave to each ad's labels
+            rows = viewing.assign(value=viewing.ad_id.map(of_ads[column])).dropna(subset="value")
+        parts.append(cuts.with_the_rest(rows, viewing).assign(by=column))
+    return _joined(parts).astype({"value": "str", "by": "str"})
 
 
 def _breakdowns(
-    joined: dict[str, pd.DataFrame], metrics: pd.DataFrame, segments: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the rates by brand, campaign, day and segment: of all ads together, and of each."""
-    viewing, overall = joined["viewing"], {}
-    for name in _LABELS:
-        values = viewing.ad_id.map(metrics.set_index("ad_id")[name]).astype("str")
-        if values.notna().any():
-            overall[name] = breakdowns.by(viewing.assign(value=values.fillna(NOT_GIVEN)), "value")
+    inputs: _Inputs, joined: dict[str, pd.DataFrame]
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Return the rates of each cut: of all ads together, of each ad, and their comparisons."""
+    selection, every, each = inputs.selection, joined["home_cuts"], joined["ad_cuts"]
+    shown = {}
+    for column in inputs.columns:
+        rows = every[every.by == column]
+        if column not in cuts.PUBLIC:
+            rows = cuts.without_rare_values(rows, inputs.household_ids)
+        if not rows.value.isin([cuts.NOT_GIVEN, cuts.RARE]).all():
+            shown[column] = rows
+    tested = [column for column, rows in shown.items() if rows.value.nunique() > 1]
+    overall, by_ad, pairs = {}, {}, {"": cuts.comparisons(every[:0], 1)}
+    for column, rows in shown.items():
+        title = selection.titles[column]
+        overall[title] = breakdowns.by(rows, "value")
+        by_ad[title] = each[each.by == column].drop(columns="by")
+        if column in tested:
+            families = len(selection.by if column in selection.by else tested)
+            pairs[title] = cuts.comparisons(rows, families)
     days = joined["day_rates"].drop(columns="shard").rename(columns={"date": "value"})
     overall["day"] = days[days.ad_id.isna()].drop(columns="ad_id").sort_values("value")
-    by_ad = {"day": days.dropna(subset="ad_id")}
-    for name in segments:
-        homes, each = (
-            rows[rows.by == name] for rows in (joined[f"{n}_segments"] for n in ("home", "ad"))
-        )
-        if (homes.value != NOT_GIVEN).any():
-            title = f"{name} (manifest)" if name in (*_LABELS, "day") else name
-            overall[title], by_ad[title] = breakdowns.by(homes, "value"), each.drop(columns="by")
+    by_ad["day"] = days.dropna(subset="ad_id")
     by_ad = {name: rows.sort_values(["value", "ad_id"]) for name, rows in by_ad.items()}
-    return _labelled(overall), _labelled(by_ad)
+    return _labelled(overall), _labelled(by_ad), _labelled(pairs)
 
 
 def _labelled(parts: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -5,11 +5,10 @@ import posixpath
 import zipfile
 
 from hpe.jobs.report import exports
+from hpe.jobs.report.marks import CHART_MARK, DECK_MARK, PAGE_MARK, SHEET_MARK
 from hpe.jobs.store.files import DRAFT_PREFIX, Files
 from hpe.schemas import paths, tables
 
-_PAGE_MARK = b'<section id="coverage">'
-_SHEET_MARK = b'name="ad_wear_out"'
 _INDEX_BYTES = 65_536
 """An MP4's comment lies at the very end of its index, and that at the end of the file."""
 
@@ -18,12 +17,25 @@ def overlay_mark(recording_id: str) -> str:
     return f"hpe overlay {paths.digest(recording_id)}"
 
 
-def _is_workbook(content: bytes) -> bool:
+def _has_part(content: bytes, part: str, mark: str) -> bool:
+    """Workbooks and decks are zip files."""
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as book:
-            return _SHEET_MARK in book.read("xl/workbook.xml")
+        with zipfile.ZipFile(io.BytesIO(content)) as document:
+            return mark.encode() in document.read(part)
     except (zipfile.BadZipFile, KeyError):
         return False
+
+
+def _is_chart(files: Files, path: str) -> bool:
+    return path.lower().endswith((".png", ".svg")) and CHART_MARK.encode() in files.read_bytes(path)
+
+
+def erase_charts(files: Files, folder: str) -> None:
+    """Remove the charts that a report wrote there, and nothing else."""
+    for path in files.sizes(folder):
+        if _is_chart(files, path):
+            files.remove(path)
+    files.remove_if_empty(folder)
 
 
 def _is_part_of_a_report(files: Files, path: str) -> bool:
@@ -32,10 +44,12 @@ def _is_part_of_a_report(files: Files, path: str) -> bool:
     if suffix == ".csv":
         return folder.endswith(paths.EXPORTS) and stem in exports.NAMES
     if suffix in (".html", ".htm"):
-        return _PAGE_MARK in files.read_bytes(path)
+        return PAGE_MARK.encode() in files.read_bytes(path)
     if suffix == ".xlsx":
-        return _is_workbook(files.read_bytes(path))
-    return name.startswith(DRAFT_PREFIX)
+        return _has_part(files.read_bytes(path), "xl/workbook.xml", SHEET_MARK)
+    if suffix == ".pptx":
+        return _has_part(files.read_bytes(path), "docProps/core.xml", DECK_MARK)
+    return name.startswith(DRAFT_PREFIX) or _is_chart(files, path)
 
 
 def erase(files: Files, recording_ids: list[str]) -> tuple[list[str], list[str]]:

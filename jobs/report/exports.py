@@ -1,37 +1,41 @@
 """The report's figures as CSV files and a workbook, in which no text can become a formula."""
 
-from dataclasses import fields
+from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
 import xlsxwriter
 
-from hpe.jobs.report.analysis import Analysis
+from hpe.jobs.report.figures import TABLES
+from hpe.jobs.report.view import View
 
 MAX_ADS_FOR_ALL_PAIRS = 50
 MAX_SHEET_ROWS = 1_048_575
-NAMES = [field.name for field in fields(Analysis) if field.name != "dates"]
+NAMES = ["findings", *TABLES]
 
 
-def key_comparisons(analysis: Analysis, max_ads: int) -> pd.DataFrame:
-    """With more ads than that, keep the leader against each, and each against the next."""
-    pairs = analysis.comparisons
-    if pairs.a.nunique() < max_ads:
+def _key_comparisons(pairs: pd.DataFrame) -> pd.DataFrame:
+    """With many ads, keep the leader against each, each against the next, and the named pair."""
+    if pairs.a.nunique() < MAX_ADS_FOR_ALL_PAIRS:
         return pairs
-    return pairs[(pairs.a == pairs.a.iloc[0]) | ~pairs.a.duplicated()]
+    return pairs[(pairs.a == pairs.a.iloc[0]) | ~pairs.a.duplicated() | pairs.named]
 
 
-def tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
-    every = {name: getattr(analysis, name) for name in NAMES}
-    return every | {"comparisons": key_comparisons(analysis, MAX_ADS_FOR_ALL_PAIRS)}
+def tables(view: View) -> dict[str, pd.DataFrame]:
+    headline = view.headline
+    said = [{"kind": "headline", "subject": "", "text": f"{headline.title}. {headline.detail}"}]
+    said += [{"kind": "caveat", "subject": "", "text": caveat} for caveat in headline.caveats]
+    every = {name: getattr(view.analysis, name) for name in TABLES}
+    every["comparisons"] = _key_comparisons(view.analysis.comparisons)
+    return every | {"findings": pd.DataFrame(said + list(map(asdict, view.findings)))}
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """CSV has no types, so text that a spreadsheet would run gets an apostrophe before it."""
     guarded = {
-        name: table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+        name: table[name].astype("str").str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
         for name in table.columns
-        if table[name].dtype == "str"
+        if pd.api.types.infer_dtype(table[name]) == "string"
     }
     table.assign(**guarded).to_csv(path, index=False, encoding="utf-8-sig")
 

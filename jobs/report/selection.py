@@ -1,61 +1,132 @@
-"""The tallies of the dates that a report covers, for one part of the ads at a time."""
+"""What a report is asked to cover, checked against the columns and dates that a store has."""
 
-from collections.abc import Iterator
-from functools import cached_property
+import datetime
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from hpe.jobs.metrics import tallying, totals
-from hpe.jobs.store import publishing, tally_files
+from hpe.jobs.inputs.headings import plain
+from hpe.jobs.metrics import cuts
+from hpe.jobs.schedule.layout import OF_A_COPY_TEST
+from hpe.jobs.store import publishing
 from hpe.jobs.store.state import State
-from hpe.schemas import paths, tables, tallies
-from hpe.schemas.arrow import as_frame
+from hpe.schemas.errors import InputError
+from hpe.schemas.tallies import BY_SEGMENT
+
+Day = str | datetime.date | None
+Names = str | Iterable[str] | None
+Where = Mapping[str, object] | Names
+"""Each column's value or values, or texts such as `channel=ITV1`."""
+
+_SYNONYMS = {"ad": "ad_id", "advertiser": "brand", "date": "day", "program": "programme"}
+_SYNONYMS |= dict.fromkeys(["duration", "duration_s"], "length")
+_OF_ONE_HOME = re.compile(r"(household|home|session|recording|viewer)(_?id)?|path")
 
 
+@dataclass(frozen=True)
 class Selection:
-    def __init__(self, state: State, dates: list[str]) -> None:
-        self._state, self.dates = state, dates
-        self.is_whole_store = len(dates) == len(state.index.derived)
+    dates: list[str]
+    where: dict[str, list[str]]
+    """An airing is selected if it has one of the values in every column."""
+    by: list[str]
+    """The cuts that were asked for."""
+    compare: tuple[str, str] | None
+    titles: dict[str, str]
+    """What the user calls each column that the store has."""
 
     @property
-    def parts(self) -> list[range]:
-        """The shards of each part. Tallies that are about no ad lie in the first."""
-        count = self._state.index.totals.parts if self._state.index.totals else 1
-        return [tally_files.shards_of(number, count) for number in range(count)]
+    def segments(self) -> list[str]:
+        return [column for column in self.titles if column.startswith(BY_SEGMENT)]
 
-    def tally(self, name: str, shards: range) -> pd.DataFrame:
-        """Return a tally, summed over the selected dates."""
-        if self.is_whole_store:
-            return self.tally_of_all_dates(name, shards)
-        stored = self._state.index.totals
-        if stored and name in tallies.DATED:
-            rows = tally_files.of_totals(self._state.files, name, stored, shards)
-            return as_frame(rows.filter(pc.field("date").isin(self.dates)))
-        return as_frame(totals.added(name, self._of_dates(name, self.dates, shards)))
 
-    def tally_of_all_dates(self, name: str, shards: range) -> pd.DataFrame:
-        index = self._state.index
-        if index.totals:
-            return as_frame(tally_files.of_totals(self._state.files, name, index.totals, shards))
-        return as_frame(totals.added(name, self._of_dates(name, sorted(index.derived), shards)))
+def folded(text: str) -> str:
+    """Values match whatever their case, their spacing and the form of their accents."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
-    def _of_dates(self, name: str, dates: list[str], shards: range) -> Iterator[pa.Table]:
-        if stored := self._state.index.totals:
-            versions = {date: stored.tallies[date] for date in dates}
-            return tally_files.of_dates(self._state.files, name, versions, shards)
-        return (self._computed[date][name] for date in dates)
 
-    @cached_property
-    def _computed(self) -> dict[str, dict[str, pa.Table]]:
-        """A store of format 1 has no tallies, and reading a store never changes it."""
-        files, made = self._state.files, {}
-        for date in self._state.index.derived:
-            rows = {
-                name: files.read_table(paths.of_date(name, date), tables.BY_DATE[name])
-                for name in tallying.TABLES
-            }
-            rows["recordings"] = publishing.recordings_of(self._state.catalogue, date)
-            made[date] = tallying.of_date(date, {n: as_frame(own) for n, own in rows.items()})
-        return made
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]+", "_", folded(heading)).strip("_")
+
+
+def _listed(names: object) -> list[str]:
+    if names is None:
+        return []
+    is_many = isinstance(names, Iterable) and not isinstance(names, str)
+    return [str(name) for name in names] if is_many else [str(names)]  # type: ignore[attr-defined]
+
+
+def _iso(day: Day, option: str) -> str | None:
+    try:
+        return None if day is None else datetime.date.fromisoformat(str(day)).isoformat()
+    except ValueError:
+        raise InputError(f"{option} is {day!r}; write a date such as 2026-03-14.") from None
+
+
+def _dates(state: State, since: Day, until: Day) -> list[str]:
+    first, last, known = _iso(since, "since"), _iso(until, "until"), sorted(state.index.derived)
+    dates = [date for date in known if (first or date) <= date <= (last or date)]
+    if (since or until) and not dates:
+        extent = f"Its dates run from {known[0]} to {known[-1]}." if known else "It has none."
+        raise InputError(f"{state.files.name} has nothing in that range of dates. {extent}")
+    return dates
+
+
+def _titles(state: State) -> dict[str, str]:
+    titles = {name: name for name in (*cuts.BUILT_IN, *state.log_columns)}
+    headings = state.catalogue.segments
+    of_the_ads = OF_A_COPY_TEST if "adid" in map(plain, headings) else {}
+    for heading in (own for own in headings if plain(own) not in of_the_ads):
+        title = f"{heading} (manifest)" if _plain(heading) in titles else heading
+        titles[BY_SEGMENT + publishing.segment_column(heading)] = title
+    return titles
+
+
+def _column(name: str, titles: dict[str, str]) -> str:
+    if _OF_ONE_HOME.fullmatch(_plain(name)):
+        raise InputError(f"A report never singles out a home, so it cannot go by {name!r}.")
+    known = _SYNONYMS | {_plain(title): column for column, title in titles.items()}
+    known |= {title: column for column, title in titles.items()}
+    if column := known.get(name) or known.get(_plain(name)):
+        return column
+    raise InputError(f"There is no column {name!r}. There are: {', '.join(titles.values())}.")
+
+
+def _conditions(where: Where) -> list[tuple[str, str]]:
+    if isinstance(where, Mapping):
+        if empty := [column for column, values in where.items() if not _listed(values)]:
+            raise InputError(f"The condition on {empty[0]!r} has no value.")
+        return [(column, value) for column, values in where.items() for value in _listed(values)]
+    if malformed := [text for text in _listed(where) if "=" not in text]:
+        raise InputError(f"The condition {malformed[0]!r} is not of the form COLUMN=VALUE.")
+    return [(text.partition("=")[0], text.partition("=")[2]) for text in _listed(where)]
+
+
+def resolve(
+    state: State,
+    since: Day = None,
+    until: Day = None,
+    brand: Names = None,
+    where: Where = None,
+    by: Names = None,
+    compare: Sequence[str] | None = None,
+) -> Selection:
+    titles = _titles(state)
+    wanted: dict[str, list[str]] = {}
+    for name, value in _conditions({} if brand is None else {"brand": brand}) + _conditions(where):
+        column = _column(name, titles)
+        if not value.strip():  # such as an unset shell variable, which must not select everything
+            raise InputError(f"The condition on {name!r} has no value.")
+        if column == "length":
+            value = re.sub(r"^\s*(\d+)(\.0*)?\s*s?$", r"\1 s", value)
+        wanted.setdefault(column, []).append(value)
+    pair = _listed(compare)
+    if compare is not None and len(pair) != 2:
+        raise InputError(f"A comparison is of two ads, and {len(pair)} were named.")
+    return Selection(
+        dates=_dates(state, since, until),
+        where=wanted,
+        by=list(dict.fromkeys(_column(name, titles) for name in _listed(by))),
+        compare=(pair[0], pair[1]) if pair else None,
+        titles=titles,
+    )

@@ -1,47 +1,124 @@
 """Write the report's files."""
 
 import contextlib
+import logging
+import posixpath
+from collections.abc import Sequence
 
 from hpe.jobs import locations
 from hpe.jobs.locations import Location
-from hpe.jobs.report import exports, page
-from hpe.jobs.report.analysis import Day, analyse
+from hpe.jobs.report import charts, drawing, erasing, exports, page, text
+from hpe.jobs.report.analysis import analyse
+from hpe.jobs.report.figures import Analysis
+from hpe.jobs.report.selection import Day, Names, Where
+from hpe.jobs.report.view import View
 from hpe.jobs.store import lock
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
 from hpe.schemas import paths
+from hpe.schemas.errors import InputError
+
+log = logging.getLogger("hpe")
+
+MAX_ADS_WITH_PICTURES = 24
+"""So many get their frames and a chart file, each of which takes a while to make."""
+_OTHER_DOCUMENTS = (".pdf", ".ppt", ".doc", ".docx", ".xlsx", ".csv", ".png", ".svg")
 
 
 def report(
-    store: Location, *, since: Day = None, until: Day = None, out: Location | None = None
+    store: Location,
+    *,
+    since: Day = None,
+    until: Day = None,
+    brand: Names = None,
+    where: Where = None,
+    by: Names = None,
+    compare: Sequence[str] | None = None,
+    creatives: Location | None = None,
+    out: Location | None = None,
 ) -> str:
-    """Write the page, the workbook and the CSV files, and return where the page is.
+    """Write the page or the deck, with its workbook, CSV files and charts, and return its place.
 
-    `out` is a folder, or a name ending in `.html`; by default they go into the store.
+    The selection is as for `analyse`. `creatives` is a folder of the ads' own files. `out` is a
+    folder, or a name ending in `.html` or `.pptx`; by default the files go into the store.
     """
     opened = Store(store)
-    target, name = opened.files, paths.REPORT
-    if out is not None:
-        folder = locations.absolute(out)
-        if folder.lower().endswith(".html"):
-            folder, _, name = folder.rpartition("/")
-        target = Files(folder or "/", drafts="")
+    target, name = (opened.files, paths.REPORT) if out is None else _destination(out)
     with lock.exclusive(target) if out is None else contextlib.nullcontext():
-        write(opened, target, name, since, until)
+        analysis = analyse(
+            opened, since=since, until=until, brand=brand, where=where, by=by, compare=compare
+        )
+        if out is None and (conditions := analysis.about.conditions):
+            # The store's own report is replaced each night by one of every advertiser.
+            label = text.slug(" ".join(value for own in conditions.values() for value in own))
+            folder = f"{label or 'report'}-{paths.digest(conditions)[:6]}"
+            name = f"{paths.SELECTED_REPORTS}/{folder}/{name}"
+        _write(View(analysis, _frames(analysis, creatives)), target, name, with_charts=True)
+    if (brands := analysis.ads.brand.nunique()) > 1 and "brand" not in analysis.about.conditions:
+        log.warning("This report shows the ads of %d brands. For one client, give --brand.", brands)
     return locations.redacted(f"{target.location}/{name}")
 
 
-def write(
-    store: Store, target: Files, name: str = paths.REPORT, since: Day = None, until: Day = None
-) -> None:
-    analysis = analyse(store, since=since, until=until)
-    html = page.render(store, analysis, store.files.read_json(paths.NOTE))
-    sheets = exports.tables(analysis)
-    stem = name.rpartition(".")[0]
-    folder = paths.EXPORTS if name == paths.REPORT else f"{stem}-{paths.EXPORTS}"
-    for sheet, table in sheets.items():
-        with target.replacing(f"{folder}/{sheet}.csv") as draft:
-            exports.write_csv(table, draft)
-    with target.replacing(f"{stem}.xlsx") as draft:
-        exports.write_workbook(sheets, draft)
-    target.write_bytes(name, html.encode())
+def write(store: Store, target: Files) -> None:
+    """Write the store's own report, of every ad and date."""
+    _write(View(analyse(store), {}), target, paths.REPORT, with_charts=False)
+
+
+def _destination(out: Location) -> tuple[Files, str]:
+    folder, name = locations.absolute(out), paths.REPORT
+    if folder.lower().endswith(_OTHER_DOCUMENTS):
+        raise InputError(
+            f"A report cannot be written as {posixpath.basename(locations.redacted(folder))}. Give "
+            "a folder, or a name that ends in .html or .pptx. For a PDF, print the page."
+        )
+    if folder.lower().endswith((".html", ".pptx")):
+        folder, _, name = folder.rpartition("/")
+    return Files(folder or "/", drafts=""), name
+
+
+def _frames(analysis: Analysis, creatives: Location | None) -> dict[str, dict[int, bytes]]:
+    if creatives is None:
+        return {}
+    from hpe.jobs.report import scenes  # no other report needs a video library
+
+    ads = analysis.ads[analysis.ads.ad_id.isin(charts.featured(analysis, MAX_ADS_WITH_PICTURES))]
+    return scenes.read(creatives, zip(ads.ad_id, ads.duration_s, strict=True))
+
+
+def _chart_files(view: View) -> dict[str, bytes]:
+    analysis = view.analysis
+    every = {"ranking": charts.ranking(analysis), "compared": view.overlaid, "trend": view.trend}
+    featured = charts.featured(analysis, MAX_ADS_WITH_PICTURES)
+    for place, (ad_id, curve) in enumerate(view.curves.items(), 1):
+        every |= {f"ad-{place:02}-{text.slug(ad_id)}": curve} if ad_id in featured else {}
+    for place, (cut, bars) in enumerate(charts.of_cuts(analysis).items(), 1):
+        every[f"cut-{place:02}-{text.slug(cut)}"] = bars
+    return {
+        f"{name.rstrip('-')}.{kind}": content
+        for name, chart in every.items()
+        if chart
+        for kind, content in drawing.as_files(chart).items()
+    }
+
+
+def _write(view: View, target: Files, name: str, with_charts: bool) -> None:
+    stem, extension = posixpath.splitext(name)
+    with target.replacing(name) as main:  # made first and published last
+        if extension.lower() == ".pptx":
+            from hpe.jobs.report import deck  # it needs an extra
+
+            deck.write(view, main)
+        else:
+            main.write_bytes(page.render(view).encode())
+        folder, own_name = posixpath.split(name)
+        prefix = posixpath.join(folder, "") if own_name == paths.REPORT else f"{stem}-"
+        sheets = exports.tables(view)
+        for sheet, table in sheets.items():
+            with target.replacing(f"{prefix}{paths.EXPORTS}/{sheet}.csv") as draft:
+                exports.write_csv(table, draft)
+        with target.replacing(f"{stem}.xlsx") as draft:
+            exports.write_workbook(sheets, draft)
+        # An earlier report's charts may be of another client's ads.
+        erasing.erase_charts(target, prefix + paths.CHARTS)
+        for file_name, content in _chart_files(view).items() if with_charts else ():
+            target.write_bytes(f"{prefix}{paths.CHARTS}/{file_name}", content)

@@ -17,7 +17,10 @@ SAME_START_S = 1.0
 class Schedule:
     airings: pd.DataFrame
     pieces: pd.DataFrame
-    """When each `airing` was on screen, `from_s` and `to_s`: one piece, unless the home zapped."""
+    """When each `airing` was on screen, `from_s` and `to_s`: one piece, unless the home zapped.
+
+    A piece is `overrun` if it ends because the log's next ad began, and not by the home's doing.
+    """
 
 
 def logged(matcher: Matcher, matches: np.ndarray) -> pd.DataFrame:
@@ -48,9 +51,12 @@ def arrange(rows: pd.DataFrame, session_s: float, settings: Ads) -> Schedule:
     together = on_screen.duplicated(["start_s", "from_s"], keep=False)
     rows["conflict"] = together.reindex(rows.index, fill_value=False)
     pieces = on_screen.assign(to_s=np.fmin(on_screen.to_s, on_screen.from_s.shift(-1)))[~together]
+    following = on_screen.shift(-1)[~together]
+    retuned = (pieces.tuned != following.tuned) & (pieces.tuned > 0) & (following.tuned > 0)
+    pieces["overrun"] = (pieces.to_s < on_screen.to_s[~together]) & ~retuned
     airings = rows.drop_duplicates("airing").sort_values(["start_s", "ad_id"], ignore_index=True)
     number = pd.Index(airings.airing).get_indexer(pd.Index(pieces.airing))
-    return Schedule(airings, pieces[["from_s", "to_s"]].assign(airing=number))
+    return Schedule(airings, pieces[["from_s", "to_s", "overrun"]].assign(airing=number))
 
 
 def _with_breaks(rows: pd.DataFrame, settings: Ads) -> pd.DataFrame:

@@ -91,3 +91,4 @@ def test_a_spot_that_sessions_of_two_dates_saw_is_paid_for_once(aggregate):
     store = aggregate(log, early, late).store
     assert store.airings.groupby("date").size().tolist() == [1, 2]
     assert store.ad_metrics.cost_per_attentive_s.item() == pytest.approx(1000 / 2000 / 5)
+    assert hpe.analyse(store).spend[["spots", "spend"]].values.tolist() == [[2, 1000]] * 2

@@ -4,7 +4,7 @@ import os
 import random
 import re
 import shutil
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
@@ -13,6 +13,7 @@ import pytest
 import hpe
 from hpe.jobs.aggregation import roll_up, update
 from hpe.jobs.metrics import breakdowns
+from hpe.jobs.report.figures import TABLES
 from hpe.jobs.store import audit, opening
 from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.files import Files
@@ -44,7 +45,7 @@ def ad_log(folder, *rows):
 
 def assert_same_figures(first, second, **dates):
     ours, theirs = hpe.analyse(first, **dates), hpe.analyse(second, **dates)
-    for name in (field.name for field in fields(ours) if field.name != "dates"):
+    for name in TABLES:
         pd.testing.assert_frame_equal(getattr(ours, name), getattr(theirs, name), obj=name)
 
 
@@ -184,7 +185,10 @@ def test_a_range_of_dates_gives_the_figures_of_its_own_rows(store):
     analysis = hpe.analyse(store, since=moment(2)[:10], until=moment(4)[:10])
     assert analysis.ads[["airings", "attentive_s"]].values.tolist() == [[3, 10 + 9 + 8]]
     assert analysis.ad_seconds.attentive_s.tolist() == [3] * 8 + [2, 1, 0, 0]
-    assert analysis.wear_out.exposure.tolist() == [3, 4, 5] and len(analysis.breakdowns) == 3
+    assert (
+        analysis.wear_out.exposure.tolist() == [3, 4, 5]
+        and (analysis.breakdowns.by == "day").sum() == 3
+    )
 
 
 @pytest.mark.parametrize(

@@ -251,6 +251,8 @@ def test_a_channel_that_no_log_covers_is_reported_until_it_has_an_alias(tmp_path
     done = hpe.aggregate(store, ads=write(tmp_path / "ads.csv", "\n".join([HEADER, *AS_RUN[:3]])))
     assert "No ad log covers" in caplog.text and "ITV1 HD (1 home)" in caplog.text
     assert done.store.sessions.unlogged_s.tolist() == [0, 48]
+    page = (store / hpe.report(store)).read_text(encoding="utf-8")
+    assert "No ad log covers the channel that was on for 50% of the footage" in page
     done = hpe.aggregate(store, channel_aliases={"itv1 hd": "ITV1"})
     assert done.store.ad_metrics.airings.tolist() == [2, 2, 2]
     assert done.store.sessions.unlogged_channels.isna().all()

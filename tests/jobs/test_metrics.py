@@ -44,6 +44,8 @@ def worked(tmp_path, in_process):
         ("co_viewing", (16 + 3 * 8) / (10 + 3 * 8)),
         ("retention", 1 / 2),
         ("starter_attention", (11 + 3 * 1) / (20 + 3 * 8)),
+        ("attentive_s_per_starter", (11 + 3 * 1) / (2 + 3)),
+        ("tune_away_rate", 0),
         ("viewable_rate", 1),
         ("attended_rate", 2 / 5),
         ("attentive_s_per_viewable", 14 / 5),
@@ -120,7 +122,6 @@ def test_a_range_of_dates_keeps_the_count_of_exposures(tmp_path):
             {
                 "household_id": "h",
                 "start": f"2026-03-0{day}T20:00:00+00:00",
-                "segments": {"region": "north"},
             },
         )
         for day, script in ((1, "aaaaaa"), (2, "aaasss"))
@@ -130,8 +131,8 @@ def test_a_range_of_dates_keeps_the_count_of_exposures(tmp_path):
     assert found.ads.attention_rate.item() == 0.5 and found.wear_out.difference.item() == -0.5
     assert found.breakdowns[["by", "value"]].values.tolist() == [
         ["brand", "B"],
+        ["length", "6 s"],
         ["day", "2026-03-02"],
-        ["region", "north"],
     ]
     with pytest.raises(hpe.HpeError, match="2026-03-01 to 2026-03-02"):
         hpe.analyse(store, since="2027-01-01")

@@ -266,7 +266,7 @@ def test_a_session_that_cannot_be_aggregated_fails_alone(tmp_path):
     assert airings.attentive_s.to_dict() == {"a": 3, "b": 0, "c": 2}
     assert airings.reason.dropna().to_dict() == {"b": "not aggregated"}
     page = (store / hpe.report(store)).read_text(encoding="utf-8")
-    assert "Sessions that could not be aggregated" in page and "ValueError" in page
+    assert "Sessions that could not be aggregated" in page and "ValueError" not in page
     assert cli("forget", store, "--household", "c").returncode == 0
     broken.write_bytes(whole)
     done = hpe.aggregate(store)

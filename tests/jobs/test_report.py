@@ -1,33 +1,35 @@
 """The report and its exports, the overlay, and validation."""
 
 import html
-import json
-import os
+import io
 import re
-import shutil
-import subprocess
 
 import av
 import numpy as np
 import openpyxl
 import pandas as pd
+import pptx
 import pytest
 from pytest import approx
 
 import hpe
 from hpe.jobs.commands.validate import agreement
-from tests import scripted
-from tests.conftest import need
+from hpe.jobs.report import wording, writing
+from tests import browsers, scripted
 from tests.staging import cli, write
 
 HOSTILE = "=1+1 <script>alert(1)</script> $x^2$ {{7*7}}"
+HEBREW = "\u05e9\u05dc\u05d5\u05dd"
+
+
+def aggregated(folder, log, *recordings):
+    made = scripted.make(folder / "store", *recordings)
+    return hpe.aggregate(made, ads=log and write(folder / "ads.csv", log)).store
 
 
 def page(folder, log, *recordings):
-    hpe.aggregate(
-        scripted.make(folder / "store", *recordings), ads=log and write(folder / "ads.csv", log)
-    )
-    hpe.report(folder / "store")
+    store = aggregated(folder, log, *recordings)
+    writing.write(store, store.files)
     return (folder / "store/report.html").read_text(encoding="utf-8")
 
 
@@ -44,7 +46,9 @@ CLOSE = [(f"h{n}", "aaaaaaaassss" if n < 4 else "aassssaaaaaa") for n in range(7
     ("log", "recordings", "expected"),
     [
         (TWO, CLEAR, "Ad x won the most attention"),
-        (TWO, CLOSE, "No clear winner: Ad x leads, but not surely"),
+        (TWO, CLOSE, "No clear winner"),
+        (TWO, [(f"h{n}", "a" * 12) for n in range(5)], "No clear winner"),
+        (TWO, [("h", "...aaa...aaa")], "No winner can be named"),
         (TWO, CLEAR[:1], "No winner can be named"),
         (TWO, [(*home, {"household_stated": False}) for home in CLEAR], "No winner can be named"),
         (TWO, [("h", "." * 12)], "Nobody was present during the ads"),
@@ -54,6 +58,7 @@ CLOSE = [(f"h{n}", "aaaaaaaassss" if n < 4 else "aassssaaaaaa") for n in range(7
 )
 def test_the_headline_claims_no_more_than_is_known(in_process, tmp_path, log, recordings, expected):
     text = page(tmp_path, log, *recordings)
+    assert not re.search(r"\b(leads|Yes|exposure)\b", text)
     assert headline(text) == expected and not re.search(
         r"\b(nan|None)\b(?!:| under)", re.sub('src=".*?"', "", text)
     )
@@ -65,54 +70,118 @@ def test_an_ad_seen_by_one_home_does_not_win(in_process, tmp_path):
     assert headline(page(tmp_path, log, *CLEAR, ("lone", "a" * 6))) == "Ad x won the most attention"
 
 
+def test_a_result_that_a_clock_error_would_change_says_so_first(in_process, tmp_path):
+    log = "ad_id,start,duration\nx,4,2\ny,6,2"
+    text = page(tmp_path, log, *((f"h{n}", "ssssaassaaaaaaaa") for n in range(8)))
+    assert headline(text) == "No safe winner: Ad x leads only if the clocks are right"
+    assert re.search('</h1>\\s*<p class="caveat">If the clocks are 2 s off', text)
+
+
+def test_one_home_tells_no_story(in_process, tmp_path):
+    rows = [f"h{n},x,0,{12 if n else 6}" for n in range(6)]
+    log = "\n".join(["recording_id,ad_id,start,duration", *rows, "h1,x,20,12"])
+    homes = [(f"h{n}", "a" * 6 if n != 1 else "a" * 9 + "s" * 11 + "a" * 12) for n in range(6)]
+    text = page(tmp_path, log, *homes)
+    assert not re.search("(loses|gains) viewers|time seen, against|<td>2nd", text)
+    assert "fewer than five homes were seen with the same ad twice" in text
+
+
+def sittings(name, homes, script, hour):
+    start = f"2026-03-01T{hour}:00:00+00:00"
+    timed = {"start": start, "utc_offset_s": 0.0}
+    return [(f"{name}{n}", script, timed | {"household_id": f"h{n}"}) for n in range(homes)]
+
+
+def test_a_difference_that_follows_from_the_mix_is_no_finding(in_process, tmp_path):
+    """The good ad runs in one programme and the poor ad in another."""
+    rows = [f"s{n},{ad},{at},6,{ad}TV" for n in range(12) for ad, at in (("x", 2), ("y", 12))]
+    log = "\n".join(["recording_id,ad_id,start,duration,programme", *rows])
+    store = aggregated(tmp_path, log, *sittings("s", 12, "a" * 10 + "s" * 10 + "a" * 9, 21))
+    found = hpe.analyse(store, by="programme")
+    pairs = found.cut_comparisons.query("by == 'programme'")
+    assert pairs[["clear", "like_for_like"]].values.tolist() == [[True, False]]
+    assert not wording.findings(found)
+
+
+def test_a_lead_that_is_owed_to_the_daypart_says_so(in_process, tmp_path):
+    """Every ad is watched in the evening and none in the morning, when y mostly runs."""
+    spots = [("e", "x", 2), ("e", "x", 8), ("e", "x", 14), ("e", "y", 20)]
+    spots += [("m", "y", 2), ("m", "y", 8), ("m", "y", 14), ("m", "x", 20)]
+    rows = [f"{sitting}{n},{ad},{at},4" for n in range(8) for sitting, ad, at in spots]
+    homes = sittings("e", 8, "a" * 28, 21) + sittings("m", 8, "s" * 28 + "a" * 28, "07")
+    log = "\n".join(["recording_id,ad_id,start,duration", *rows])
+    (caveat,) = wording.headline(hpe.analyse(aggregated(tmp_path, log, *homes))).caveats
+    assert "different dayparts" in caveat
+
+
+def test_each_ad_without_a_rate_has_its_own_reason(in_process, tmp_path):
+    log = "ad_id,start,duration\nseen,0,4\nempty,8,3\ndark,15,3\nlate,60,3"
+    text = page(tmp_path, log, ("h", "aaaaa" + "." * 15, {"dark": range(14, 20)}))
+    assert dict(reversed(own) for own in re.findall(r"whose airings (.*):\nAd (\w+)", text)) == {
+        "empty": "were measured, and nobody was in the room",
+        "dark": "aired while the room could not be seen",
+        "late": "fell outside the footage",
+    }
+
+
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        ([{"town": "Ely"}] * 5 + [{"town": "Rye"}] * 4, ["Ely"]),
+        ([{"town": t} for t in ["Ely"] * 5 + list("ABCDE")], ["(smaller groups)", "Ely"]),
+        ([{"town": "Ely"}] * 5 + [{}] * 5, ["(not given)", "Ely"]),
+        ([{"town": "home0"}] * 5, []),
+        ([{"town": "Ely", "household_id": "one"}] * 5, []),
+        ([{"town": "Ely", "household_stated": False}] * 5, []),
+    ],
+)
+def test_a_manifests_value_shows_only_if_five_homes_share_it(
+    in_process, tmp_path, stated, expected
+):
+    def described(own):
+        columns = {name: value for name, value in own.items() if name != "town"}
+        return columns | {"segments": {"town": own["town"]} if "town" in own else {}}
+
+    homes = [(f"home{n}", "a" * 12, described(own)) for n, own in enumerate(stated)]
+    found = hpe.analyse(aggregated(tmp_path, TWO, *homes), by="town")
+    assert found.breakdowns.query("by == 'town'").value.tolist() == expected
+    assert set(found.ad_breakdowns.query("by == 'town'").value) <= set(expected)
+
+
+def test_homes_with_a_problem_are_named_to_the_operator_alone(in_process, tmp_path):
+    text = page(tmp_path, TWO, *CLEAR, ("the-smiths", "a" * 12, {"dark": range(4)}))
+    assert "dark or covered (1)" in text
+    files = [tmp_path / "store/report.html", *(tmp_path / "store/exports").iterdir()]
+    assert not any("smiths" in path.read_text(encoding="utf-8") for path in files)
+    assert re.search("the-smiths +dark or covered +33%", cli("status", tmp_path / "store").stdout)
+
+
 def test_names_stay_text(in_process, tmp_path):
     text = page(
         tmp_path,
-        f"ad_id,start,duration,name\n007,0,6,{HOSTILE}",
-        (HOSTILE, "a" * 6, {"dark": [1], "segments": {HOSTILE: HOSTILE}}),
+        f"ad_id,start,duration,name\n007,0,6,{HOSTILE}\n8,6,6,\u202e{HEBREW} 2",
+        *((*home, {"segments": {HOSTILE: f"{HOSTILE}!"}}) for home in CLEAR),
     )
     assert "<script" not in text and html.escape(HOSTILE) in text
-    book = openpyxl.load_workbook(tmp_path / "store/report.xlsx")
-    assert [cell.value for cell in book["ads"][2][:2]] == ["007", HOSTILE]
-    assert not any(cell.data_type == "f" for sheet in book for row in sheet for cell in row)
-    assert pd.read_csv(tmp_path / "store/exports/ads.csv").name.item() == f"'{HOSTILE}"
+    assert "\u202e" not in text and text.count(HEBREW) == text.count(f"{HEBREW} 2\u2069") > 0
+    hpe.report(tmp_path / "store", by=HOSTILE, compare=["007", "8"], out=tmp_path / "r.pptx")
+    slides = pptx.Presentation(tmp_path / "r.pptx").slides
+    charts = [shape.chart for slide in slides for shape in slide.shapes if shape.has_chart]
+    embedded = [io.BytesIO(chart.part.chart_workbook.xlsx_part.blob) for chart in charts]
+    books = [openpyxl.load_workbook(file) for file in (tmp_path / "r.xlsx", *embedded)]
+    assert [cell.value for cell in books[0]["ads"][2][:2]] == ["007", HOSTILE]
+    cells = [cell for book in books for sheet in book for row in sheet for cell in row]
+    assert len(books) == 6 and not any(cell.data_type == "f" for cell in cells)
+    assert HOSTILE in slides[0].shapes.title.text
+    assert html.escape(HOSTILE) in (tmp_path / "r-charts/ad-01-007.svg").read_text(encoding="utf-8")
+    assert pd.read_csv(tmp_path / "r-exports/ads.csv").name[0] == f"'{HOSTILE}"
+    assert f"'{HOSTILE}!" in set(pd.read_csv(tmp_path / "r-exports/breakdowns.csv").value)
 
 
-def in_chromium(report, folder, width):
-    """Show the page in a frame of that width, and return what a script there measures."""
-    need(shutil.which("chromium"), "chromium on the PATH")
-    script = """const page = document.querySelector("iframe").contentDocument;
-        const root = page.documentElement;
-        document.title = JSON.stringify({overflow: root.scrollWidth - root.clientWidth,
-          charts: [...page.images].filter(image => image.naturalWidth).length,
-          first_bar: page.querySelector(".band").getBoundingClientRect().bottom,
-          height: root.scrollHeight})"""
-    source = html.escape(report.read_text(encoding="utf-8"))
-    frame = f'<iframe width="{width}" height="800" srcdoc="{source}"></iframe>'
-    (folder / "frame.html").write_text(
-        f"<meta charset=utf-8>{frame}<script>onload = () => {{{script}}}</script>", encoding="utf-8"
-    )
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync dump-dom"
-    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    arguments = [
-        *(f"--{flag}" for flag in flags.split()),
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={folder / 'profile'}",
-    ]
-    shown = subprocess.run(
-        ["chromium", *arguments, (folder / "frame.html").as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    return json.loads(re.search("<title>(.*?)</title>", shown.stdout)[1])
-
-
-@pytest.mark.parametrize("width", [375, 1280])
-def test_the_demos_report_in_a_browser(demo, tmp_path, width):
-    seen = in_chromium(demo / "store/report.html", tmp_path, width)
-    assert (seen["overflow"], seen["charts"]) == (0, 3) and seen["first_bar"] < 800
+@pytest.mark.parametrize("browser", browsers.PROGRAMS)
+def test_the_demos_report_in_a_browser(demo, tmp_path, browser):
+    for seen in browsers.measured(browser, demo / "store/report.html", tmp_path, 375, 1280):
+        assert seen["overflow"] <= 0 and seen["charts"] == 3 and seen["first_bar"] < 800
     assert not re.search(
         r'(src|href)="(?!data:|#)', (demo / "store/report.html").read_text(encoding="utf-8")
     )
@@ -126,7 +195,7 @@ def test_500_ads_stay_usable(in_process, tmp_path):
         "ad_id,start,duration\n" + "\n".join(f"ad{n},{3 * n},3" for n in range(500)),
         *homes,
     )
-    seen = in_chromium(tmp_path / "store/report.html", tmp_path, 1280)
+    (seen,) = browsers.measured("chromium", tmp_path / "store/report.html", tmp_path, 1280)
     assert seen["charts"] == 500 and seen["height"] < 12_000 and len(text) < 8e6
 
 

@@ -1,10 +1,14 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from hpe.jobs.metrics import uncertainty
+from hpe.jobs.metrics import bounds, uncertainty
 
 
 def homes(rates, ad_id="x", weight=1.0, **more):
@@ -12,11 +16,30 @@ def homes(rates, ad_id="x", weight=1.0, **more):
     return pd.DataFrame(rows | {"attentive_s": 10 * np.array(rates)} | more)
 
 
-def test_equal_homes_give_students_interval():
-    rates = [0.3, 0.5, 0.4, 0.7, 0.6]
-    found = uncertainty.rates(homes(rates), ["ad_id"]).iloc[0]
-    expected = stats.t.interval(0.95, 4, np.mean(rates), stats.sem(rates))
-    assert (found.attention_rate_low, found.attention_rate_high) == approx(expected)
+def interval(rows):
+    return tuple(uncertainty.rates(rows, ["ad_id"]).iloc[0].filter(regex="_(low|high)"))
+
+
+@pytest.mark.parametrize(("watching", "count"), [(0, 5), (3, 10), (8, 8), (41, 50)])
+def test_homes_that_watch_all_or_nothing_give_the_exact_binomial_interval(watching, count):
+    expected = stats.binomtest(watching, count).proportion_ci(method="exact")
+    assert interval(homes([1] * watching + [0] * (count - watching))) == approx(expected)
+
+
+def test_many_homes_give_nearly_students_interval():
+    rates = np.random.default_rng(0).beta(3, 2, 1000)
+    expected = stats.t.interval(0.95, 999, np.mean(rates), stats.sem(rates))
+    assert interval(homes(rates)) == approx(expected, abs=0.001)
+
+
+@given(st.lists(st.sampled_from([0, 0.1, 0.5, 0.98, 1]), min_size=5, max_size=30))
+def test_a_glance_in_one_home_hardly_moves_the_interval(rates):
+    (low, high), glanced = (
+        interval(homes(rates)),
+        interval(homes([abs(rates[0] - 0.02), *rates[1:]])),
+    )
+    assert 0 <= low <= np.mean(rates) + 1e-9 <= high + 2e-9 and high <= 1
+    assert glanced == approx((low, high), abs=0.015)
 
 
 @pytest.mark.parametrize(
@@ -35,52 +58,86 @@ def test_no_interval_and_no_comparison_without_five_known_homes(rows, reason):
     assert uncertainty.differences(both, "ad_id").empty
 
 
-def test_homes_that_all_agree_still_leave_doubt():
-    assert uncertainty.rates(homes([1] * 6), ["ad_id"]).attention_rate_low.item() == approx(
-        0.025 ** (1 / 6)
+def test_five_homes_that_all_agree_leave_doubt_about_a_difference():
+    rows = pd.concat([homes([1] * 5), homes([0] * 5, "y")], ignore_index=True)
+    found = uncertainty.differences(rows, "ad_id").iloc[0]
+    assert found.clear and 0.2 < found.difference_low < 0.5 and found.difference_high == 1
+
+
+def draw(rng, rate, shape, size):
+    """Homes' own rates. The lower the shape, the more of them are near 0 or 1."""
+    return (
+        rng.beta(rate * shape, (1 - rate) * shape, size)
+        if shape
+        else 1.0 * (rng.random(size) < rate)
     )
 
 
-def simulated(count, trials=2000):
-    """Homes differ in their rate, their weight and how much they watch. The true rate is 0.6."""
-    rng, size = np.random.default_rng(count), count * trials
-    present_s = 15 * rng.integers(1, 5, size) * (1 + rng.poisson(1.5, size))
+def panels(rng, count, rate, shape, is_even=False, trials=1000):
+    """Each trial is an ad. Five homes get no weights, which would leave them no interval."""
+    size = count * trials
+    present_s = 15.0 * (1 if is_even else rng.integers(1, 4, size) * (1 + rng.poisson(1, size)))
     rows = {"ad_id": np.repeat(range(trials), count), "household_id": np.tile(range(count), trials)}
-    attentive_s = rng.binomial(present_s // 3, rng.beta(2.4, 1.6, size)) * 3
-    return pd.DataFrame(
-        rows
-        | {
-            "weight": rng.lognormal(0, 0.4, size),
-            "present_s": present_s,
-            "attentive_s": attentive_s,
-        }
+    rows |= {"weight": 1.0 if is_even or count == 5 else rng.lognormal(0, 0.5, size)}
+    rows |= {"present_s": present_s, "attentive_s": present_s * draw(rng, rate, shape, size)}
+    return pd.DataFrame(rows)
+
+
+def covered(low, high, truth):
+    return np.mean(((low <= truth) & (truth <= high))[~np.isnan(low)])
+
+
+def of_a_rate(rng, rows, rate, shape):
+    found = uncertainty.rates(rows, ["ad_id"])
+    return covered(found.attention_rate_low, found.attention_rate_high, rate)
+
+
+def in_the_same_homes(rng, rows, rate, shape):
+    """A share of the homes treat the second ad just as they do the first."""
+    other, alike = rng.choice([0.05, 0.5, 0.95]), rng.choice([0, 0.7, 0.9])
+    second = rows.present_s * draw(rng, other, shape, len(rows))
+    rows = rows.assign(second=second.mask(rng.random(len(rows)) < alike, rows.attentive_s))
+    found = uncertainty.paired(rows, ["ad_id"], uncertainty.ATTENTION, ("second", "present_s"))
+    return covered(found.difference_low, found.difference_high, (1 - alike) * (rate - other))
+
+
+def in_other_homes(rng, rows, rate, shape):
+    other = rng.choice([0.05, 0.5, 0.95])
+    both = [rows, panels(rng, rng.choice([5, 10, 40]), other, shape)]
+    each = [uncertainty.jackknife(own, ["ad_id"], uncertainty.ATTENTION).estimate for own in both]
+    a, estimate = np.arange(len(each[0].share)), bounds.Estimate(*np.hstack(each))
+    return covered(
+        *bounds.of_differences(estimate, a, a + len(a), np.zeros(len(a)), 1), rate - other
     )
 
 
-@pytest.mark.parametrize("count", [10, 30, 100])
-def test_intervals_cover_the_truth(count):
-    found = uncertainty.rates(simulated(count), ["ad_id"]).dropna(subset="attention_rate_low")
-    covered = (found.attention_rate_low <= 0.6) & (found.attention_rate_high >= 0.6)
-    print(f"{count} homes: {covered.mean():.1%} of {len(found)}")
-    assert len(found) > 1900 and 0.92 <= covered.mean() <= 0.98
+@pytest.mark.parametrize("count", [5, 10, 30, 100])
+@pytest.mark.parametrize("coverage", [of_a_rate, in_the_same_homes, in_other_homes])
+def test_intervals_cover_the_truth(coverage, count):
+    rng = np.random.default_rng(count)
+    kinds = [(0, True), (0, False), (1, False), (10, False)]
+    found = [
+        coverage(rng, panels(rng, count, rate, shape, is_even), rate, shape)
+        for rate, (shape, is_even) in itertools.product([0.05, 0.5, 0.9, 0.95], kinds)
+    ]
+    print(f"{coverage.__name__}, {count} homes: lowest {min(found):.1%}, mean {np.mean(found):.1%}")
+    assert min(found) >= 0.93
 
 
 def test_a_difference_is_paired_where_the_same_homes_saw_both():
-    first = np.linspace(0.2, 0.9, 8)
-    second = first - 0.1 + np.resize([0.02, -0.02], 8)
+    first = np.linspace(0.2, 0.9, 40)
+    second = first - 0.07 + np.resize([0.02, -0.02], 40)
     rows = pd.concat([homes(first), homes(second, "y")], ignore_index=True)
     found = uncertainty.differences(rows, "ad_id").iloc[0]
-    assert (found.a, found.shared_households, found.clear) == ("x", 8, True)
-    assert (found.difference_low, found.difference_high) == approx(
-        stats.ttest_rel(first, second).confidence_interval()
-    )
-    assert not uncertainty.differences(rows.assign(household_id=range(16)), "ad_id").clear.item()
+    assert (found.a, found.shared_households, found.clear) == ("x", 40, True)
+    assert not uncertainty.differences(rows.assign(household_id=range(80)), "ad_id").clear.item()
 
 
 def test_equal_ads_seldom_give_any_winner_however_many_are_compared():
-    rows = simulated(20, trials=800)
-    false_alarms = [
-        uncertainty.differences(own, "ad_id").clear.any()
-        for _, own in rows.groupby(rows.ad_id // 8)
-    ]
-    assert np.mean(false_alarms) <= 0.06
+    rows = panels(np.random.default_rng(0), 20, 0.6, 4, trials=800)
+    rows.loc[rows.ad_id % 8 == 0, "attentive_s"] = 0  # one ad in each eight really is worse
+    each = (uncertainty.differences(own, "ad_id") for _, own in rows.groupby(rows.ad_id // 8))
+    clear = [pairs[pairs.clear] for pairs in each]
+    false_alarms = [(pairs.b % 8 > 0).any() for pairs in clear]
+    assert np.mean([len(pairs) for pairs in clear]) > 6
+    assert np.mean(false_alarms) <= 0.05

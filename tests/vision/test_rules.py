@@ -64,7 +64,9 @@ def test_a_high_camera_is_pointed_out_until_its_home_states_it(tmp_path, caplog)
     store = aggregated(tmp_path / "unstated", ("r", "w" * 12, high), ("other", "w" * 12))
     assert store.viewer_seconds.groupby("session_id").attentive_s.sum().tolist() == [12, 0]
     assert "above the screen" in caplog.text and "flat 7" in caplog.text
-    assert hpe.analyse(store).homes.problems.dropna().tolist() == ["camera may be above the screen"]
+    assert [
+        home["problems"] for home in hpe.status(store.files.location)["homes"] if home["problems"]
+    ] == ["camera may be above the screen"]
     caplog.clear()
     stated = ("r", "w" * 12, high | {"camera_above_m": 1.05})
     assert attentive_s(tmp_path / "stated", stated, ("other", "w" * 12)) == approx([12, 12])

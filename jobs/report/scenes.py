@@ -1,0 +1,67 @@
+"""Small frames from the ads' own files, to show what is on screen at each part of a curve."""
+
+import io
+import logging
+import math
+import posixpath
+import unicodedata
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import av
+from PIL import Image
+
+from hpe.jobs import locations
+from hpe.jobs.inputs import folders
+from hpe.schemas.errors import InputError, VideoError
+from hpe.video import container
+from hpe.video.upright import Uprighter
+
+log = logging.getLogger("hpe")
+
+SIDE_PX = 320
+_NOT_VIDEO = ".wav .mp3 .m4a .aac .flac .opus .oga .aif .aiff .wma .csv .tsv .txt .xlsx"
+
+Frames = dict[int, bytes]
+"""A JPEG from the middle of each second."""
+
+
+def _frames(file: BinaryIO, seconds: int) -> Frames:
+    found: Frames = {}
+    with container.opened(file) as (video, stream):
+        upright, first_s = None, None
+        for number, frame in enumerate(video.decode(stream)):
+            t_s = number / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
+            first_s = t_s if first_s is None else first_s
+            second = math.floor(t_s - first_s - 0.5)
+            if second >= seconds:
+                break
+            if second >= 0 and second not in found:
+                upright = upright or Uprighter(frame, stream.sample_aspect_ratio, SIDE_PX, 0)
+                buffer = io.BytesIO()
+                Image.fromarray(upright(frame).bgr[..., ::-1]).save(buffer, "JPEG", quality=72)
+                found[second] = buffer.getvalue()
+    return found
+
+
+def read(folder: locations.Location, lengths_s: Iterable[tuple[str, float]]) -> dict[str, Frames]:
+    """Return the frames of these ads. A file's name, less its extension, is its ad's id."""
+    with locations.reading_input(folder):
+        filesystem, root = locations.resolve(folder)
+        if not filesystem.isdir(root):
+            raise InputError(f"{locations.redacted(str(folder))} is not a folder of creatives.")
+        paths: dict[str, str] = {}
+        for path in sorted(folders.contents(filesystem, root).files):
+            stem, extension = posixpath.splitext(posixpath.basename(path))
+            if extension.lower() not in _NOT_VIDEO.split():
+                paths.setdefault(unicodedata.normalize("NFC", stem), path)
+        found = {}
+        for ad_id, duration_s in (own for own in lengths_s if own[0] in paths):
+            try:
+                with filesystem.open(paths[ad_id], "rb") as file:
+                    found[ad_id] = _frames(file, math.ceil(duration_s))
+            except (VideoError, av.FFmpegError) as error:
+                log.warning("No frames of %s: %s", posixpath.basename(paths[ad_id]), error)
+    if not found:
+        log.warning("No video in the folder of creatives is named for one of the report's ads.")
+    return found
