@@ -42,6 +42,8 @@ class Person:
         spells = np.column_stack([np.append(0, breaks + 1), np.append(breaks, len(t_s) - 1)])
         ends = np.stack([sightings.head_xywh, sightings.body_xywh], axis=1)[spells]
         sure = own.bodies.confidence >= IDENTITY.colours_confidence
+        heads = own.bodies.xywh[:, 2:].max(axis=1) / own.bodies.head_xywh[:, 2:].max(axis=1)
+        sure &= heads >= IDENTITY.colours_heads
         colours = [own.faces.colours.sum(axis=0), own.bodies.colours[sure].sum(axis=0)]
         return cls(
             tracklet,

@@ -61,12 +61,13 @@ def _sightings(
     t_s, face_of = bodies.t_s[0], pair(face_xywh, bodies)
     has_face = np.isin(np.arange(len(bodies)), list(face_of))
     # A box in a better one, with no head of its own, is a limb, or the same person again.
+    heads_apart = boxes.faces_apart(bodies.head_xywh[:, None], bodies.head_xywh)
+    stands_out = bodies.head_confidence >= LINKING.sure_head_confidence
+    stands_out &= bodies.confidence >= LINKING.own_confidence
     repeats = boxes.overlap(bodies.xywh, bodies.xywh) > LINKING.max_overlap
-    has_head = bodies.head_confidence >= LINKING.sure_head_confidence
-    repeats &= ~(has_face | (has_head & (bodies.confidence >= LINKING.own_confidence)))[:, None]
-    repeats |= (boxes.iou(bodies.head_xywh, bodies.head_xywh) > LINKING.same_head_iou) & ~has_face[
-        :, None
-    ]
+    repeats &= ~stands_out[:, None] | (heads_apart < 1)
+    repeats |= boxes.iou(bodies.head_xywh, bodies.head_xywh) > LINKING.same_head_iou
+    repeats &= ~has_face[:, None]
     firm = is_firm(bodies)
     found = [
         _Sighting(

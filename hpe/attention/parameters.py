@@ -54,7 +54,7 @@ class Linking:
     own_confidence: float = 0.5
     """A box that overlaps a better one by more is dropped, unless it has a face, or is this
     confident and has a sure head."""
-    sure_head_confidence: float = 0.25
+    sure_head_confidence: float = 0.3
     same_head_iou: float = 0.5
     firm_confidence: float = 0.35
     weak_iou: float = 0.35
@@ -75,7 +75,7 @@ class Identity:
     sure_face_odds: float = 6.0
     doubtful_face_odds: float = -1.5
     """For each second of a face above, and below, `sure_confidence`."""
-    body_odds: Curve = (0.15, 0.35, 0.7), (-0.6, 0, 3)
+    body_odds: Curve = (0.15, 0.4, 0.75), (-0.6, 0, 3)
     """For each search, by the detector's confidence."""
     still_body_weight: float = 0.2
     """A box that has not moved is mostly the same evidence again."""
@@ -88,7 +88,8 @@ class Identity:
     """The difference in colours that alone parts two people: around the face, and of the body.
     Raising it merges a visitor with someone who left; lowering it counts one person twice."""
     colours_confidence: float = 0.55
-    """A weaker box holds too much of the room for its colours to count."""
+    colours_heads: float = 3.5
+    """A box that is weaker, or fewer heads long, holds too much of the room for its colours."""
     unknown_colour_distance: float = 1.1
     channel_weights: tuple[tuple[float, ...], ...] = (0.6, 1, 1), (0.9, 1.3, 1.3)
     """Lightness varies with the lamp, and tints vary less."""
