@@ -81,7 +81,7 @@ def paste(
     """Draw a face on a square canvas, with the longer side of its box `size_px` long."""
     side = len(canvas)
     image, matte, source = face.image, face.matte, boxes.centres(face.xywh)
-    rotation = face.rotation
+    rotation = angles.to_matrix(face.angles_deg)
     wh = face.xywh[2:] * size_px / face.xywh[2:].max()
     cosine, sine = np.cos(np.radians(roll)), np.sin(np.radians(roll))
     bounds = np.hypot(wh * cosine, wh[::-1] * sine)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -25,10 +24,6 @@ class Face:
     source: str
     picture: int = 0
     """The position of its picture in the source, for a teacher that needs the original."""
-
-    @cached_property
-    def rotation(self) -> np.ndarray:
-        return angles.to_matrix(self.angles_deg)
 
 
 def save_faces(path: Path, faces: list[Face]) -> None:
