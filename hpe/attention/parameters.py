@@ -170,7 +170,7 @@ class Eyes:
 
     min_readable: float = 0.5
     """Below it the head alone is judged. Lowering it lets sunglasses and noise read as closed."""
-    min_closed: float = 0.6
+    min_closed: float = 0.5
     """Raising it counts sleepers as watching; lowering it counts narrow eyes as closed."""
     max_blink_s: float = 0.5
     usual_turn_deg: float = 15

@@ -19,6 +19,9 @@ EYES_IN_BOX = np.array([0.0, -0.08])
 """From the upright box's centre to the band's, in diagonals."""
 EYES_SHIFT = np.array([0.15, 0.0])
 """How far they move with the way that the head faces. The box follows them in a nod."""
+CLOSED_OFFSET = 0.85
+"""Training sees more closed eyes than there are. With this taken from the logit, as many faces
+read as closed, at 0.5, as by the teacher. Lowering it takes narrow eyes for closed."""
 INPUTS = ("bands", "facing")
 OUTPUTS = ("closed_logit", "gaze", "log_error_deg", "readable_logit")
 
@@ -134,7 +137,7 @@ class EyeNet:
             OUTPUTS, {"bands": pixels, "facing": bands.facing.astype(np.float32)}
         )
         return Eyes(
-            closed=_sigmoid(closed_logit),
+            closed=_sigmoid(closed_logit - CLOSED_OFFSET),
             gaze_deg=to_degrees(np.einsum("nij,nj->ni", bands.axes, gaze)),
             gaze_error_deg=np.exp(log_error_deg, dtype=float),
             readable=_sigmoid(readable_logit),

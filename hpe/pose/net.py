@@ -91,12 +91,16 @@ class FaceNet:
         output = np.empty((0, OUTPUTS))
         if len(squares):
             crops = np.stack([_crop(picture.grey, square) for square in squares])
-            output = self.session.run(None, {"crops": network_input(crops)})[0].astype(float)
-        named, side = Outputs.of(output), squares[:, 2:]
+            views = network_input(np.concatenate([crops, crops[..., ::-1]]))
+            output = self.session.run(None, {"crops": views})[0].astype(float)
+        named, mirror = map(Outputs.of, np.split(output, 2))
+        side = squares[:, 2:]
         corrected = boxes.from_centres(
             boxes.centres(squares) + named.shift * side, np.exp(named.log_size) * side
         )
-        rotation = angles.nearest_rotation(named.rotation.reshape(-1, 3, 3))
+        # A crop and its mirror image err in different ways, so their mean errs less.
+        one, other = (view.rotation.reshape(-1, 3, 3) for view in (named, mirror))
+        rotation = angles.nearest_rotation(one + angles.mirrored(other))
         return Faces.of(
             len(squares),
             xywh=corrected,

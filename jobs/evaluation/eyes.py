@@ -68,6 +68,7 @@ def closed_and_contact(path: Path, settings: Extraction, face_px: Sequence[int])
         read = readings(portraits, settings, size).assign(kind=portraits.rows.eyes).dropna()
         closed = (read.closed >= CLOSED).groupby(read.kind).mean().reindex(KINDS)
         awake, judged = read[read.kind != "closed"], read[read.kind != "elsewhere"]
+        lenient = read.closed[read.kind == "at_camera"].quantile(0.96)
         contact = awake.kind == "at_camera"
         rows.append(
             {
@@ -76,6 +77,7 @@ def closed_and_contact(path: Path, settings: Extraction, face_px: Sequence[int])
                 "readable_%": 100 * (read.readable >= READABLE).mean(),
                 "closed_found_%": 100 * closed["closed"],
                 "false_%": 100 * closed["at_camera"],
+                "found_at_4%_false": 100 * (read.closed[read.kind == "closed"] > lenient).mean(),
                 "elsewhere_closed_%": 100 * closed["elsewhere"],
                 "closed_auc": auc(judged.closed, judged.kind == "closed"),
                 "contact_auc": auc(-(awake.gaze_yaw**2 + awake.gaze_pitch**2), contact),
