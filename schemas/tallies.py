@@ -74,7 +74,7 @@ SUMMED = {
         ],
     ),
     "seconds": Summed(AD_AND_HOME | {"second": COUNT}, [*WATCHING, "starter_tuned_away_s"]),
-    "cuts": Summed(AD_AND_HOME | {"by": TEXT, "value": TEXT}, WATCHING),
+    "cuts": Summed(AD_AND_HOME | {"by": TEXT, "value": TEXT, "daypart": TEXT}, WATCHING),
     "funnel": Summed({"ad_id": TEXT, "reason": TEXT}, FUNNEL),
     "sessions": Summed(
         {"household_id": TEXT, "face_px": NUMBER},

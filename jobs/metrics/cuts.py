@@ -56,19 +56,19 @@ def with_the_rest(rows: pd.DataFrame, viewing: pd.DataFrame) -> pd.DataFrame:
     rest = viewing
     if len(rows):
         if round(viewing.present_s.sum() - rows.present_s.sum(), DECIMALS - 2) == 0:
-            return rows[[*keys, *amounts, "value"]]
+            return rows[[*keys, *amounts, "value", "daypart"]]
         part = rows.groupby(keys)[amounts].sum()
         rest = viewing.set_index(keys).sub(part, fill_value=0).reset_index()
         for amount in WATCHING:
             rest.loc[rest[amount].round(DECIMALS) <= 0, [amount, weighted(amount)]] = 0
-    rest = rest[rest.present_s > 0].assign(value=NOT_GIVEN)
+    rest = rest[rest.present_s > 0].assign(value=NOT_GIVEN, daypart="")
     return pd.concat([rows[rest.columns], rest], ignore_index=True)
 
 
 def by_home(rows: pd.DataFrame) -> pd.DataFrame:
-    """Sum cuts over their ads, with the watching that those ads' overall shares would predict."""
+    """Sum cuts over their ads, with the watching that each ad's share in each daypart predicts."""
     top, bottom = (rows[weighted(amount)] for amount in WATCHED)
-    by = [rows.by, rows.ad_id]
+    by = [rows.by, rows.ad_id, rows.daypart.fillna("").mask(rows.by == "daypart", "")]
     share = ratio(top.groupby(by).transform("sum"), bottom.groupby(by).transform("sum")).fillna(0)
     expected = {_EXPECTED: share * rows.starter_s, weighted(_EXPECTED): share * bottom}
     keys = [*HOME, "by", "value"]
@@ -96,8 +96,8 @@ def without_rare_values(rows: pd.DataFrame, household_ids: set[str]) -> pd.DataF
 def comparisons(rows: pd.DataFrame, families: int) -> pd.DataFrame:
     """Compare the values of one cut, from `by_home`.
 
-    `like_for_like` says that a difference is also clear once each ad is set against itself, so
-    that it does not follow from which ads ran there.
+    `like_for_like` says that a difference is also clear once each ad is set against itself in
+    the same daypart, so that it does not follow from which ads ran there, or when.
     """
     rows = rows[~rows.value.isin([NOT_GIVEN, RARE, "unknown"])]
     found = uncertainty.differences(rows, "value", WATCHED, families)

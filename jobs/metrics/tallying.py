@@ -154,7 +154,7 @@ def _cuts(
 ) -> pd.DataFrame:
     """Repeat the airings for each way of dividing them. `segments` is by session."""
     counted = counted[counted.present_s > 0]
-    rows = counted[[*tallies.AD_AND_HOME, "weight", *tallies.WATCHING]]
+    rows = counted[[*tallies.AD_AND_HOME, "daypart", "weight", *tallies.WATCHING]]
     each = [
         rows.assign(by=column, value=cuts.values(column, date, counted, segments))
         for column in dict.fromkeys([*columns, *segments.columns])

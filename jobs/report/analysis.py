@@ -7,7 +7,7 @@ import pandas as pd
 
 from hpe.jobs.locations import Location
 from hpe.jobs.metrics import ads, benchmark, breakdowns, coverage, cuts, delivery, ranking, turns
-from hpe.jobs.metrics.uncertainty import TUNED_AWAY, summed
+from hpe.jobs.metrics.uncertainty import TUNED_AWAY, WATCHED, summed
 from hpe.jobs.report.figures import About, Analysis
 from hpe.jobs.report.selected_tallies import SelectedTallies, sessions_tally
 from hpe.jobs.report.selection import Day, Names, Selection, Where, folded, resolve
@@ -18,12 +18,14 @@ from hpe.jobs.store.state import State
 from hpe.schemas import paths, tallies
 from hpe.schemas.errors import InputError, LostFileError
 from hpe.schemas.slots import SLOTS
+from hpe.schemas.tables import VARIANTS
 from hpe.schemas.tallies import AD_AND_HOME, HOME, VIEWING, WATCHING
 
 WEEKS_FROM_DAYS = 22
 """A selection with this many dates is also divided by week."""
 _FIRST_CUTS = ["brand", "campaign", "daypart", "channel", "programme", "length", "slot"]
-_OF_EACH_HOME = [*WATCHING, *tallies.VARIANT_VIEWING, *TUNED_AWAY, *delivery.AMOUNTS]
+_OF_EACH_HOME = [*WATCHING, *TUNED_AWAY, *delivery.AMOUNTS]
+_OF_EACH_HOME += [f"{variant}_{amount}" for variant in VARIANTS for amount in WATCHED]
 _LATER_EXPOSURES = tallies.MAX_EXPOSURES - 1
 
 
@@ -215,7 +217,7 @@ def _of_part(inputs: _Inputs, shards: range) -> dict[str, pd.DataFrame]:
         "turns": clear_turns,
         "home_cuts": cuts.by_home(divided),
         "ad_cuts": breakdowns.by(divided[divided.by.isin(cuts.PUBLIC) | is_safe], *keys),
-        "dayparts": divided[divided.by == "daypart"],
+        "dayparts": divided[divided.by == "daypart"].drop(columns=["by", "daypart"]),
         "home_exposures": summed(later, [*HOME, "exposure"], with_first),
         "ad_wear_out": breakdowns.wear_out(
             later, "ad_id", comparisons=inputs.ad_count * _LATER_EXPOSURES
@@ -231,13 +233,14 @@ def _divided(
     """Return the viewing by ad, home, cut and value."""
     viewing, labels = summed(homes, list(AD_AND_HOME), WATCHING), metrics.set_index("ad_id")
     of_ads = {"brand": labels.brand, "length": cuts.lengths(labels.duration_s)}
-    parts = [viewing[:0].assign(value="", by="")]
+    parts = [viewing[:0].assign(value="", daypart="", by="")]
     for column in columns:
         rows = tally[tally.by == column]
         if rows.empty and column in of_ads:  # which the stored tallies leave to each ad's labels
-            rows = viewing.assign(value=viewing.ad_id.map(of_ads[column])).dropna(subset="value")
+            values = viewing.ad_id.map(of_ads[column])
+            rows = viewing.assign(value=values, daypart="").dropna(subset="value")
         parts.append(cuts.with_the_rest(rows, viewing).assign(by=column))
-    return _joined(parts).astype({"value": "str", "by": "str"})
+    return _joined(parts).astype(dict.fromkeys(["by", "value", "daypart"], "str"))
 
 
 def _breakdowns(

@@ -241,7 +241,7 @@ def cut_verdict(analysis: Analysis, cut: str, rows: pd.DataFrame) -> tuple[bool,
     if not pairs.clear.any():
         return False, "No difference is clear."
     if not pairs.like_for_like.any():
-        return False, "The gaps may only reflect which ads ran in each group."
+        return False, "The gaps may only reflect which ads ran in each group, or when."
     share = dict(zip(rows.value, rows.starter_attention, strict=True))
     clear = pairs[pairs.like_for_like]
     best, worst = clear.a.iloc[0], str(clear.b.value_counts(sort=False).idxmax())

@@ -64,6 +64,15 @@ def test_the_headline_claims_no_more_than_is_known(in_process, tmp_path, log, re
     )
 
 
+@pytest.mark.parametrize(
+    ("log", "script"), [(None, "aaaa"), (TWO, "." * 12), (TWO, "...aaa...aaa"), (TWO, "a" * 12)]
+)
+def test_a_deck_with_little_to_show_says_so(in_process, tmp_path, log, script):
+    aggregated(tmp_path, log, ("h", script))
+    deck = hpe.report(tmp_path / "store", by="week", out=tmp_path / "deck.pptx")
+    assert pptx.Presentation(deck).slides[0].shapes.title.text.startswith("No")
+
+
 def test_an_ad_seen_by_one_home_does_not_win(in_process, tmp_path):
     rows = [f"h{n},{ad},{start},6" for n in range(6) for ad, start in (("x", 1), ("y", 7))]
     log = "\n".join(["recording_id,ad_id,start,duration", *rows, "lone,lucky,0,6"])
@@ -101,6 +110,17 @@ def test_a_difference_that_follows_from_the_mix_is_no_finding(in_process, tmp_pa
     pairs = found.cut_comparisons.query("by == 'programme'")
     assert pairs[["clear", "like_for_like"]].values.tolist() == [[True, False]]
     assert not wording.findings(found)
+
+
+def test_a_cut_that_only_mirrors_the_dayparts_is_no_finding(in_process, tmp_path):
+    rows = [
+        f"{at}{n},x,2,6,{show}" for n in range(12) for at, show in (("e", "Film"), ("m", "News"))
+    ]
+    log = "\n".join(["recording_id,ad_id,start,duration,programme", *rows])
+    homes = sittings("e", 12, "a" * 10, 21) + sittings("m", 12, "s" * 10 + "a" * 10, "07")
+    found = hpe.analyse(aggregated(tmp_path, log, *homes), by="programme")
+    assert found.cut_comparisons.clear.all() and len(found.cut_comparisons) == 2
+    assert [own.subject for own in wording.findings(found)] == ["daypart"]
 
 
 def test_a_lead_that_is_owed_to_the_daypart_says_so(in_process, tmp_path):
