@@ -7,6 +7,7 @@ from hpe.schemas.tallies import FUNNEL, GAZE_COUNTS, SUMMED
 
 MAX_DARK_SHARE = 0.1
 MAX_LOST_SHARE = 0.02
+MAX_UNLOGGED_SHARE = 0.1
 MIN_FACE_PX = 18
 MAX_GAZE_OFFSET_DEG = 14
 """Gaze that rests further from the screen than this suggests a camera that is not on it."""
@@ -77,7 +78,7 @@ def homes(sessions: pd.DataFrame, failed_homes: list[str]) -> pd.DataFrame:
             "gaps": table.lost_share > MAX_LOST_SHARE,
             "tiny faces": table.face_px < MIN_FACE_PX,
             "failed recordings": table.failed_recordings > 0,
-            "channel without a log": sums.unlogged_s > 0,
+            "channel without a log": sums.unlogged_s > MAX_UNLOGGED_SHARE * sums.duration_s,
             "not aggregated": sums.index.isin(failed_homes),
             "nobody seen": (sums.viewers == 0) & (decoded_s > sums.lost_s),
         }

@@ -32,7 +32,7 @@ def _is_chart(files: Files, path: str) -> bool:
 
 def erase_charts(files: Files, folder: str) -> None:
     """Remove the charts that a report wrote there, and nothing else."""
-    for path in files.sizes(folder):
+    for path in (f"{folder}/{name}" for name in files.names(folder)):
         if _is_chart(files, path):
             files.remove(path)
     files.remove_if_empty(folder)
