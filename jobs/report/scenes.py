@@ -4,7 +4,6 @@ import io
 import logging
 import math
 import posixpath
-import unicodedata
 from collections.abc import Iterable
 from typing import BinaryIO
 
@@ -12,7 +11,8 @@ import av
 from PIL import Image
 
 from hpe.jobs import locations
-from hpe.jobs.inputs import folders
+from hpe.jobs.inputs import folders, recordings
+from hpe.jobs.inputs.listed import default_id
 from hpe.schemas.errors import InputError, VideoError
 from hpe.video import container
 from hpe.video.upright import Uprighter
@@ -20,7 +20,6 @@ from hpe.video.upright import Uprighter
 log = logging.getLogger("hpe")
 
 SIDE_PX = 320
-_NOT_VIDEO = ".wav .mp3 .m4a .aac .flac .opus .oga .aif .aiff .wma .csv .tsv .txt .xlsx"
 
 Frames = dict[int, bytes]
 """A JPEG from the middle of each second."""
@@ -52,9 +51,8 @@ def read(folder: locations.Location, lengths_s: Iterable[tuple[str, float]]) -> 
             raise InputError(f"{locations.redacted(str(folder))} is not a folder of creatives.")
         paths: dict[str, str] = {}
         for path in sorted(folders.contents(filesystem, root).files):
-            stem, extension = posixpath.splitext(posixpath.basename(path))
-            if extension.lower() not in _NOT_VIDEO.split():
-                paths.setdefault(unicodedata.normalize("NFC", stem), path)
+            if posixpath.splitext(path)[1].lower() in recordings.VIDEO_SUFFIXES:
+                paths.setdefault(default_id(posixpath.basename(path)).strip(), path)
         found = {}
         for ad_id, duration_s in (own for own in lengths_s if own[0] in paths):
             try:

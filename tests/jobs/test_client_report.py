@@ -42,6 +42,7 @@ def creatives(tmp_path_factory):
     for ad_id in ZAPPED, "BOR-0":
         staging.film(folder / f"{ad_id}.mp4", pictures, fps=4)
     (folder / f"{BETTER}.mp4").write_bytes(b"not a video")
+    Image.new("RGB", (16, 9)).save(folder / f"{ZAPPED}.jpg")
     return folder
 
 
