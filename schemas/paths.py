@@ -19,6 +19,10 @@ TALLIES = "_state/tallies"
 TOTALS = "_state/totals"
 RECEIPTS = "_state/receipts"
 STAGED = "_state/staged"  # rows that a worker has finished, and the driver has not yet taken in
+HEARING_RECEIPTS = "_state/heard"
+CREATIVES = "_state/creatives.json"
+PRINTS = "_state/prints"  # of the creatives, and never of a room
+LIBRARIES = "_state/libraries"  # which creatives were searched for together
 BATCH = "_state/batch.json"  # names the extraction whose receipts count
 FAILED_SESSIONS = "_state/failed_sessions.json"
 SETTINGS = "_state/settings.json"
@@ -71,6 +75,18 @@ def placeholder(table: str) -> str:
 
 def receipt(recording_id: str) -> str:
     return f"{RECEIPTS}/{file_key(recording_id)}.json"
+
+
+def hearing_receipt(recording_id: str) -> str:
+    return f"{HEARING_RECEIPTS}/{file_key(recording_id)}.json"
+
+
+def of_print(key: str) -> str:
+    return f"{PRINTS}/{key}.npz"
+
+
+def of_library(name: str) -> str:
+    return f"{LIBRARIES}/{name}.json"
 
 
 def of_state(table: str, label: str, version: str) -> str:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from hpe.schemas import tables
 from hpe.schemas.columns import COUNT, FLAG, NUMBER, TEXT
+from hpe.schemas.hearing import Hearing
 from hpe.schemas.states import Status
 
 CAMERA_POSITION = ("camera_above_m", "camera_right_m")
@@ -109,6 +110,9 @@ class Entry:
     """The id that the inputs last gave it, which differs after a move or a reused file name."""
     failed_redo: Outcome | None = None
     """A later extraction that failed, and so left `outcome` and its rows in place."""
+    hearings: dict[str, str] = field(default_factory=dict)
+    """Each a `Hearing` as JSON, by its file's content. A changed file is listened to before it is
+    extracted, so the hearing that goes with the stored rows stays beside the new one."""
 
     def __post_init__(self) -> None:
         self.listed_as = self.listed_as or self.described.recording_id
@@ -116,6 +120,18 @@ class Entry:
     @property
     def last_attempt(self) -> Outcome:
         return self.failed_redo or self.outcome
+
+    def hearing_of(self, fingerprint: str | None) -> Hearing | None:
+        """Return what was heard in the file that has this fingerprint."""
+        extracted = self.outcome.content if fingerprint == self.outcome.fingerprint else None
+        every = map(Hearing.from_json, self.hearings.values())
+        return next(
+            (h for h in every if h.content == extracted or h.fingerprint == fingerprint), None
+        )
+
+    def take_hearing(self, new: Hearing) -> None:
+        kept = {key: text for key, text in self.hearings.items() if key == self.outcome.content}
+        self.hearings = kept | {new.content: new.to_json()}
 
     def take(self, new: Outcome) -> bool:
         """Record an extraction, and return whether its rows replace any that are stored."""
@@ -170,6 +186,7 @@ CATALOGUE = pa.schema(
         ("unreachable", FLAG),
         ("listed_as", TEXT),
         ("failed_redo", TEXT),  # as JSON
+        ("hearings", pa.map_(TEXT, TEXT)),
     ]
 )
 

@@ -17,25 +17,27 @@ MIN_LEAD_S = 0.5
 
 # Playlists and concat scripts would open other files or URLs, so no such format is listed, and
 # the one protocol that is allowed does not exist.
-_OPTIONS = {
-    "format_whitelist": "mov,matroska,avi,asf,mpegts,mpeg,flv,ogg,mxf,dv,dhav,h264,hevc",
-    "protocol_whitelist": "none",
-}
+_FORMATS = "mov,matroska,avi,asf,mpegts,mpeg,flv,ogg,mxf,dv,dhav,h264,hevc"
 
 
-@contextmanager
-def opened(file: BinaryIO) -> Iterator[tuple[InputContainer, VideoStream]]:
+def opened_container(file: BinaryIO, other_formats: str = "") -> InputContainer:
     if not file.read(1):
         raise VideoError("The file is empty.")
     file.seek(0)
+    formats = f"{_FORMATS},{other_formats}".rstrip(",")
+    options = {"format_whitelist": formats, "protocol_whitelist": "none"}
     try:
-        container = av.open(file, "r", container_options=_OPTIONS, metadata_errors="replace")
+        return av.open(file, "r", container_options=options, metadata_errors="replace")
     except av.FFmpegError as error:
         raise VideoError(
             "The file is not a video in a known container, or its index is missing because it "
             f"was cut short ({error.strerror})."
         ) from None
-    with container:
+
+
+@contextmanager
+def opened(file: BinaryIO) -> Iterator[tuple[InputContainer, VideoStream]]:
+    with opened_container(file) as container:
         yield container, _video_stream(container)
 
 

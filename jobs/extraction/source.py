@@ -8,6 +8,8 @@ from hpe.jobs import locations
 from hpe.schemas.errors import OutageError
 
 BLOCK_BYTES = 8 << 20
+PAUSES_S = (0.5, 2.0, 6.0)
+"""Between the attempts at a file that fails to be read."""
 
 
 class ReadError(Exception):

@@ -11,7 +11,7 @@ import pyarrow as pa
 from hpe import models
 from hpe.cluster.child import heartbeat
 from hpe.jobs import locations
-from hpe.jobs.extraction.source import ReadError, is_unreachable, opened_source
+from hpe.jobs.extraction.source import PAUSES_S, ReadError, is_unreachable, opened_source
 from hpe.jobs.extraction.task import Recipe, Task, content_digest, opening_digest
 from hpe.jobs.store import receipts
 from hpe.jobs.store.files import Files, RowSink
@@ -25,8 +25,6 @@ from hpe.schemas.record import Record
 from hpe.schemas.rows import Outcome
 from hpe.schemas.states import Status, Unmeasured
 
-PAUSES_S = (0.5, 2.0, 6.0)
-"""Between the attempts at a file that fails to be read."""
 MAX_LOST_S = 1.0
 RECORDS_IN_HAND, ROWS_A_GROUP = 500, 20_000
 

@@ -33,6 +33,7 @@ def entries_of(table: pa.Table) -> list[Entry]:
             described=Description(**{name: row[name] for name in _DESCRIBED}),
             outcome=Outcome(**{name: row[name] for name in _OUTCOME}),
             failed_redo=row["failed_redo"] and Outcome(**json.loads(row["failed_redo"])),
+            hearings=row["hearings"] or {},
             **{name: row[name] for name in _OWN},
         )
         for row in table.to_pylist(maps_as_pydicts="strict")
@@ -42,7 +43,7 @@ def entries_of(table: pa.Table) -> list[Entry]:
 def _table(entries: list[Entry]) -> pa.Table:
     columns = {name: [getattr(e.described, name) for e in entries] for name in _DESCRIBED}
     columns |= {name: [getattr(e.outcome, name) for e in entries] for name in _OUTCOME}
-    columns |= {name: [getattr(e, name) for e in entries] for name in _OWN}
+    columns |= {name: [getattr(e, name) for e in entries] for name in (*_OWN, "hearings")}
     columns["failed_redo"] = [e.failed_redo and json.dumps(asdict(e.failed_redo)) for e in entries]
     return pa.table(columns, schema=CATALOGUE)
 

@@ -46,9 +46,12 @@ def locked(files: Files, if_new: State | None = None) -> Iterator[StoreWriter]:
 
 def _take_in_receipts(store: StoreWriter) -> None:
     batch, outcomes = receipts.waiting(store.files)
-    store.state.catalogue.load_with(("recording_id", name) for name in outcomes)
+    hearings = receipts.waiting_hearings(store.files)
+    store.state.catalogue.load_with(("recording_id", name) for name in (*outcomes, *hearings))
+    for name in hearings.keys() & store.entries.keys():
+        store.entries[name].take_hearing(hearings[name])
     for name in outcomes.keys() & store.entries.keys():
         receipts.take_in(store.files, batch, store.entries[name], outcomes[name])
-    if outcomes:
+    if outcomes or hearings:
         store.commit()
     receipts.close_batch(store.files)

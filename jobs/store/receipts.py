@@ -11,6 +11,7 @@ from dataclasses import asdict
 from hpe.jobs.store import recording_files
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths
+from hpe.schemas.hearing import Hearing
 from hpe.schemas.rows import Entry, Outcome
 
 
@@ -25,12 +26,28 @@ def close_batch(files: Files) -> None:
     """Call once the catalogue holds what the receipts say."""
     files.remove(paths.BATCH)
     files.clear(paths.RECEIPTS)
+    files.clear(paths.HEARING_RECEIPTS)
     files.clear(paths.STAGED)
 
 
 def leave(files: Files, batch: str, recording_id: str, outcome: Outcome) -> None:
     receipt = {"recording_id": recording_id, "batch": batch, "outcome": asdict(outcome)}
     files.write_json(paths.receipt(recording_id), receipt)
+
+
+def leave_hearing(files: Files, batch: str, recording_id: str, hearing: Hearing) -> None:
+    receipt = {"recording_id": recording_id, "batch": batch, "hearing": hearing.to_json()}
+    files.write_json(paths.hearing_receipt(recording_id), receipt)
+
+
+def waiting_hearings(files: Files) -> dict[str, Hearing]:
+    batch, folder = files.read_json(paths.BATCH, ""), paths.HEARING_RECEIPTS
+    found = (files.read_json(f"{folder}/{name}") for name in files.names(folder))
+    return {
+        receipt["recording_id"]: Hearing.from_json(receipt["hearing"])
+        for receipt in found
+        if receipt and receipt["batch"] == batch
+    }
 
 
 def waiting(files: Files) -> tuple[str, dict[str, Outcome]]:

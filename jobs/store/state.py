@@ -6,6 +6,7 @@ from typing import TypeVar
 from hpe.jobs.store import format as store_format
 from hpe.jobs.store import format_1
 from hpe.jobs.store.catalogue import Catalogue
+from hpe.jobs.store.creatives import Creatives
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.logs import Logs, put_ads, put_tuning
@@ -31,6 +32,7 @@ class State:
         self.tuning_log = PartitionedTable(files, index, "tuning_log", rows.TUNING_LOG)
         self.fingerprints = PartitionedTable(files, index, "fingerprints", rows.FINGERPRINTS)
         self.forgotten = Forgotten.load(files)
+        self.creatives = Creatives(files)
         if self.format_version == 1:
             self._convert_format_1()
 

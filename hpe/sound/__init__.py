@@ -1,0 +1,1 @@
+"""Find known ads in the sound of a recording. No sound, and no print of a room, leaves here."""

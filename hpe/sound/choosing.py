@@ -1,0 +1,185 @@
+"""Decide what aired, among fits that overlap: twins, shared music and repeats of a loop."""
+
+import heapq
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from hpe.schemas.hearing import Guess, Heard
+from hpe.sound.fits import Fit, best_run
+from hpe.sound.parameters import MATCHING
+from hpe.sound.prints import FPS
+
+SECOND = round(FPS)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The part of a fit that was heard, in frames of the creative."""
+
+    fit: Fit
+    low: int
+    high: int
+    evidence: float
+    level: float
+    """Its mean match."""
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.fit.start + self.low, self.fit.start + self.high
+
+    @property
+    def is_whole(self) -> bool:
+        return self.high - self.low == len(self.fit.match)
+
+
+def choose(fits: list[Fit], duration_s: float) -> list[Heard]:
+    """Take the fit with the most evidence, and let the others have only the time that is left."""
+    taken = np.zeros(int(duration_s * FPS) + 1, bool)
+    queue = [(-np.inf, number) for number in range(len(fits))]
+    chosen: list[list[_Part]] = []
+    backgrounds: list[_Part] = []
+    while queue:
+        _, number = heapq.heappop(queue)
+        part = _part_heard(fits[number], taken)
+        if not (part and _is_enough(part, len(taken))):
+            continue
+        if queue and part.evidence < -queue[0][0]:
+            heapq.heappush(queue, (-part.evidence, number))
+            continue
+        if _is_only_the_background(part) or any(_repeats(part, other) for other in backgrounds):
+            backgrounds.append(part)
+            continue
+        chosen.append(_with_twins(part, fits, taken))
+        taken[slice(*chosen[-1][0].span)] = True
+    kept = _without_weak(chosen)
+    return sorted((_heard(parts, duration_s) for parts in kept), key=lambda heard: heard.from_s)
+
+
+def _part_heard(fit: Fit, taken: np.ndarray) -> _Part | None:
+    frame = np.arange(fit.start, fit.end)
+    free = (frame >= 0) & (frame < len(taken)) & ~taken.take(frame, mode="clip")
+    bar = MATCHING.chance
+    for _ in range(2):  # the bar for the ends depends on how well the rest was heard
+        low, high, _ = best_run(np.where(free, fit.gain(bar), -1))
+        if low == high:
+            return None
+        level = float(fit.match[low:high].sum() / fit.weight[low:high].sum())
+        bar = max(MATCHING.chance, MATCHING.level_share * level)
+    evidence = float(fit.gain()[low:high].sum())
+    # What is missing at either end is made up if it would have added little: silence, or a moment.
+    doubt = np.where(free, -fit.gain(bar), bar * fit.weight / FPS)
+    inside = np.flatnonzero((frame >= 0) & (frame < len(taken)))
+    first, end = int(inside[0]), int(inside[-1]) + 1
+    low = first if doubt[first:low].sum() <= bar * MATCHING.snap_s else low
+    high = end if doubt[high:end].sum() <= bar * MATCHING.snap_s else high
+    return _Part(fit, low, high, evidence, level)
+
+
+def _is_enough(part: _Part, room_frames: int) -> bool:
+    if part.is_whole:
+        return part.evidence >= MATCHING.min_evidence
+    from_start, to_end = part.low == 0, part.high == len(part.fit.match)
+    cut_first, cut_last = part.span[0] == 0, part.span[1] == room_frames
+    length_s = (part.high - part.low) / FPS
+    if (from_start or cut_first) and (to_end or cut_last):
+        return length_s >= MATCHING.min_edge_part_s and part.evidence >= MATCHING.min_evidence
+    # A viewer seldom both arrives and leaves within one ad, and shared music often seems to.
+    times = 1 if from_start or to_end or cut_first or cut_last else 2
+    return (
+        length_s >= times * MATCHING.min_part_s
+        and part.evidence >= times * MATCHING.min_part_evidence
+    )
+
+
+def _is_only_the_background(part: _Part) -> bool:
+    """Noise drowns an ad's quiet moments first. If it is the loud ones that do not match, what
+    aired had the creative's music and not its voice."""
+    own = slice(part.low, part.high)
+    match, weight = part.fit.match[own], part.fit.weight[own]
+    order = part.fit.creative.print.loudness_db[own].argsort(kind="stable")
+    quiet, _, loud = (match[n].sum() / (weight[n].sum() + 1e-6) for n in np.array_split(order, 3))
+    return bool(loud < MATCHING.min_loud_share * quiet)
+
+
+def _repeats(part: _Part, other: _Part) -> bool:
+    """Whether both are one creative over the same time, as when its music is a loop."""
+    shared = min(part.span[1], other.span[1]) - max(part.span[0], other.span[0])
+    return part.fit.creative is other.fit.creative and shared > (part.high - part.low) / 2
+
+
+def _with_twins(best: _Part, fits: list[Fit], taken: np.ndarray) -> list[_Part]:
+    """Return the part, and those of other creatives that explain the same sound about as well."""
+    low, high = best.span
+    twins = {best.fit.creative.ad_id: best}
+    for fit in (fit for fit in fits if fit.start < high and fit.end > low):
+        rival = None if fit.creative.ad_id in twins else _part_heard(fit, taken)
+        if rival and rival.evidence > best.evidence / 2 and _lead(best, rival) < MATCHING.min_lead:
+            twins[fit.creative.ad_id] = rival
+    # A cut-down that was heard whole is no longer ad that was zapped at that very moment.
+    whole = [p for p in twins.values() if p.is_whole]
+    unfinished = [p for p in twins.values() if p.span[0] == 0 or p.span[1] == len(taken)]
+    if whole and not unfinished:
+        return whole
+    return list(twins.values())
+
+
+def _lead(best: _Part, rival: _Part) -> float:
+    """Return the evidence for `best` over `rival`, from the moments in which their sound differs."""
+    low, high = best.span
+    gains = np.zeros((2, high - low))
+    frames = np.zeros((2, high - low, best.fit.creative.print.frames.shape[1]), np.float32)
+    for row, part in enumerate((best, rival)):
+        first, end = np.clip(part.span, low, high)
+        own = slice(first - part.fit.start, end - part.fit.start)
+        where = slice(first - low, end - low)
+        if first == end:
+            return np.inf
+        gains[row, where] = part.fit.gain()[own]
+        frames[row, where] = part.fit.creative.print.frames[own]
+    products = np.einsum("aij,bij->abi", frames, frames)
+    sums = ndimage.uniform_filter1d(products, SECOND, axis=2)
+    differs = sums[0, 1] < MATCHING.same_sound * (sums[0, 0] + sums[1, 1]) / 2
+    return float((gains[0] - gains[1])[differs].sum())
+
+
+def _without_weak(chosen: list[list[_Part]]) -> list[list[_Part]]:
+    """Judge each by the whole ads nearest to it, since a room's noise changes over an evening."""
+    whole = [parts[0] for parts in chosen if parts[0].is_whole]
+
+    def is_strong(part: _Part) -> bool:
+        others = (other for other in whole if other is not part)
+        near = heapq.nsmallest(MATCHING.nearby_ads, others, lambda o: abs(o.span[0] - part.span[0]))
+        usual = np.median([other.level for other in near] or [MATCHING.usual_level])
+        from_its_start = part.low == 0 or part.span[0] == 0
+        share = MATCHING.min_relative_level if from_its_start else MATCHING.min_joined_level
+        return bool(part.level >= max(MATCHING.min_level, share * usual))
+
+    return [parts for parts in chosen if is_strong(parts[0])]
+
+
+def _heard(parts: list[_Part], duration_s: float) -> Heard:
+    best, fit = parts[0], parts[0].fit
+    from_s = max(0.0, fit.start_s + best.low / FPS)
+    own_s = fit.creative.duration_s if best.high == len(fit.match) else best.high / FPS
+    to_s = min(duration_s, fit.start_s + own_s)
+    guesses = [
+        Guess(p.fit.creative.ad_id, round(p.fit.start_s, 3), p.fit.creative.duration_s)
+        for p in parts
+    ]
+    heard_s = to_s - from_s - _lapses_s(best)
+    times = (round(t_s, 3) for t_s in (from_s, to_s, heard_s))
+    return Heard(tuple(sorted(guesses)), *times, round(best.evidence, 3))
+
+
+def _lapses_s(part: _Part) -> float:
+    """Return how long the ad was not heard between its first and last moments, as when muted."""
+    bar = max(MATCHING.chance, MATCHING.level_share * part.level)
+    doubt, total_s = -part.fit.gain(bar)[part.low : part.high], 0.0
+    while True:
+        low, high, amount = best_run(doubt)
+        if amount < 0.7 * bar * MATCHING.min_gap_s:
+            return total_s
+        total_s += (high - low) / FPS
+        doubt[low:high] = -1

@@ -1,0 +1,113 @@
+"""List a folder of creatives, and read its table of names, brands and campaigns."""
+
+import posixpath
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from hpe.jobs import locations
+from hpe.jobs.inputs import folders, headings, recordings, sheet
+from hpe.jobs.inputs.listed import default_id
+from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.locations import Location
+from hpe.schemas.errors import InputError
+from hpe.schemas.settings import Inputs
+
+SOUND_SUFFIXES = frozenset(
+    {".aac", ".ac3", ".aif", ".aiff", ".caf", ".eac3", ".flac", ".m4a", ".mka", ".mp2", ".mp3"}
+    | {".oga", ".ogg", ".opus", ".w64", ".wav", ".wma"}
+)
+SUFFIXES = SOUND_SUFFIXES | recordings.VIDEO_SUFFIXES
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".parquet"})
+LABELS = ("name", "brand", "campaign")
+_TABLE = headings.Layout(
+    "a table of creatives",
+    "",
+    ("ad_id",),
+    {name: headings.AD_LOG.synonyms[name] for name in ("ad_id", *LABELS)},
+)
+
+
+@dataclass(frozen=True)
+class CreativeFile:
+    ad_id: str
+    location: str = field(repr=False)
+    """With any credentials, so never stored or shown."""
+    fingerprint: str
+
+    @property
+    def source(self) -> str:
+        return locations.redacted(self.location)
+
+
+@dataclass(frozen=True)
+class CreativeFolder:
+    files: list[CreativeFile]
+    labels: dict[str, dict[str, str]]
+    """By ad id. It may name ads that have no file."""
+    passed_over: list[str]
+
+
+def _suffix(path: str) -> str:
+    return posixpath.splitext(path)[1].lower()
+
+
+def find(location: Location, settings: Inputs, problems: Problems) -> CreativeFolder:
+    name = locations.redacted(str(location))
+    with locations.reading_input(location):
+        filesystem, root = locations.resolve(location)
+        if not filesystem.isdir(root):
+            what = "is not a folder" if filesystem.exists(root) else "does not exist"
+            raise InputError(f"The folder of creatives {name} {what}.")
+        found = folders.contents(filesystem, root)
+    for folder, cause in found.unreadable.items():
+        problems.add(f"{locations.redacted(folder)}: {cause}")
+    by_id, tables, passed_over = defaultdict(list), [], []
+    for path, info in sorted(found.files.items()):
+        own, below = locations.sibling(location, root, path), path.removeprefix(root).lstrip("/")
+        if folders.HIDDEN.search(below) or posixpath.basename(path).startswith("~$"):
+            continue
+        if _suffix(path) in SUFFIXES:
+            ad_id = default_id(posixpath.basename(path)).strip()
+            by_id[ad_id].append(CreativeFile(ad_id, own, locations.fingerprint(info)))
+        elif _suffix(path) in TABLE_SUFFIXES:
+            tables.append(own)
+        else:
+            passed_over.append(below)
+    if not by_id:
+        raise InputError(f"{name} has no creative. Creatives end in: {' '.join(sorted(SUFFIXES))}.")
+    for ad_id, files in by_id.items():
+        if len(files) > 1:
+            problems.add(
+                f"{' and '.join(file.source for file in files)} are each the ad {ad_id!r}. "
+                "Keep one, or rename the others.",
+                kind="Creatives with one name",
+            )
+    table = _the_table(name, tables)
+    labels = _labels(table, problems) if table else {}
+    return CreativeFolder([files[0] for _, files in sorted(by_id.items())], labels, passed_over)
+
+
+def _the_table(folder: str, tables: list[str]) -> str | None:
+    stems = (default_id(posixpath.basename(locations.redacted(table))) for table in tables)
+    named = [
+        table for table, stem in zip(tables, stems, strict=True) if stem.lower() == "creatives"
+    ]
+    if len(named or tables) > 1:
+        raise InputError(
+            f"{folder} has several tables. Call the one with the ads' names creatives.csv or "
+            "creatives.xlsx, and give no other that name."
+        )
+    return next(iter(named or tables), None)
+
+
+def _labels(location: str, problems: Problems) -> dict[str, dict[str, str]]:
+    rows = sheet.read(location, _TABLE, {}, problems)
+    columns = {name: rows[name] for name in LABELS}
+    labels: dict[str, dict[str, str]] = {}
+    for row, ad_id in enumerate(rows["ad_id"]):
+        own = {name: cells[row] for name, cells in columns.items() if cells[row]}
+        if not ad_id:
+            rows.complain(row, "ad_id", "is empty.")
+        elif labels.setdefault(ad_id, own) != own:
+            rows.complain(row, "ad_id", f"{ad_id!r} has other labels in an earlier row.")
+    return labels

@@ -1,0 +1,1 @@
+"""The stage of the job that finds the creatives in the recordings' sound."""
