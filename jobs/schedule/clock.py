@@ -1,0 +1,122 @@
+"""Fit a session's clock to its log's, from the ads that are both heard and logged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+MAX_ERROR_S = 3700.0
+"""A little over an hour, which is a missed change to summer time."""
+TOLERANCE_S = 1.25
+"""How far an ad may lie from the fitted line. Logs and start times are often in whole seconds."""
+MAX_DRIFT = 0.01
+USUAL_DRIFT = 3e-4
+"""A crystal is rarely worse. A greater drift needs one more ad to show it."""
+SMALL_ERROR_S = 60.0
+"""Up to this, one ad is enough. Beyond it, the ad may have been seen on another channel."""
+SURE_ADS = 4
+"""Fewer ads than this must be at least half of those that could have agreed."""
+MIN_STEP_ADS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """A time in which the clock ran evenly. Times are the session's by the log."""
+
+    from_s: float
+    to_s: float
+    """Its first and last ad."""
+    lag_s: float
+    """How much later an ad is heard than logged, at time 0."""
+    drift: float
+    ads: int
+
+
+@dataclass(frozen=True, slots=True)
+class Clock:
+    stretches: tuple[Stretch, ...]
+    """In order. There are several if the clock was set, or the TV paused, during the session."""
+
+    def corrected(self, logged_s: np.ndarray) -> np.ndarray:
+        """Return when these logged times were on screen. An infinite one stays so."""
+        from_s, to_s, lag_s, drift = np.array(
+            [(own.from_s, own.to_s, own.lag_s, own.drift) for own in self.stretches]
+        ).T
+        nearest = np.searchsorted((to_s[:-1] + from_s[1:]) / 2, logged_s)
+        return (logged_s * (1 + drift[nearest]) + lag_s[nearest]).round(3)
+
+    @property
+    def main(self) -> Stretch:
+        return max(self.stretches, key=lambda stretch: stretch.ads)
+
+    @property
+    def correction_s(self) -> float:
+        """What to add to the camera's clock at the first frame, to get the log's."""
+        return -self.stretches[0].lag_s / (1 + self.stretches[0].drift)
+
+
+def fit(
+    airing: np.ndarray, heard_s: np.ndarray, logged_s: np.ndarray, log_misses: bool = False
+) -> Clock | None:
+    """Each row pairs a heard `airing` with a logged one of the same ad. Most pairs are wrong.
+
+    `log_misses` says that no logged ad falls in the footage as the clock stands, so that there is
+    nothing to lose by moving it. Returns None unless the pairs agree on one answer.
+    """
+    left = np.abs(heard_s - logged_s) <= MAX_ERROR_S
+    stretches: list[Stretch] = []
+    while left.any():
+        pairs = np.flatnonzero(left)
+        agreeing = _agreeing(logged_s[pairs], (heard_s - logged_s)[pairs])
+        own = pairs[agreeing]
+        count, possible = len(set(airing[own])), len(set(airing[pairs]))
+        if not count or (count < SURE_ADS and 2 * count < possible):
+            break
+        stretch = _line(logged_s[own], heard_s[own] - logged_s[own], count)
+        is_far = np.abs(heard_s[own] - logged_s[own]).min() > SMALL_ERROR_S
+        if count < MIN_STEP_ADS and (stretches or (is_far and not log_misses)):
+            break
+        if any(stretch.from_s <= s.to_s and s.from_s <= stretch.to_s for s in stretches):
+            break
+        stretches.append(stretch)
+        # Another stretch lies wholly before or after this one, by both clocks.
+        before = (heard_s < heard_s[own].min()) & (logged_s < stretch.from_s)
+        left &= before | ((heard_s > heard_s[own].max()) & (logged_s > stretch.to_s))
+    return Clock(tuple(sorted(stretches, key=lambda s: s.from_s))) if stretches else None
+
+
+def _agreeing(logged_s: np.ndarray, lag_s: np.ndarray) -> np.ndarray:
+    """Return the most pairs that lie on one line, or none if another line is as likely."""
+    since_s = logged_s - np.median(logged_s)
+    steps = int(MAX_DRIFT * np.ptp(since_s) / TOLERANCE_S)
+    best, best_score = np.empty(0, int), 0
+    # The smaller drift comes first, and so wins a tie.
+    for drift in sorted(np.linspace(-MAX_DRIFT, MAX_DRIFT, 2 * steps + 3), key=abs):
+        level_s = lag_s - drift * since_s
+        order = level_s.argsort()
+        ends = level_s[order].searchsorted(level_s[order] + 2 * TOLERANCE_S, "right")
+        counts = ends - np.arange(len(order))
+        score = counts.max() - (abs(drift) > USUAL_DRIFT)
+        if score > best_score:
+            groups = [order[first : ends[first]] for first in np.flatnonzero(counts == counts.max())]
+            errors_s = np.array([lag_s[group].mean() for group in groups])
+            least = int(np.abs(errors_s).argmin())
+            # A break that is repeated in the same order fits at each of its times.
+            is_clear = np.ptp(errors_s) < SMALL_ERROR_S / 10 or abs(errors_s[least]) < SMALL_ERROR_S
+            best, best_score = groups[least] if is_clear else np.empty(0, int), score
+    return best
+
+
+def _line(logged_s: np.ndarray, lag_s: np.ndarray, ads: int) -> Stretch:
+    """Least squares, with no drift unless the ads show it clearly."""
+    since_s, drift = logged_s - logged_s.mean(), 0.0
+    if spread := float(since_s @ since_s):
+        slope = float(since_s @ lag_s) / spread
+        misfit_s = lag_s - lag_s.mean() - slope * since_s
+        # Two ads fit any line, so the rounding of a log is counted as one more misfit.
+        noise_s = np.sqrt((misfit_s @ misfit_s + 0.3**2) / max(1, len(lag_s) - 1))
+        if abs(slope) > 2 * noise_s / spread**0.5 and abs(slope) <= 1.5 * MAX_DRIFT:
+            drift = slope
+    lag_at_zero_s = float(lag_s.mean() - drift * logged_s.mean())
+    return Stretch(
+        float(logged_s.min()), float(logged_s.max()), round(lag_at_zero_s, 3), round(drift, 8), ads
+    )

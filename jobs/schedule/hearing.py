@@ -1,0 +1,164 @@
+"""Set the ads that were heard in a session against those that were logged for it."""
+
+from collections.abc import Callable, Container
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpe.jobs.schedule.layout import Session
+from hpe.jobs.schedule.session_sound import EDGE_S
+from hpe.jobs.store.creatives import Creatives
+from hpe.schemas import paths
+from hpe.schemas.hearing import Guess, Heard
+
+AMBIGUOUS, DISPLACED = "ambiguous", "another ad heard"
+MIN_PAIRING_S = 3.0
+MIN_AUDIBLE_SHARE = 0.8
+MIN_SHOWN_S = 5.0
+"""An ad that was on screen for less than this may have been too short to be found."""
+APART = -1
+"""As a row's `tuned`, it keeps the row out of the breaks that the others form."""
+
+Row = dict[str, Any]
+
+
+def with_heard(logged: pd.DataFrame, session: Session, creatives: Creatives) -> pd.DataFrame:
+    """Return the rows of `ad_breaks.logged`, with what was heard of each, and the ads heard alone.
+
+    The log's times must already be on the session's corrected clock.
+    """
+    rows = logged.assign(heard_s=np.nan, cut_short=None, twins=None, uncounted=None)
+    if session.sound.listened:
+        merger = _Merger(rows, session, creatives.searched)
+        rows = pd.DataFrame(merger.rows(), columns=rows.columns).astype(rows.dtypes.to_dict())
+    labels = creatives.register.labels
+    for column in ("name", "brand", "campaign") if labels else ():
+        own = [labels.get(ad_id, {}).get(column) for ad_id in rows.ad_id]
+        rows[column] = rows[column].fillna(pd.Series(own, rows.index, "str"))
+    return rows
+
+
+def _shown(row: Row) -> tuple[float, float]:
+    return max(row["start_s"], row["from_s"]), min(row["start_s"] + row["duration_s"], row["to_s"])
+
+
+def _shared_s(row: Row, heard: Heard) -> float:
+    from_s, to_s = _shown(row)
+    return min(to_s, heard.to_s) - max(from_s, heard.from_s)
+
+
+def _is_whole(heard: Heard) -> bool:
+    return heard.to_s - heard.from_s >= heard.guesses[0].duration_s - EDGE_S
+
+
+class _Merger:
+    def __init__(
+        self, logged: pd.DataFrame, session: Session, searched: Callable[[str], Container[str]]
+    ) -> None:
+        self._session, self._sound, self._searched = session, session.sound, searched
+        self._logged: list[Row] = logged.to_dict("records")  # type: ignore[assignment]
+        self._start_s = logged.start_s.to_numpy()
+        self._end_s = self._start_s + logged.duration_s.to_numpy()
+
+    def rows(self) -> list[Row]:
+        paired = [heard for heard in self._sound.heard if self._pair(heard)]
+        others = (heard for heard in self._sound.heard if heard not in paired)
+        alone = [heard for heard in others if not self._is_a_logged_twin(heard)]
+        for heard in paired + alone:
+            self._make_way(heard)
+        for row in self._logged:
+            if row["source"] == "log" and self._would_have_been_heard(row):
+                row["heard_s"] = 0.0
+        return self._logged + [row for heard in alone for row in self._own_rows(heard)]
+
+    def _near(self, from_s: float, to_s: float) -> list[Row]:
+        near = (self._start_s < to_s + MIN_PAIRING_S) & (self._end_s > from_s - MIN_PAIRING_S)
+        return [self._logged[index] for index in np.flatnonzero(near)]
+
+    def _overlapping(self, heard: Heard) -> list[Row]:
+        return [row for row in self._near(heard.from_s, heard.to_s) if _shared_s(row, heard) > 0]
+
+    def _pair(self, heard: Heard) -> bool:
+        """Give a heard ad's time to its rows of the log. The log also settles which twin it is."""
+        found = {guess: rows for guess in heard.guesses if (rows := self._rows_of(guess))}
+        if len(found) != 1:
+            return False
+        ((guess, rows),) = found.items()
+        is_cut_short = self._sound.is_cut_short(heard._replace(guesses=(guess,)))
+        for row in rows:
+            row |= {"start_s": round(guess.start_s, 3), "source": "both"}
+            row |= {"heard_s": heard.heard_s, "cut_short": is_cut_short}
+        rows.sort(key=lambda row: -_shared_s(row, heard))
+        if len(rows) == 1 or _shared_s(rows[1], heard) <= 0:  # whatever a tuning log says
+            rows[0]["from_s"] = min(rows[0]["from_s"], heard.from_s)
+            rows[0]["to_s"] = max(rows[0]["to_s"], heard.to_s)
+        return True
+
+    def _rows_of(self, guess: Guess) -> list[Row]:
+        """One spot has several rows if the home came to its channel several times."""
+        reach_s = max(MIN_PAIRING_S, guess.duration_s / 2)
+        rows = [
+            row
+            for row in self._near(guess.start_s, guess.start_s + guess.duration_s)
+            if (row["ad_id"], row["source"]) == (guess.ad_id, "log")
+            and abs(row["start_s"] - guess.start_s) <= reach_s
+        ]
+        apart_s = [abs(row["start_s"] - guess.start_s) for row in rows]
+        return [row for row, own_s in zip(rows, apart_s, strict=True) if own_s <= min(apart_s) + 1]
+
+    def _is_a_logged_twin(self, heard: Heard) -> bool:
+        """Part of a creative is also heard when the log names a version whose file was not given."""
+        return not _is_whole(heard) and any(
+            row["source"] == "log"
+            and 2 * _shared_s(row, heard) > heard.to_s - heard.from_s
+            and not self._was_searched_for(row)
+            for row in self._overlapping(heard)
+        )
+
+    def _make_way(self, heard: Heard) -> None:
+        for row in (row for row in self._overlapping(heard) if row["source"] == "log"):
+            from_s, to_s = _shown(row)
+            if 2 * _shared_s(row, heard) > min(to_s - from_s, heard.to_s - heard.from_s):
+                row |= {"uncounted": DISPLACED, "tuned": APART}
+            elif from_s >= heard.from_s:
+                row["from_s"] = heard.to_s
+
+    def _was_searched_for(self, row: Row) -> bool:
+        from_s, to_s = _shown(row)
+        during = [own for own in self._sound.listened if own.from_s < to_s and from_s < own.to_s]
+        return bool(during) and all(row["ad_id"] in self._searched(own.library) for own in during)
+
+    def _would_have_been_heard(self, row: Row) -> bool:
+        """Only another ad shows that the microphone can hear the TV at all."""
+        from_s, to_s = _shown(row)
+        return (
+            bool(self._sound.heard)
+            and to_s - from_s >= min(MIN_SHOWN_S, row["duration_s"] - EDGE_S)
+            and self._was_searched_for(row)
+            and self._sound.audible_s(from_s, to_s) >= MIN_AUDIBLE_SHARE * (to_s - from_s)
+        )
+
+    def _own_rows(self, heard: Heard) -> list[Row]:
+        tuned = (row["tuned"] for row in self._logged if row["from_s"] <= heard.from_s < row["to_s"])
+        stretch = max(tuned, default=0)
+        ad_ids = [guess.ad_id for guess in heard.guesses]
+        return [
+            {
+                "ad_id": guess.ad_id,
+                "spot_id": paths.digest(self._session.session_id, guess.ad_id, guess.start_s),
+                "source": "sound",
+                "wall_clock": False,
+                "lists_all_ads": False,  # the ads beside it may have no creative
+                "start_s": round(guess.start_s, 3),
+                "duration_s": guess.duration_s,
+                "from_s": round(heard.from_s, 3),
+                "to_s": round(heard.to_s, 3),
+                "tuned": APART if number else max(stretch, 0),
+                "heard_s": heard.heard_s,
+                "cut_short": self._sound.is_cut_short(heard._replace(guesses=(guess,))),
+                "twins": ", ".join(other for other in ad_ids if other != guess.ad_id) or None,
+                "uncounted": AMBIGUOUS if len(ad_ids) > 1 else None,
+            }
+            for number, guess in enumerate(heard.guesses)
+        ]
