@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 
 import hpe
-from benchmarks import footage, watching
+from benchmarks import footage, listening, watching
 from benchmarks.watching import Watched, show
 from hpe import pipeline
 from hpe.detection.net import NetDetector
@@ -27,7 +27,7 @@ from hpe.video.upright import Uprighter
 
 DATA = Path(os.environ.get("HPE_DATA", "../shared"))
 THESIS = "--detector", "viola-jones", "--estimator", "coarse-to-fine"
-PARTS = ["table", "stages", "workers", "files", "hour", "ads", "help"]
+PARTS = ["table", "stages", "workers", "files", "hour", "ads", "sound", "help"]
 
 
 class Bench:
@@ -198,6 +198,9 @@ class Bench:
                 }
             ],
         )
+
+    def sound(self) -> None:
+        listening.run()
 
     def help(self) -> None:
         show(

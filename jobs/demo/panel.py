@@ -9,7 +9,7 @@ import pandas as pd
 
 from hpe.jobs import progress
 from hpe.jobs.commands import nightly
-from hpe.jobs.demo import scene
+from hpe.jobs.demo import scene, soundtrack
 from hpe.jobs.store.files import Files
 from hpe.jobs.summary import Summary
 from hpe.schemas import paths
@@ -19,6 +19,11 @@ NOTE = "These recordings are staged: one portrait, turned by a script. The ads a
 HOMES, SECONDS, FPS, SIZE, FACE_PX = 8, 26, 10, (512, 288), 40
 BREAK_AT_S, AD_S = 4, 6
 PROGRAMME_APPEAL = 0.8
+CLOCK_ERRORS_S = {"home3": 6, "home6": -600}
+CLOCK_NOTE = (
+    "The demo set home3's clock 6 s wrong and home6's 10 minutes wrong. "
+    "The ads' sound put both right."
+)
 
 Pose = tuple[int, int]
 WATCHING: Pose = (0, 0)
@@ -140,23 +145,51 @@ def _frames(home: int) -> Iterator[np.ndarray]:
         yield frame * light
 
 
+def _tune(ad: Ad) -> np.ndarray:
+    return soundtrack.tune(np.random.default_rng([3, ADS.index(ad)]), AD_S)
+
+
+def _record(home: int, path: Path) -> None:
+    rng = np.random.default_rng([4, home])
+    tv = soundtrack.tune(rng, SECONDS)
+    for ad, start in _on_air(home):
+        tv[start * soundtrack.RATE :][: AD_S * soundtrack.RATE] = _tune(ad)
+    silent, draft = (path.with_name(f".{kind}-{path.name}") for kind in ("silent", "draft"))
+    scene.film(silent, scene.with_noise(np.random.default_rng(home), _frames(home)), FPS)
+    soundtrack.dub(silent, soundtrack.in_a_room(rng, tv), draft)
+    silent.unlink()
+    draft.replace(path)
+
+
+def _write_creatives(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for ad in ADS:
+        soundtrack.write(folder / f"{ad.ad_id}.m4a", _tune(ad))
+    labels = [(ad.ad_id, ad.name, ad.brand) for ad in ADS]
+    table = pd.DataFrame(labels, columns=["ad_id", "name", "brand"])
+    table.to_csv(folder / "creatives.csv", index=False)
+
+
 def stage(folder: Path, homes: int = HOMES) -> None:
-    """Write the recordings, `recordings.csv`, `ads.csv` and `truth.csv`."""
+    """Write the recordings, the creatives, the manifests, `ads.csv` and `truth.csv`."""
     folder.mkdir(parents=True, exist_ok=True)
     names = [_name(home) for home in range(homes)]
+    has_sound = (folder / "creatives/creatives.csv").exists()  # it is written last
     with progress.showing("Staging", homes, homes) as advance:
         for home, name in enumerate(names):
-            if not (folder / f"{name}.mp4").exists():
-                draft = folder / f".{name}.mp4"
-                scene.film(draft, scene.with_noise(np.random.default_rng(home), _frames(home)), FPS)
-                draft.replace(folder / f"{name}.mp4")
+            if not (has_sound and (folder / f"{name}.mp4").exists()):
+                _record(home, folder / f"{name}.mp4")
             advance(1)
+    if not has_sound:
+        _write_creatives(folder / "creatives")
     manifest = {
         "path": [f"{name}.mp4" for name in names],
         "recording_id": names,
         "household_id": names,
     }
     pd.DataFrame(manifest).to_csv(folder / "recordings.csv", index=False)
+    errors = {"clock_offset_s": [CLOCK_ERRORS_S.get(name, 0) for name in names]}
+    pd.DataFrame(manifest | errors).to_csv(folder / "wrong-clocks.csv", index=False)
     airings = [
         (_name(home), ad.ad_id, start, AD_S, ad.name, ad.brand)
         for home in range(homes)
@@ -179,4 +212,7 @@ def demo(folder: Path, workers: int | None = None) -> Summary:
     stage(folder)
     store = folder / "store"
     Files(store).write_json(paths.NOTE, NOTE)
-    return nightly.run(folder / "recordings.csv", store, ads=folder / "ads.csv", workers=workers)
+    ads, creatives = folder / "ads.csv", folder / "creatives"
+    return nightly.run(
+        folder / "wrong-clocks.csv", store, ads=ads, creatives=creatives, workers=workers
+    )

@@ -16,6 +16,8 @@ SMALL_ERROR_S = 60.0
 SURE_ADS = 4
 """Fewer ads than this must be at least half of those that could have agreed."""
 MIN_STEP_ADS = 2
+PRECISION_S = 0.1
+"""A lag is rounded to this, since a room and a codec blur an ad's start by about as much."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +118,7 @@ def _line(logged_s: np.ndarray, lag_s: np.ndarray, ads: int) -> Stretch:
         noise_s = np.sqrt((misfit_s @ misfit_s + 0.3**2) / max(1, len(lag_s) - 1))
         if abs(slope) > 2 * noise_s / spread**0.5 and abs(slope) <= 1.5 * MAX_DRIFT:
             drift = slope
-    lag_at_zero_s = float(lag_s.mean() - drift * logged_s.mean())
+    lag_at_zero_s = PRECISION_S * round((lag_s.mean() - drift * logged_s.mean()) / PRECISION_S)
     return Stretch(
         float(logged_s.min()), float(logged_s.max()), round(lag_at_zero_s, 3), round(drift, 8), ads
     )

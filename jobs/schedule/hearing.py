@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hpe.jobs.schedule.clock import PRECISION_S
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.session_sound import EDGE_S
 from hpe.jobs.store.creatives import Creatives
@@ -87,8 +88,9 @@ class _Merger:
         ((guess, rows),) = found.items()
         is_cut_short = self._sound.is_cut_short(heard._replace(guesses=(guess,)))
         for row in rows:
-            row |= {"start_s": round(guess.start_s, 3), "source": "both"}
-            row |= {"heard_s": heard.heard_s, "cut_short": is_cut_short}
+            if abs(row["start_s"] - guess.start_s) > PRECISION_S:
+                row["start_s"] = round(guess.start_s, 3)
+            row |= {"source": "both", "heard_s": heard.heard_s, "cut_short": is_cut_short}
         rows.sort(key=lambda row: -_shared_s(row, heard))
         if len(rows) == 1 or _shared_s(rows[1], heard) <= 0:  # whatever a tuning log says
             rows[0]["from_s"] = min(rows[0]["from_s"], heard.from_s)
