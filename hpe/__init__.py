@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hpe.jobs.commands.check import check
     from hpe.jobs.commands.forget import forget
+    from hpe.jobs.commands.listen import listen
     from hpe.jobs.commands.logs import drop_log, logs
     from hpe.jobs.commands.nightly import aggregate, extract, run
     from hpe.jobs.commands.overlay import overlay
@@ -33,6 +34,7 @@ __all__ = [
     "drop_log",
     "extract",
     "forget",
+    "listen",
     "logs",
     "overlay",
     "report",
@@ -52,6 +54,7 @@ _MODULES = {
     "drop_log": "jobs.commands.logs",
     "extract": "jobs.commands.nightly",
     "forget": "jobs.commands.forget",
+    "listen": "jobs.commands.listen",
     "logs": "jobs.commands.logs",
     "overlay": "jobs.commands.overlay",
     "report": "jobs.report.writing",

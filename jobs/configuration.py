@@ -1,5 +1,6 @@
 """The settings of one command: those given, over those that the store remembers."""
 
+import os
 import tomllib
 
 from bs4 import UnicodeDammit
@@ -20,9 +21,13 @@ def settings_of(
     """`changes` are single settings by name. The rest is as the store in `files` has it."""
     if not isinstance(settings, Settings):
         settings = Settings() if settings is None else read_settings(settings)
+    if isinstance(creatives := changes.get("creatives"), os.PathLike):
+        changes = changes | {"creatives": os.fspath(creatives)}
     settings = (settings.over(remembered.load(files)) if files else settings).changed(**changes)
     if settings.job.workers and settings.job.scheduler:
         raise InputError("Give workers or a scheduler, not both: a scheduler has its own workers.")
+    if (ads := settings.inputs.creatives) and not locations.is_url(ads):
+        settings = settings.changed(creatives=locations.absolute(ads))
     folder = settings.extraction.model_dir  # workers have another working directory
     return settings.changed(model_dir=folder and folder.expanduser().absolute())
 

@@ -22,11 +22,11 @@ MAX_NAMES = 5
 MAX_WEIGHT_RATIO = 50
 
 
-def _tell(what: str, names: Iterable[str], level: int = logging.INFO) -> None:
+def tell(what: str, names: Iterable[str], level: int = logging.INFO, most: int = MAX_NAMES) -> None:
     every = [re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name) for name in names]
     if every:
-        more = f", and {len(every) - MAX_NAMES:,} more" * (len(every) > MAX_NAMES)
-        log.log(level, "%s: %s%s", what, ", ".join(every[:MAX_NAMES]), more)
+        more = f", and {len(every) - most:,} more" * (len(every) > most)
+        log.log(level, "%s: %s%s", what, ", ".join(every[:most]), more)
 
 
 def of_plan(inputs: RunInputs, plan: Plan) -> None:
@@ -40,7 +40,7 @@ def of_plan(inputs: RunInputs, plan: Plan) -> None:
             "again with manifests whose weights are on one scale.",
             low,
         )
-    _tell("No weight is given, so these homes keep their stored one", plan.reweighted)
+    tell("No weight is given, so these homes keep their stored one", plan.reweighted)
     if inputs.ads:
         counts = ", ".join(f"{count:,} {what}" for what, count in inputs.ads.counts.items())
         log.info("%s: %s", inputs.ads.name, counts)
@@ -48,12 +48,12 @@ def of_plan(inputs: RunInputs, plan: Plan) -> None:
     for path in inputs.listing.passed_over if inputs.listing else []:
         by_extension[posixpath.splitext(path)[1].lower()].append(path)
     for paths in by_extension.values():
-        _tell("Passed over, as not named like a video", paths)
-    _tell("Passed over, as a copy", (f"{path} of {name}" for path, name in intake.copies.items()))
+        tell("Passed over, as not named like a video", paths)
+    tell("Passed over, as a copy", (f"{path} of {name}" for path, name in intake.copies.items()))
     if intake.forgotten:
         log.info("Passed over, because their household was forgotten: %d", len(intake.forgotten))
     listed_as = {name: item.described.recording_id for name, item in intake.listed.items()}
-    _tell("Kept under another id", (f"{n} as {i}" for i, n in listed_as.items() if n != i))
+    tell("Kept under another id", (f"{n} as {i}" for i, n in listed_as.items() if n != i))
 
 
 def of_settings(earlier: Settings, now: Settings, is_first_run: bool) -> None:
@@ -68,7 +68,7 @@ def of_settings(earlier: Settings, now: Settings, is_first_run: bool) -> None:
 
 def of_extraction(tasks: list[Task], entries: Entries) -> None:
     done = {task.recording_id: entries[task.recording_id] for task in tasks}
-    _tell(
+    tell(
         "Turned upright, going by the faces (a manifest's rotation_deg settles it)",
         (
             f"{name} by {entry.outcome.rotation_deg} degrees"
@@ -78,7 +78,7 @@ def of_extraction(tasks: list[Task], entries: Entries) -> None:
     )
     outcomes = [entry.outcome for entry in entries.values() if entry.outcome.has_rows]
     counts = Counter(outcome.content for outcome in outcomes)
-    _tell(
+    tell(
         "Counted, though another recording has the very same footage",
         (name for name, entry in done.items() if counts[entry.outcome.content] > 1),
         logging.WARNING,
@@ -99,7 +99,7 @@ def of_recipes(catalogue: Catalogue) -> None:
 def of_unlogged_channels(sessions: pd.DataFrame) -> None:
     """`sessions` has the rows of that table for this run's dates."""
     homes = sessions.groupby("unlogged_channels").household_id.nunique()
-    _tell(
+    tell(
         "No ad log covers these channels, so no logged ad counts while a home shows them (if a "
         "log has another name for one, add it under [ads.channel_aliases] in the settings)",
         (f"{name} ({n:,} home{'s' * (n > 1)})" for name, n in homes.nlargest(len(homes)).items()),
@@ -111,7 +111,7 @@ def of_cameras(sessions: pd.DataFrame) -> None:
     """`sessions` has the rows of that table for this run's dates."""
     counts = pd.DataFrame(coverage.gaze_flags(sessions)).groupby(sessions.household_id).sum()
     for what, flags in coverage.misplaced_cameras(counts).items():
-        _tell(
+        tell(
             f"The {what}, going by where viewers look (check with `hpe overlay`, and if so, "
             "state the manifest's camera_above_m)",
             flags.index[flags],

@@ -17,6 +17,7 @@ from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.log_check import LogCheck
 from hpe.jobs.store import catalogue, changes, log_changes, log_names
 from hpe.jobs.store.catalogue import Entries
+from hpe.jobs.store.links import CONTEXT_S
 from hpe.jobs.store.log_changes import AiringChanges
 from hpe.jobs.store.state import State
 from hpe.schemas.errors import InputError
@@ -59,21 +60,34 @@ def make(inputs: RunInputs, state: State, recipe: Recipe | None, settings: Setti
         scope = sessions if inputs.listing else None
         rows = _addressed(inputs.ads, inputs.tuning, state, intake, scope)
         added, airings = log_changes.add_ads(state, rows, today, replaced)
-    tasks = []
-    if recipe:
-        needed = {}
-        if settings.job.ads_only:
-            if not state.ad_log.partitions:
-                raise InputError(
-                    "--ads-only needs an ad log, to know where the ads are. Give --ads."
-                )
-            logs = dates.logs_before_extraction(state, sessions)
-            needed = ad_windows.needed(sessions, logs, settings.ads)
-        tasks = plan.tasks(intake, state, recipe, settings, needed)
-    log_check = (
-        LogCheck(inputs.ads.name, added, state) if inputs.ads and added is not None else None
-    )
+    tasks = extraction_tasks(intake, state, recipe, settings) if recipe else []
+    log_check = None
+    if inputs.ads and added is not None:
+        can_correct = inputs.creatives or state.creatives.register.library
+        log_check = LogCheck(inputs.ads.name, added, state, CONTEXT_S if can_correct else 0)
     return Plan(state, intake, tasks, log_check, airings, reweighted)
+
+
+def extraction_tasks(
+    intake: Intake, state: State, recipe: Recipe, settings: Settings
+) -> list[Task]:
+    """With `ads_only`, ask again after listening, which shows where the ads are."""
+    needed, listens = {}, bool(settings.inputs.creatives)
+    if settings.job.ads_only:
+        if not (state.ad_log.partitions or listens):
+            raise InputError(
+                "--ads-only needs an ad log or the ads' files, to know where the ads are. "
+                "Give --ads or --creatives."
+            )
+        names = {entry.described.session_id for entry in intake.entries.values()}
+        own = {n: e for n, e in state.catalogue.entries.items() if e.described.session_id in names}
+        for name, item in intake.listed.items():
+            if hearing := own[name].hearing_of(item.fingerprint):
+                own[name] = own[name].as_heard(hearing)
+        sessions = layout.sessions(own.values())
+        logs = dates.logs_before_extraction(state, sessions)
+        needed = ad_windows.needed(sessions, logs, settings.ads, listens)
+    return plan.tasks(intake, state, recipe, settings, needed)
 
 
 def _replaced(inputs: RunInputs, state: State) -> list[str]:

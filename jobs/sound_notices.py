@@ -3,14 +3,22 @@
 import logging
 
 import pandas as pd
+import pyarrow as pa
 
 from hpe.jobs.inputs.creatives import CreativeFolder
 from hpe.jobs.metrics import listening
 from hpe.jobs.notices import tell
 from hpe.jobs.schedule.hearing import AMBIGUOUS, DISPLACED
 from hpe.jobs.store.creatives import Register
+from hpe.jobs.store.files import Files
+from hpe.schemas import paths, tables
+from hpe.schemas.arrow import as_frame
 
 log = logging.getLogger("hpe")
+
+MAX_NAMES = 20
+_NEEDED = "ad_id", "session_id", "start_s", "source", "heard_s", "cut_short", "twins", "reason"
+_AIRINGS = pa.schema(map(tables.AIRINGS.field, _NEEDED))
 
 
 def of_creatives(folder: CreativeFolder, register: Register) -> None:
@@ -21,7 +29,7 @@ def of_creatives(folder: CreativeFolder, register: Register) -> None:
         "Duplicate creatives, whose airings only a log can tell apart (keep one of each pair)",
         (f"{first} and {second}" for first, second in register.duplicates or ()),
         logging.WARNING,
-        most=None,
+        most=MAX_NAMES,
     )
 
 
@@ -30,15 +38,20 @@ def of_gone(recording_ids: list[str]) -> None:
     tell(what, recording_ids, logging.WARNING)
 
 
-def of_sessions(sessions: pd.DataFrame, airings: pd.DataFrame) -> None:
-    """The rows of those tables for this run's dates."""
+def of_dates(files: Files, sessions: pd.DataFrame, dates: list[str]) -> None:
+    """`sessions` has the rows of that table for these dates."""
     listened = sessions[sessions.audible_s.notna()]
     if listened.empty:
         return
+    airings = pd.concat(
+        as_frame(files.read_table(paths.of_date("airings", date), _AIRINGS)) for date in dates
+    )
     heard = airings[airings.source.isin(["sound", "both"]) & (airings.reason != AMBIGUOUS)]
     counts = len(heard), (heard.source == "both").sum(), heard.cut_short.eq(True).sum()
     log.info("Airings heard: %d, of which %d are in a log too, and %d were cut short.", *counts)
     tell("No sound, so any log stands as it is", listened.session_id[listened.audible_s == 0])
+    if right := (listened.clock_ads.notna() & ~listening.has_wrong_clock(listened)).sum():
+        log.info("Clocks that the ads heard show to be right: %d", right)
     wrong = listened[listening.has_wrong_clock(listened)]
     wrong = wrong.sort_values("clock_correction_s", key=abs, ascending=False)
     tell(
@@ -49,13 +62,16 @@ def of_sessions(sessions: pd.DataFrame, airings: pd.DataFrame) -> None:
             for own in wrong.to_dict("records")
         ),
         logging.WARNING,
+        MAX_NAMES,
     )
     unheard = airings[listening.was_not_heard(airings)]
     for what, rows in {
-        "Logged and counted, but not heard though the sound was good": unheard[unheard.reason.isna()],
+        "Logged and counted, but not heard though the sound was good": unheard[
+            unheard.reason.isna()
+        ],
         "Logged and not counted, as another ad was heard": airings[airings.reason == DISPLACED],
     }.items():
-        tell(what, _places(rows, rows.ad_id), logging.WARNING)
+        tell(what, _places(rows, rows.ad_id), logging.WARNING, MAX_NAMES)
     unsure = airings[airings.reason == AMBIGUOUS]
     unsure = unsure[unsure.ad_id < unsure.twins]  # each twin has a row
     what = "Not counted, as the part heard fits several creatives"

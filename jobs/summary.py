@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from hpe.jobs.inputs.run_inputs import RunInputs
+from hpe.jobs.listening.dispatch import Listened
 from hpe.jobs.planning import Plan
 from hpe.jobs.store import recording_files
 from hpe.jobs.store.log_changes import AiringChanges
@@ -29,6 +30,8 @@ class Summary:
     """How many of the failed recordings lie on a server that was down."""
     airings: AiringChanges | None
     """How many the ad log `added`, `moved` and `removed`. None without one."""
+    listened: int
+    """How many recordings were searched for the creatives."""
 
     @property
     def complete(self) -> bool:
@@ -36,7 +39,13 @@ class Summary:
 
     @classmethod
     def of(
-        cls, store: Store, inputs: RunInputs, plan: Plan, run: Run, failed_sessions: dict[str, str]
+        cls,
+        store: Store,
+        inputs: RunInputs,
+        plan: Plan,
+        run: Run,
+        failed_sessions: dict[str, str],
+        listened: Listened,
     ) -> Self:
         entries = dict(sorted(plan.intake.entries.items()))
         attempts = {name: entry.last_attempt for name, entry in entries.items()}
@@ -50,7 +59,7 @@ class Summary:
             recordings=len(attempts),
             extracted=len(plan.tasks),
             sessions_aggregated=run.sessions_aggregated,
-            failed=failed | (inputs.listing.unreadable if inputs.listing else {}),
+            failed=listened.failed | failed | (inputs.listing.unreadable if inputs.listing else {}),
             partial=partial,
             failed_sessions=failed_sessions,
             passed_over=[
@@ -59,4 +68,5 @@ class Summary:
             ],
             unreachable=sum(bool(attempts[task.recording_id].unreachable) for task in plan.tasks),
             airings=plan.airings,
+            listened=listened.count,
         )

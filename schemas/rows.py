@@ -129,6 +129,20 @@ class Entry:
             (h for h in every if h.content == extracted or h.fingerprint == fingerprint), None
         )
 
+    @property
+    def hearing(self) -> Hearing | None:
+        """What was heard in the file that the stored rows are from."""
+        text = self.hearings.get(self.outcome.content or "") if self.outcome.has_rows else None
+        return Hearing.from_json(text) if text else None
+
+    def as_heard(self, hearing: Hearing) -> "Entry":
+        """Return the entry as extracting that file is expected to leave it. It is never stored."""
+        length_s = hearing.picture_s or hearing.duration_s
+        if not length_s or hearing == self.hearing:
+            return self
+        outcome = Outcome(status=Status.OK, duration_s=length_s, content=hearing.content)
+        return replace(self, outcome=outcome, hearings={hearing.content: hearing.to_json()})
+
     def take_hearing(self, new: Hearing) -> None:
         kept = {key: text for key, text in self.hearings.items() if key == self.outcome.content}
         self.hearings = kept | {new.content: new.to_json()}
@@ -249,7 +263,7 @@ TUNING_LOG = pa.schema(
     ]
 )
 
-AGGREGATION_VERSION = 3
+AGGREGATION_VERSION = 4
 """Raise this with any change to how derived rows or tallies are computed, to have them redone."""
 FINGERPRINTS = pa.schema([("session_id", TEXT), ("fingerprint", TEXT)])
 """What each session's derived rows were made from. No id stands for the unmatched airings."""

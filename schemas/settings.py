@@ -94,6 +94,8 @@ class Inputs(Section):
     """Of raw H.264 and HEVC streams that state none."""
     start_time_pattern: str | None = None
     """A `strptime` pattern that finds a recording's start in its path."""
+    creatives: str | None = None
+    """The folder of the ads' own files. Sound is opened only if there is one."""
     manifest_columns: dict[str, str] = {}
     """Our column's name, and the heading that the file uses for it."""
     ad_columns: dict[str, str] = {}

@@ -126,7 +126,7 @@ def _with_twins(best: _Part, fits: list[Fit], taken: np.ndarray) -> list[_Part]:
 
 
 def _lead(best: _Part, rival: _Part) -> float:
-    """Return the evidence for `best` over `rival`, from the moments in which their sound differs."""
+    """Return the evidence for `best` over `rival`, from the moments in which they differ."""
     low, high = best.span
     gains = np.zeros((2, high - low))
     frames = np.zeros((2, high - low, best.fit.creative.print.frames.shape[1]), np.float32)

@@ -1,4 +1,4 @@
-"""Stream a file's sound as mono samples, on the same clock as its picture. No picture is decoded."""
+"""Stream a file's sound as mono samples, on its picture's clock. No picture is decoded."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

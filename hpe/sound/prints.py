@@ -14,7 +14,7 @@ from hpe.sound.parameters import AUDIBILITY, PRINTING
 FPS = RATE / PRINTING.hop
 """Frame n is centred on the time n / FPS."""
 STEPS = 24
-"""A creative's print is kept as int8, with this many steps to the root mean square of its values."""
+"""A creative's print is kept as int8, with a root mean square of this many steps."""
 UNIT = STEPS * PRINTING.bands**0.5
 """The length of a creative's average frame."""
 

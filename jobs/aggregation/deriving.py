@@ -16,7 +16,7 @@ from hpe.cluster.isolation import Call
 from hpe.cluster.pool import Pool
 from hpe.jobs import progress
 from hpe.jobs.aggregation import faults, uncounted
-from hpe.jobs.schedule import ad_breaks, copy_tests
+from hpe.jobs.schedule import ad_breaks, copy_tests, hearing
 from hpe.jobs.schedule.dates import DateSchedule
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.store import derived, failed_sessions, recording_files
@@ -179,7 +179,9 @@ class _Batch:
     def _call(self, session: Session) -> Call:
         matcher, settings = self._schedule.matcher, self._settings
         logged = ad_breaks.logged(matcher, matcher(session, session.duration_s))
-        arguments = self._store.files.location, session, copy_tests.with_stated_ads(logged, session)
+        logged = copy_tests.with_stated_ads(logged, session)
+        logged = hearing.with_heard(logged, session, self._store.state.creatives)
+        arguments = self._store.files.location, session, logged
         return Call(
             "hpe.jobs.aggregation.session:derive", (*arguments, settings.attention, settings.ads)
         )

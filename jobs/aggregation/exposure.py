@@ -111,7 +111,9 @@ class Exposure:
             "recorded_s": recorded_s,
             "measured_s": measured_s,
             "occupied_s": self._seconds(self._occupied),
-            "reason": reasons[np.select(causes, range(4), 4)],
+            "reason": self._airings.uncounted.fillna(
+                pd.Series(reasons[np.select(causes, range(4), 4)], dtype="str")
+            ),
         }
         for variant, attentive, shift_s in (
             ("", "attentive", 0),

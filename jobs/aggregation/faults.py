@@ -43,7 +43,7 @@ def stand_in(
         summary: Columns = dict.fromkeys(tables.SESSIONS.names, 0)
         summary |= {"start_time": began, "face_px": None, "gaze_offset_deg": None}
         summary |= {"duration_s": [session.duration_s], "lost_s": session.duration_s}
-        summary |= session.unlogged_columns
+        summary |= session.unlogged_columns | session.sound_columns
         for name in ("session_id", "household_id", "household_stated", "weight"):
             summary[name] = getattr(session, name)
         rows["sessions"] = table_of(summary, tables.SESSIONS)

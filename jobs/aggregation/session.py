@@ -35,6 +35,7 @@ def derive(
     people = timeline.viewers(session.session_id, classified, grid)
     began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
     stated = {"household_stated": session.household_stated, "start_time": began}
+    stated |= session.sound_columns
     parts = {
         "sessions": [timeline.summary(grid, people, attention) | stated | session.unlogged_columns],
         "tracks": timeline.tracks(seen, classified.motionless_track_ids, people),

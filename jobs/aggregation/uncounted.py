@@ -17,7 +17,7 @@ def _columns(matcher: Matcher, index: np.ndarray, reason: str) -> Columns:
     spots = [f"{spot:016x}" for spot in matcher.spots[index]]
     when = pd.to_datetime(logged.start_s.where(logged.wall_clock), unit="s", utc=True)
     dayparts = labels.dayparts(logged.start_s.where(logged.wall_clock), logged.utc_offset_s)
-    amounts = [name for name in tables.AIRINGS.names if name.endswith("_s")]
+    amounts = [name for name in tables.AIRINGS.names if name.endswith("_s") and name != "heard_s"]
     return (
         dict.fromkeys(tables.AIRINGS.names)
         | dict.fromkeys(amounts, 0.0)

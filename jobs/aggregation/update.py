@@ -55,7 +55,8 @@ def _rolled_up(store: StoreWriter, pool: Pool) -> bool:
 def _mark_for_new_rules(store: StoreWriter, settings: Settings) -> None:
     rules = rows.AGGREGATION_VERSION, parameters.digest(), settings.attention.model_dump()
     columns = [schema.names for schema in (*tables.BY_DATE.values(), *tallies.SCHEMAS.values())]
-    digest = paths.digest(rules, settings.ads.model_dump(), columns)
+    relabelled = store.state.creatives.register.relabelled
+    digest = paths.digest(rules, settings.ads.model_dump(), columns, relabelled)
     if store.index.aggregated_with != digest:
         store.index.aggregated_with = digest
         store.index.stale_dates |= store.state.dates

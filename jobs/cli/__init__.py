@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (job.demo, job.check, job.run, job.extract, job.aggregate, job.logs):
+for command in (job.demo, job.check, job.run, job.extract, job.aggregate, job.listen, job.logs):
     app.command()(command)
 for command in (results.report, results.status, results.overlay, results.validate, results.forget):
     app.command()(command)

@@ -1,5 +1,7 @@
 """The commands that run the job."""
 
+import contextlib
+import sys
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -24,6 +26,7 @@ def _extracting(command: Callable[[dict[str, Any]], None]) -> Callable[..., None
         ads: options.Ads = None,
         tuning: options.Tuning = None,
         replaces: options.Replaces = None,
+        creatives: options.Creatives = None,
         settings: options.Settings = None,
         workers: options.Workers = None,
         scheduler: options.Scheduler = None,
@@ -74,6 +77,7 @@ def aggregate(
     ads: options.Ads = None,
     tuning: options.Tuning = None,
     replaces: options.Replaces = None,
+    creatives: options.Creatives = None,
     settings: options.Settings = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -85,7 +89,7 @@ def aggregate(
         bool, typer.Option("--verify", help="Look for lost files on every date, not just a few.")
     ] = False,
 ) -> None:
-    """Redo viewers, attention and ad metrics; opens no video."""
+    """Redo viewers, attention and ad metrics; decodes no picture."""
     _finish(hpe.aggregate(**context.params), with_ads=True)
 
 
@@ -126,6 +130,7 @@ def check(
     ads: options.Ads = None,
     tuning: options.Tuning = None,
     replaces: options.Replaces = None,
+    creatives: options.Creatives = None,
     settings: options.Settings = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -172,6 +177,32 @@ def check(
         raise typer.Exit(options.SOME_INPUTS_FAILED)
 
 
+def listen(
+    context: typer.Context,
+    recordings: options.Recordings,
+    creatives: Annotated[str, typer.Option(metavar="DIR", help="The ads' video or sound files.")],
+    settings: options.Settings = None,
+    workers: options.Workers = None,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Find the ads by their sound, and print them as an ad log."""
+    from hpe.jobs.cli import printing
+
+    found = hpe.listen(**context.params)
+    printing.ad_log(found.heard)
+    with contextlib.redirect_stdout(sys.stderr):
+        for row in found.ambiguous.to_dict("records"):
+            printing.line(
+                f"Left out as ambiguous: {row['recording_id']} at {row['start']:.1f} s, where the "
+                f"{row['heard_s']:.1f} s heard fit {' and '.join(row['ad_id'])} alike."
+            )
+        printing.causes("No sound", dict.fromkeys(found.without_sound, "nothing could be heard."))
+        printing.causes("Failed", found.failed)
+    if found.failed:
+        raise typer.Exit(options.SOME_INPUTS_FAILED)
+
+
 def demo(
     out: Annotated[
         Path, typer.Option(metavar="FOLDER", help="For the staged inputs and their store.")
@@ -185,6 +216,7 @@ def demo(
     done = panel.demo(out, workers)
     printing.summary(done, with_ads=True)
     printing.line(panel.NOTE)
+    printing.line(panel.clock_note(done.store))
     scripted = ", ".join(f"{ad_id} {rate:.0%}" for ad_id, rate in panel.scripted_rates().items())
     printing.line(f"The script's own rates: {scripted}.")
     if not done.complete:

@@ -20,6 +20,10 @@ Replaces = Annotated[
     str | None,
     Option(metavar="LOG", help="The stored log that this one corrects, if its path was another."),
 ]
+Creatives = Annotated[
+    str | None,
+    Option(metavar="DIR", help="The ads' own video or sound files, to find them by their sound."),
+]
 Settings = Annotated[
     str | None, Option("--settings", "--config", metavar="FILE", help="A TOML file of settings.")
 ]

@@ -40,6 +40,11 @@ def frame(rows: Any) -> None:
     table(list(rows.columns), rows.itertuples(index=False))
 
 
+def ad_log(rows: Any) -> None:
+    """Ids stay exactly as they are, so that the output can be given to --ads."""
+    sys.stdout.write(rows.to_csv(index=False, lineterminator="\n"))
+
+
 def as_json(value: object) -> None:
     # Read back once, to turn NaN, which JSON lacks, into null.
     print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2))
@@ -79,6 +84,8 @@ def summary(done: "Summary", with_ads: bool) -> None:
             f"Recordings: {done.recordings:,}, of which {done.extracted:,} extracted now; "
             f"{len(done.failed):,} failed, {len(done.partial):,} partial."
         )
+    if done.listened:
+        line(f"Recordings listened to: {done.listened:,}.")
     causes("Failed", done.failed)
     causes("Partial", done.partial)
     causes("Not aggregated", done.failed_sessions)
@@ -89,7 +96,7 @@ def summary(done: "Summary", with_ads: bool) -> None:
     line(f"Sessions aggregated: {done.sessions_aggregated:,}.")
     ads = done.store.ad_metrics
     if ads.empty:
-        line("No ads yet: give an ad log with --ads.")
+        line("No ads yet: give an ad log with --ads, or the ads' files with --creatives.")
     else:
         table(
             ["ad", "name", "watched", "95% interval", "attention", "homes", "airings"],

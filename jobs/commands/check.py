@@ -1,19 +1,23 @@
 """Validate a night's inputs, and size the job, without running it or writing anything."""
 
+import tempfile
 import uuid
 from dataclasses import dataclass
 
 from hpe import models
 from hpe.cluster.isolation import Fault
 from hpe.cluster.pool import Pool
-from hpe.jobs import notices, planning, progress
+from hpe.jobs import notices, planning, progress, sound_notices
 from hpe.jobs.configuration import SettingsLike, settings_of
 from hpe.jobs.extraction import lengths
 from hpe.jobs.extraction.lengths import Probed
 from hpe.jobs.extraction.probing import TRIAL_S
 from hpe.jobs.inputs import run_inputs
+from hpe.jobs.inputs.run_inputs import RunInputs
+from hpe.jobs.listening import library
 from hpe.jobs.locations import Location
 from hpe.jobs.store import format as store_format
+from hpe.jobs.store.creatives import Creatives
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.log_changes import AiringChanges
 from hpe.jobs.store.state import State
@@ -44,9 +48,24 @@ def set_up(
 ) -> list[str]:
     """Read the settings and any logs, load the models, and return their files' names."""
     chosen = settings_of(settings, changes)
-    run_inputs.read(None, ads, tuning, chosen.inputs)
+    inputs = run_inputs.read(None, ads, tuning, chosen.inputs, creatives=chosen.inputs.creatives)
+    with Pool(chosen.job) as pool:
+        _check_creatives(inputs, chosen.job, pool)
     models.load(chosen.extraction)
     return list(models.versions(chosen.extraction))
+
+
+def _check_creatives(inputs: RunInputs, job: Job, pool: Pool) -> None:
+    if not inputs.creatives:
+        return
+    with tempfile.TemporaryDirectory(prefix="hpe-") as scratch:
+        files = Files(scratch)
+        prepared, known = library.prepare(inputs.creatives, files, job, pool), Creatives(files)
+        if job.scheduler:  # whose workers cannot see this machine's folders, to find duplicates
+            known.register = prepared.register(known.register)
+        else:
+            library.install(prepared, files, known, job, pool)
+    sound_notices.of_creatives(inputs.creatives, known.register)
 
 
 def check(
@@ -63,17 +82,18 @@ def check(
     files = Files(out or f"memory://{uuid.uuid4().hex}")
     store_format.is_store(files)
     chosen = settings_of(settings, changes, files)
-    inputs = run_inputs.read(recordings, ads, tuning, chosen.inputs, replaces)
+    inputs = run_inputs.read(
+        recordings, ads, tuning, chosen.inputs, replaces, chosen.inputs.creatives
+    )
     plan = planning.make(inputs, State(files), planning.recipe_of(chosen), chosen)
     notices.of_plan(inputs, plan)
     probed = {}
-    with (
-        Pool(chosen.job) as pool,
-        progress.showing("Probing", len(plan.tasks), len(plan.tasks)) as advance,
-    ):
-        for video in lengths.probe(plan.tasks, chosen.job, pool):
-            probed[video.task.recording_id] = video
-            advance(1)
+    with Pool(chosen.job) as pool:
+        _check_creatives(inputs, chosen.job, pool)
+        with progress.showing("Probing", len(plan.tasks), len(plan.tasks)) as advance:
+            for video in lengths.probe(plan.tasks, chosen.job, pool):
+                probed[video.task.recording_id] = video
+                advance(1)
         readable = [v for task in plan.tasks if not (v := probed[task.recording_id]).error]
         workers = pool.threads() if readable else 1
         costs_s = _costs_s(readable, pool, chosen.job)

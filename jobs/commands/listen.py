@@ -54,7 +54,10 @@ def listen(
     failed, without_sound = dict(inputs.listing.unreadable), []
     with tempfile.TemporaryDirectory(prefix="hpe-") as scratch, Pool(chosen.job) as pool:
         files = Files(scratch)
-        prepared, known = library.prepare(inputs.creatives, files, chosen.job, pool), Creatives(files)
+        prepared, known = (
+            library.prepare(inputs.creatives, files, chosen.job, pool),
+            Creatives(files),
+        )
         library.install(prepared, files, known, chosen.job, pool)
         sound_notices.of_creatives(inputs.creatives, known.register)
         tasks = (_task(item, files, known.register.library, chosen) for item in listed.values())
@@ -94,7 +97,9 @@ def _task(item: Listed, files: Files, name: str, settings: Settings) -> Task:
 def _rows(session: layout.Session) -> list[tuple[str, tuple[str, ...], float, float, float]]:
     rows = []
     for heard in session.sound.heard:
-        begun = [own for own in session.recordings if own.extraction and own.offset_s <= heard.from_s]
+        begun = [
+            own for own in session.recordings if own.extraction and own.offset_s <= heard.from_s
+        ]
         recording, guess = (begun or session.recordings)[-1 if begun else 0], heard.guesses[0]
         # A run subtracts the manifest's clock offset from a log's times.
         start_s = guess.start_s - recording.offset_s + recording.clock_offset_s

@@ -5,10 +5,10 @@ Each takes `settings` as a `Settings` or a TOML file, and any single setting by 
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from hpe.cluster.pool import Pool
-from hpe.jobs import notices, planning
+from hpe.jobs import notices, planning, sound_notices
 from hpe.jobs.aggregation import update
 from hpe.jobs.configuration import SettingsLike, settings_of
 from hpe.jobs.extraction import dispatch
@@ -16,6 +16,8 @@ from hpe.jobs.extraction.plan import turning_tasks
 from hpe.jobs.extraction.task import Recipe
 from hpe.jobs.inputs import run_inputs
 from hpe.jobs.inputs.run_inputs import RunInputs
+from hpe.jobs.listening import dispatch as listening
+from hpe.jobs.listening import library
 from hpe.jobs.locations import Location
 from hpe.jobs.planning import Plan
 from hpe.jobs.store import derived, failed_sessions, opening, remembered, runs
@@ -43,6 +45,7 @@ def run(
 ) -> Summary:
     """Extract what is new or changed, aggregate, and write the report."""
     with _started("run", recordings, out, ads, tuning, replaces, settings, changes) as job:
+        job.listen()
         job.extract()
         job.aggregate()
         job.write_report()
@@ -61,6 +64,7 @@ def extract(
 ) -> Summary:
     """Write `recordings`, `frames`, `faces` and `bodies`. Any logs are kept for `aggregate`."""
     with _started("extract", recordings, out, ads, tuning, replaces, settings, changes) as job:
+        job.listen()
         job.extract()
         return job.summary()
 
@@ -75,12 +79,14 @@ def aggregate(
     verify: bool = False,
     **changes: object,
 ) -> Summary:
-    """Bring the derived tables up to date, without opening a video.
+    """Bring the derived tables up to date, without decoding any picture.
 
+    With `creatives`, the stored recordings whose files remain are first searched for them.
     With `verify`, look for lost files on every date, and not only on a few.
     """
     store_format.require(Files(store))
     with _started("aggregate", None, store, ads, tuning, replaces, settings, changes) as job:
+        job.listen()
         job.aggregate(verify)
         if job.store.files.exists(paths.REPORT):  # or it would show figures that no longer hold
             job.write_report()
@@ -100,6 +106,26 @@ class _Job:
     pool: Pool
     record: runs.Run
     failed_sessions: dict[str, str]
+    creatives: library.Prepared | None
+    listened: listening.Listened = field(default_factory=listening.Listened)
+
+    def listen(self) -> None:
+        if not (self.creatives and self.inputs.creatives):
+            return
+        store, settings, known = self.store, self.settings, self.store.state.creatives
+        if self.creatives.relabels(known.register):
+            store.mark_stale()
+        store.check_lock()
+        library.install(self.creatives, store.files, known, settings.job, self.pool)
+        sound_notices.of_creatives(self.inputs.creatives, known.register)
+        if self.recipe is None:
+            self.listened = listening.to_the_store(store, settings, self.pool)
+        else:
+            self.listened = listening.to_the_run(self.plan.intake, store, settings, self.pool)
+        sound_notices.of_gone(self.listened.gone)
+        if self.recipe and settings.job.ads_only:
+            tasks = planning.extraction_tasks(self.plan.intake, store.state, self.recipe, settings)
+            self.plan, self.record.to_extract = replace(self.plan, tasks=tasks), len(tasks)
 
     def extract(self) -> None:
         assert self.recipe
@@ -122,6 +148,7 @@ class _Job:
         notices.of_cameras(sessions)
         if self.store.state.ad_log.partitions:
             notices.of_unlogged_channels(sessions)
+        sound_notices.of_dates(self.store.files, sessions, dates)
         failed = failed_sessions.load(self.store.files)
         self.failed_sessions = {session.session_id: session.error for session in failed}
 
@@ -132,7 +159,12 @@ class _Job:
 
     def summary(self) -> Summary:
         return Summary.of(
-            Store(self.out), self.inputs, self.plan, self.record, self.failed_sessions
+            Store(self.out),
+            self.inputs,
+            self.plan,
+            self.record,
+            self.failed_sessions,
+            self.listened,
         )
 
 
@@ -153,7 +185,10 @@ def _started(
     # Unlike a settings file's, the option `ads_only` holds for this run alone.
     lasting = settings_of(stated_settings, changes | {"ads_only": None}, files)
     settings = lasting.changed(ads_only=changes.get("ads_only"))
-    inputs = run_inputs.read(recordings, ads, tuning, settings.inputs, replaces)
+    # A remembered folder does not send `aggregate` through the whole history.
+    listens = recordings is not None or changes.get("creatives")
+    folder = settings.inputs.creatives if listens else None
+    inputs = run_inputs.read(recordings, ads, tuning, settings.inputs, replaces, folder)
     recipe = None if recordings is None else planning.recipe_of(settings)
     with Pool(settings.job) as pool:
 
@@ -166,6 +201,7 @@ def _started(
         plan = None if exists else validated_plan(State(files))
         if settings.job.scheduler:
             pool.connect()
+        printed = inputs.creatives and library.prepare(inputs.creatives, files, settings.job, pool)
         with opening.locked(files, if_new=plan.state if plan else None) as store:
             if plan is None or plan.state is not store.state:
                 plan = validated_plan(store.state)
@@ -176,7 +212,7 @@ def _started(
                 if store.state.forgotten != Forgotten.load(files):
                     store.state.forgotten.save(files)
                 store.commit()
-                yield _Job(out, inputs, settings, recipe, plan, store, pool, record, {})
+                yield _Job(out, inputs, settings, recipe, plan, store, pool, record, {}, printed)
 
 
 def _remember(settings: Settings, store: StoreWriter, is_first_run: bool) -> None:

@@ -11,6 +11,7 @@ from hpe.jobs import progress
 from hpe.jobs.commands import nightly
 from hpe.jobs.demo import scene, soundtrack
 from hpe.jobs.store.files import Files
+from hpe.jobs.store.reading import Store
 from hpe.jobs.summary import Summary
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError
@@ -20,10 +21,7 @@ HOMES, SECONDS, FPS, SIZE, FACE_PX = 8, 26, 10, (512, 288), 40
 BREAK_AT_S, AD_S = 4, 6
 PROGRAMME_APPEAL = 0.8
 CLOCK_ERRORS_S = {"home3": 6, "home6": -600}
-CLOCK_NOTE = (
-    "The demo set home3's clock 6 s wrong and home6's 10 minutes wrong. "
-    "The ads' sound put both right."
-)
+"""How far wrong `wrong-clocks.csv` sets these homes' clocks."""
 
 Pose = tuple[int, int]
 WATCHING: Pose = (0, 0)
@@ -216,3 +214,12 @@ def demo(folder: Path, workers: int | None = None) -> Summary:
     return nightly.run(
         folder / "wrong-clocks.csv", store, ads=ads, creatives=creatives, workers=workers
     )
+
+
+def clock_note(store: Store) -> str:
+    found = store.sessions.set_index("session_id").clock_correction_s
+    each = (
+        f"{home} was {error_s:+} s off, and was corrected by {found[home]:+.1f} s"
+        for home, error_s in CLOCK_ERRORS_S.items()
+    )
+    return f"Two clocks were set wrong, for the ads' sound to put right: {'; '.join(each)}."

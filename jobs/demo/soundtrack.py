@@ -1,11 +1,11 @@
-"""Sound of the demo's own making: tunes for the ads and the programme, as a room would hear them."""
+"""Sound of the demo's own making: tunes for the ads and the programme, as a room hears them."""
 
 from pathlib import Path
 
 import av
 import numpy as np
-from av.container import OutputContainer
 from av.audio.stream import AudioStream
+from av.container import OutputContainer
 from scipy import signal
 
 RATE = 16_000

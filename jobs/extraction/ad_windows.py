@@ -6,6 +6,7 @@ from hpe.jobs.extraction.plan import merged
 from hpe.jobs.extraction.task import Windows
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import Matcher
+from hpe.jobs.schedule.session_sound import SessionSound
 from hpe.jobs.store.logs import Logs
 from hpe.schemas.settings import Ads
 
@@ -14,17 +15,20 @@ PROGRAMME_SHARE = 0.2
 MIN_PROGRAMME_S = 5.0
 
 
-def needed(sessions: list[Session], logs: Logs, settings: Ads) -> dict[str, Windows]:
+def needed(sessions: list[Session], logs: Logs, settings: Ads, listens: bool) -> dict[str, Windows]:
     """A recording that is left out is decoded whole."""
     matcher = Matcher(logs)
     windows: dict[str, Windows] = {}
     for session in sessions:
         if session.placed_until_s < math.inf:
             continue
-        matches = matcher(session, session.possible_s)
-        shown = zip(
-            *matcher.shown(matches[matcher.during(matches, session.possible_s)]), strict=True
-        )
+        matches = matcher(matcher.with_clock(session), session.possible_s)
+        matches = matches[matcher.during(matches, session.possible_s)]
+        sound = session.sound or SessionSound()
+        if listens and not len(matches) and len(sound.listened) < len(session.recordings):
+            continue  # with neither a log nor sound, nothing says where the ads are
+        shown = list(zip(*matcher.shown(matches), strict=True))
+        shown += [(heard.from_s, heard.to_s) for heard in sound.heard]
         breaks = merged([[start, end + settings.break_gap_s] for start, end in shown])
         padded = [_padded(start, end - settings.break_gap_s, settings) for start, end in breaks]
         for recording in session.recordings:

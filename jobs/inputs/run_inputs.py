@@ -7,6 +7,8 @@ from typing import TypeVar
 import pandas as pd
 
 from hpe.jobs.inputs import ad_log, recordings, timestamps, tuning_log
+from hpe.jobs.inputs.creatives import CreativeFolder
+from hpe.jobs.inputs.creatives import find as find_creatives
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.locations import Location
 from hpe.schemas.errors import InputError
@@ -22,6 +24,7 @@ class RunInputs:
     tuning: pd.DataFrame | None
     replaces: Location | None = None
     """The stored log that `ads` or `tuning` corrects, if that has another path."""
+    creatives: CreativeFolder | None = None
 
 
 def read(
@@ -30,6 +33,7 @@ def read(
     tuning: Location | None,
     settings: Inputs,
     replaces: Location | None = None,
+    creatives: Location | None = None,
 ) -> RunInputs:
     _check(settings)
     problems = Problems()
@@ -48,9 +52,22 @@ def read(
         attempt(ad_log.read, ads),
         attempt(tuning_log.read, tuning),
         replaces,
+        attempt(find_creatives, creatives),
     )
     problems.raise_any()
+    if inputs.listing and inputs.creatives:
+        _leave_out(inputs.creatives, inputs.listing)
     return inputs
+
+
+def _leave_out(creatives: CreativeFolder, listing: recordings.Listing) -> None:
+    """The folder of creatives may lie inside that of the recordings."""
+    ads = {file.source for file in creatives.files}
+    listing.recordings = [item for item in listing.recordings if item.source not in ads]
+    if not listing.recordings:
+        raise InputError(
+            "Every recording is also a creative. Keep the ads in a folder of their own."
+        )
 
 
 def _check(settings: Inputs) -> None:

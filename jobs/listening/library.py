@@ -1,4 +1,4 @@
-"""Have the creatives that are new or changed printed, and put the prints where workers find them."""
+"""Have new and changed creatives printed, and put the prints where workers find them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from hpe.cluster.pool import Pool
 from hpe.jobs import locations, progress
 from hpe.jobs.inputs.creatives import CreativeFile, CreativeFolder
 from hpe.jobs.inputs.problems import Problems
-from hpe.jobs.store.creatives import Creatives, Printed, Register
+from hpe.jobs.store.creatives import Creatives, Labels, Printed, Register
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths
 from hpe.schemas.errors import OutageError, StoreError
@@ -25,9 +25,24 @@ LIBRARY_MB_A_SECOND = 0.008
 class Prepared:
     """Nothing of it is in the store yet."""
 
-    register: Register
+    printed: dict[str, Printed]
+    labels: dict[str, Labels]
     new_prints: dict[str, bytes]
     """By key."""
+
+    def relabels(self, old: Register) -> bool:
+        return any(old.labels.get(ad_id, own) != own for ad_id, own in self.labels.items())
+
+    def register(self, old: Register) -> Register:
+        sounds = [(ad_id, own.key, own.duration_s) for ad_id, own in self.printed.items()]
+        library = paths.digest(parameters.digest(), sounds)
+        return Register(
+            library=library,
+            printed=self.printed,
+            duplicates=old.duplicates if library == old.library else None,
+            labels={ad_id: {} for ad_id in self.printed} | old.labels | self.labels,
+            relabelled=old.relabelled + self.relabels(old),
+        )
 
 
 def prepare(folder: CreativeFolder, files: Files, job: Job, pool: Pool) -> Prepared:
@@ -45,17 +60,7 @@ def prepare(folder: CreativeFolder, files: Files, job: Job, pool: Pool) -> Prepa
             known[made_from] = Printed(made_from=made_from, key=key, duration_s=duration_s)
     problems.raise_any()
     printed = {file.ad_id: known[_made_from(file)] for file in folder.files}
-    sounds = [(ad_id, own.key, own.duration_s) for ad_id, own in printed.items()]
-    library = paths.digest(parameters.digest(), sounds)
-    labels = {ad_id: {} for ad_id in printed} | old.labels | folder.labels
-    register = Register(
-        library=library,
-        printed=printed,
-        duplicates=old.duplicates if library == old.library else None,
-        labels=labels,
-        relabelled=old.relabelled + any(labels[ad] != own for ad, own in old.labels.items()),
-    )
-    return Prepared(register, new_prints)
+    return Prepared(printed, folder.labels, new_prints)
 
 
 def _made_from(file: CreativeFile) -> str:
@@ -107,7 +112,7 @@ def install(prepared: Prepared, files: Files, creatives: Creatives, job: Job, po
     while prepared.new_prints:
         key, content = prepared.new_prints.popitem()
         files.write_bytes(paths.of_print(key), content)
-    register = prepared.register
+    register = prepared.register(creatives.register)
     creatives.save(register)
     if register.duplicates is None:
         arguments = files.location, register.library

@@ -28,6 +28,10 @@ def logged(matcher: Matcher, matches: np.ndarray) -> pd.DataFrame:
     rows = matcher.rows.iloc[matches["row"]]
     return rows[[*LABELS, *DETAILS, "wall_clock"]].assign(
         source="log",
+        heard_s=np.nan,
+        cut_short=None,
+        twins=pd.Series(index=rows.index, dtype="str"),
+        uncounted=pd.Series(index=rows.index, dtype="str"),  # why the sound rules it out
         spot_id=[f"{spot:016x}" for spot in matcher.spots[matches["row"]]],
         logged_s=rows.start_s.where(rows.wall_clock),
         **{name: matches[name] for name in ("start_s", "from_s", "to_s", "tuned")},
@@ -47,7 +51,7 @@ def arrange(rows: pd.DataFrame, session_s: float, settings: Ads) -> Schedule:
     # A row of offsets names this session, so it stays even if it is outside the footage.
     during = np.maximum(rows.from_s, 0) < np.minimum(rows.to_s, session_s)
     rows = rows[during | ~rows.wall_clock].sort_values(["from_s", "start_s", "ad_id"])
-    on_screen = rows[rows.from_s < rows.to_s]
+    on_screen = rows[(rows.from_s < rows.to_s) & rows.uncounted.isna()]
     together = on_screen.duplicated(["start_s", "from_s"], keep=False)
     rows["conflict"] = together.reindex(rows.index, fill_value=False)
     pieces = on_screen.assign(to_s=np.fmin(on_screen.to_s, on_screen.from_s.shift(-1)))[~together]

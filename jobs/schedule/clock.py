@@ -99,7 +99,9 @@ def _agreeing(logged_s: np.ndarray, lag_s: np.ndarray) -> np.ndarray:
         counts = ends - np.arange(len(order))
         score = counts.max() - (abs(drift) > USUAL_DRIFT)
         if score > best_score:
-            groups = [order[first : ends[first]] for first in np.flatnonzero(counts == counts.max())]
+            groups = [
+                order[first : ends[first]] for first in np.flatnonzero(counts == counts.max())
+            ]
             errors_s = np.array([lag_s[group].mean() for group in groups])
             least = int(np.abs(errors_s).argmin())
             # A break that is repeated in the same order fits at each of its times.

@@ -74,6 +74,8 @@ class DateSchedule:
         matcher = Matcher(
             state.logs({*rivals, *ad_dates(state, sessions)}, tuning_dates(state, every))
         )
+        every = [matcher.with_clock(session) for session in every]
+        sessions = every[: len(sessions)]
         for session in every:
             matcher(session, session.duration_s)
         logged = {date: own.channels for date, own in state.ad_log.partitions.items()}

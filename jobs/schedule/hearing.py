@@ -8,7 +8,7 @@ import pandas as pd
 
 from hpe.jobs.schedule.clock import PRECISION_S
 from hpe.jobs.schedule.layout import Session
-from hpe.jobs.schedule.session_sound import EDGE_S
+from hpe.jobs.schedule.session_sound import EDGE_S, SessionSound
 from hpe.jobs.store.creatives import Creatives
 from hpe.schemas import paths
 from hpe.schemas.hearing import Guess, Heard
@@ -29,10 +29,16 @@ def with_heard(logged: pd.DataFrame, session: Session, creatives: Creatives) -> 
 
     The log's times must already be on the session's corrected clock.
     """
-    rows = logged.assign(heard_s=np.nan, cut_short=None, twins=None, uncounted=None)
-    if session.sound.listened:
-        merger = _Merger(rows, session, creatives.searched)
-        rows = pd.DataFrame(merger.rows(), columns=rows.columns).astype(rows.dtypes.to_dict())
+    rows = logged.copy()
+    # Unless some ad was heard, nothing shows that the microphone can hear the TV at all.
+    if session.sound and session.sound.heard:
+        merger = _Merger(rows, session.session_id, session.sound, creatives.searched)
+        rows = pd.DataFrame(merger.rows(), columns=rows.columns)
+        # A column of whole numbers has none for an ad that was only heard.
+        kinds = {
+            n: kind for n, kind in logged.dtypes.items() if rows[n].notna().all() or kind == "str"
+        }
+        rows = rows.astype(kinds).assign(cut_short=rows.cut_short.astype("boolean"))
     labels = creatives.register.labels
     for column in ("name", "brand", "campaign") if labels else ():
         own = [labels.get(ad_id, {}).get(column) for ad_id in rows.ad_id]
@@ -55,9 +61,13 @@ def _is_whole(heard: Heard) -> bool:
 
 class _Merger:
     def __init__(
-        self, logged: pd.DataFrame, session: Session, searched: Callable[[str], Container[str]]
+        self,
+        logged: pd.DataFrame,
+        session_id: str,
+        sound: SessionSound,
+        searched: Callable[[str], Container[str]],
     ) -> None:
-        self._session, self._sound, self._searched = session, session.sound, searched
+        self._session_id, self._sound, self._searched = session_id, sound, searched
         self._logged: list[Row] = logged.to_dict("records")  # type: ignore[assignment]
         self._start_s = logged.start_s.to_numpy()
         self._end_s = self._start_s + logged.duration_s.to_numpy()
@@ -110,7 +120,7 @@ class _Merger:
         return [row for row, own_s in zip(rows, apart_s, strict=True) if own_s <= min(apart_s) + 1]
 
     def _is_a_logged_twin(self, heard: Heard) -> bool:
-        """Part of a creative is also heard when the log names a version whose file was not given."""
+        """Part of a creative is also heard in a logged version whose file was not given."""
         return not _is_whole(heard) and any(
             row["source"] == "log"
             and 2 * _shared_s(row, heard) > heard.to_s - heard.from_s
@@ -132,23 +142,23 @@ class _Merger:
         return bool(during) and all(row["ad_id"] in self._searched(own.library) for own in during)
 
     def _would_have_been_heard(self, row: Row) -> bool:
-        """Only another ad shows that the microphone can hear the TV at all."""
         from_s, to_s = _shown(row)
         return (
-            bool(self._sound.heard)
-            and to_s - from_s >= min(MIN_SHOWN_S, row["duration_s"] - EDGE_S)
+            to_s - from_s >= min(MIN_SHOWN_S, row["duration_s"] - EDGE_S)
             and self._was_searched_for(row)
             and self._sound.audible_s(from_s, to_s) >= MIN_AUDIBLE_SHARE * (to_s - from_s)
         )
 
     def _own_rows(self, heard: Heard) -> list[Row]:
-        tuned = (row["tuned"] for row in self._logged if row["from_s"] <= heard.from_s < row["to_s"])
+        tuned = (
+            row["tuned"] for row in self._logged if row["from_s"] <= heard.from_s < row["to_s"]
+        )
         stretch = max(tuned, default=0)
         ad_ids = [guess.ad_id for guess in heard.guesses]
         return [
             {
                 "ad_id": guess.ad_id,
-                "spot_id": paths.digest(self._session.session_id, guess.ad_id, guess.start_s),
+                "spot_id": paths.digest(self._session_id, guess.ad_id, guess.start_s),
                 "source": "sound",
                 "wall_clock": False,
                 "lists_all_ads": False,  # the ads beside it may have no creative

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from hpe import weights
 from hpe.jobs.inputs.headings import plain
 from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.schedule import session_sound
+from hpe.jobs.schedule.clock import Clock
+from hpe.jobs.schedule.session_sound import SessionSound
 from hpe.schemas.rows import CAMERA_POSITION, UNKNOWN_LENGTH_S, Entry, session_date
 
 OF_A_COPY_TEST = {"adid": "ad_id", "adname": "name", "brand": "brand", "campaign": "campaign"}
@@ -52,6 +55,21 @@ class Session:
     utc_offset_s: float | None = None
     unlogged: tuple[tuple[str, float], ...] = ()
     """The channels on its screen that no ad log covers, each with its seconds."""
+    sound: SessionSound | None = None
+    """None if none of its recordings has been listened to."""
+    clock: Clock | None = None
+    """What the ads heard say of its clock, once `Matcher.with_clock` has fitted that."""
+
+    @property
+    def sound_columns(self) -> dict[str, float | None]:
+        """These columns of the `sessions` table."""
+        clock = self.clock
+        return {
+            "audible_s": self.sound and self.sound.audible_s(0, self.duration_s),
+            "clock_ads": clock and sum(stretch.ads for stretch in clock.stretches),
+            "clock_correction_s": clock and round(clock.correction_s, 1) + 0.0,
+            "clock_drift_s_per_h": clock and round(-3600 * clock.main.drift, 1) + 0.0,
+        }
 
     @property
     def unlogged_columns(self) -> dict[str, str | float | None]:
@@ -167,6 +185,11 @@ def _session(entries: list[Entry]) -> Session:
         )
         recordings.append(recording)
         end_s = recording.offset_s + recording.duration_s
+    hearings = [
+        (recording.offset_s, hearing)
+        for recording, entry in zip(recordings, entries, strict=True)
+        if (hearing := entry.hearing)
+    ]
     return Session(
         first.session_id,
         first.household_id,
@@ -177,4 +200,5 @@ def _session(entries: list[Entry]) -> Session:
         tuple(recordings),
         _camera_position(entries[0]),
         first.utc_offset_s,
+        sound=session_sound.joined(hearings) if hearings else None,
     )

@@ -25,7 +25,9 @@ Probe = Callable[[list[str]], Entries]
 class LogCheck:
     """Sets the rows that a new log added against the catalogue's loaded sessions."""
 
-    def __init__(self, name: str, added: pd.DataFrame, state: State) -> None:
+    def __init__(self, name: str, added: pd.DataFrame, state: State, slack_s: float) -> None:
+        """`slack_s` is how far wrong a clock may be and still be corrected by the ads heard."""
+        self._slack_s = slack_s
         self._name, self._state = name, state
         self.entries = dict(state.catalogue.entries)
         """A copy, in which a probed video's length can be put."""
@@ -40,7 +42,7 @@ class LogCheck:
     def _matches(self, session: Session, length_s: float) -> np.ndarray:
         found = self._matcher(session, length_s)
         is_unplaced = session.placed_until_s < length_s
-        return found[self._matcher.during(found, length_s) | is_unplaced]
+        return found[self._matcher.during(found, length_s, self._slack_s) | is_unplaced]
 
     def matched(self) -> int:
         """Return how many of the airings fall in some footage, or may, if it cannot be read."""

@@ -5,11 +5,12 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from hpe.jobs.schedule import clock
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.store import precedence
 from hpe.jobs.store.links import CONTEXT_S
@@ -45,6 +46,8 @@ class _Route:
     from_s: float = -math.inf
     to_s: float = math.inf
     tuned: int = 0
+    is_logged: bool = False
+    """Whether a tuning log gives `from_s` and `to_s`."""
 
 
 def _hashes(rows: pd.DataFrame) -> np.ndarray:
@@ -67,7 +70,8 @@ class Matcher:
         """A hash of all that a row says. `spots` hashes only its audience, start and ad."""
         self.reached = np.zeros(len(rows), bool)
         """Rows that have met a session, even if a later log replaced them there."""
-        self._start_s = rows.start_s.to_numpy()
+        self._start_s, self._ad_ids = rows.start_s.to_numpy(), rows.ad_id.to_numpy()
+        self._is_wall_clock = rows.wall_clock.to_numpy(bool)
         firsts = rows[key].drop_duplicates()
         edges = itertools.pairwise([*firsts.index, len(rows)])
         self._ranges = dict(zip(firsts.itertuples(index=False, name=None), edges, strict=True))
@@ -84,9 +88,47 @@ class Matcher:
 
     def __call__(self, session: Session, duration_s: float) -> np.ndarray:
         """Return the aired rows that reach a session of this length, as records of `MATCH`."""
+        matches, met = self._on_its_clock(session, duration_s, CONTEXT_S * bool(session.clock))
+        is_offset = ~self._is_wall_clock[met["row"]]
+        self.reached[met["row"][is_offset | self.during(met, duration_s)]] = True
+        return matches
+
+    def with_clock(self, session: Session) -> Session:
+        """Return the session with its clock fitted to the log, if the ads heard allow that."""
+        if not (session.sound and session.sound.heard):
+            return session
+        matches, _ = self._on_its_clock(replace(session, clock=None), session.possible_s, CONTEXT_S)
+        matches = matches[np.less(*self.shown(matches))]
+        logged = defaultdict(set)
+        for ad_id, start_s in zip(self._ad_ids[matches["row"]], matches["start_s"], strict=True):
+            logged[ad_id].add(start_s)
+        pairs = [
+            (number, guess.start_s, logged_s)
+            for number, heard in enumerate(session.sound.heard)
+            for guess in heard.guesses
+            for logged_s in sorted(logged[guess.ad_id])
+        ]
+        airing, heard_s, logged_s = np.reshape(pairs, (-1, 3)).T
+        log_misses = not self.during(matches, session.possible_s).any()
+        return replace(session, clock=clock.fit(airing, heard_s, logged_s, log_misses))
+
+    def _on_its_clock(
+        self, session: Session, duration_s: float, slack_s: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows that stand, and all that were met, with the session's clock applied."""
+        routes = list(self._routes(session, duration_s, slack_s))
+        both = self._along_all(routes, duration_s)
+        # A tuning log keeps the broadcaster's time, and a manifest the camera's.
+        times = ["start_s", *(("from_s", "to_s") if any(r.is_logged for r in routes) else ())]
+        for matches, name in itertools.product(both, times):
+            if session.clock:
+                matches[name] = session.clock.corrected(matches[name])
+        return both
+
+    def _along_all(self, routes: list[_Route], duration_s: float) -> tuple[np.ndarray, np.ndarray]:
         found = [np.empty(0, MATCH)]
         replacing, audiences = [], set()
-        for route in self._routes(session, duration_s):
+        for route in routes:
             key = self._key(route)
             if key not in self._ranges:
                 continue
@@ -103,7 +145,7 @@ class Matcher:
                 )
                 if low < duration_s + CONTEXT_S and high > -CONTEXT_S:
                     replacing.append((log, low, high))
-        matches = np.concatenate(found)
+        matches = met = np.concatenate(found)
         if len(audiences) > 1:
             matches = matches[~self._overruled(matches)]
         matches = matches[self.aired[matches["row"]]]
@@ -112,7 +154,7 @@ class Matcher:
             start_s, end_s = self.shown(matches)
             spanned = within_span(start_s, end_s - start_s, low, high) & (start_s < end_s)
             matches = matches[~(spanned & (self.log[matches["row"]] < log))]
-        return matches
+        return matches, met
 
     def _key(self, route: _Route) -> tuple[bool, str, str]:
         name = self._channel_key(route.audience) if route.kind == "channel" else route.audience
@@ -149,9 +191,9 @@ class Matcher:
         end_s = matches["start_s"] + self.duration_s[matches["row"]]
         return np.maximum(matches["start_s"], matches["from_s"]), np.minimum(end_s, matches["to_s"])
 
-    def during(self, matches: np.ndarray, duration_s: float) -> np.ndarray:
+    def during(self, matches: np.ndarray, duration_s: float, slack_s: float = 0) -> np.ndarray:
         start_s, end_s = self.shown(matches)
-        return np.maximum(start_s, 0) < np.minimum(end_s, duration_s)
+        return np.maximum(start_s, -slack_s) < np.minimum(end_s, duration_s + slack_s)
 
     def _along(self, route: _Route, first: int, end: int, duration_s: float) -> np.ndarray:
         if route.wall_clock:
@@ -163,10 +205,10 @@ class Matcher:
         matches = np.empty(len(rows), MATCH)
         matches["row"], matches["start_s"] = rows, (self._start_s[rows] + route.shift_s).round(3)
         matches["from_s"], matches["to_s"], matches["tuned"] = route.from_s, route.to_s, route.tuned
-        self.reached[rows[self.during(matches, duration_s)] if route.wall_clock else rows] = True
         return matches
 
-    def _routes(self, session: Session, duration_s: float) -> Iterator[_Route]:
+    def _routes(self, session: Session, duration_s: float, slack_s: float = 0) -> Iterator[_Route]:
+        """`slack_s` is how far wrong the session's clock may be."""
         for recording in session.recordings:
             # A file without rows has no length, so its ads must not fall on the next file.
             to_s = (
@@ -191,13 +233,18 @@ class Matcher:
                 (EVERYONE, ""),
             ):
                 yield _Route(True, kind, audience, -session.start_s)
-            yield from self._tuned(session, session.start_s, duration_s) or _by_manifest(
-                session, session.start_s
+            stated = _by_manifest(session, session.start_s)
+            is_tuned = not stated or self._tuned(session, session.start_s, duration_s, 0)
+            yield from (
+                self._tuned(session, session.start_s, duration_s, slack_s) if is_tuned else stated
             )
 
-    def _tuned(self, session: Session, start_s: float, duration_s: float) -> list[_Route]:
+    def _tuned(
+        self, session: Session, start_s: float, duration_s: float, slack_s: float
+    ) -> list[_Route]:
         rows = np.asarray(self._tuning_rows.get(session.household_id, []), int)
         from_s, to_s, delay_s = (self._tuned_s[rows] - (start_s, start_s, 0)).round(3).T
+        near = np.flatnonzero((from_s < duration_s + slack_s) & (to_s > -slack_s))
         return [
             _Route(
                 True,
@@ -207,8 +254,9 @@ class Matcher:
                 from_s[n],
                 to_s[n],
                 number,
+                is_logged=True,
             )
-            for number, n in enumerate(np.flatnonzero((from_s < duration_s) & (to_s > 0)), 1)
+            for number, n in enumerate(near, 1)
         ]
 
 

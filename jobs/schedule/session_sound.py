@@ -88,6 +88,8 @@ def _across_edges(heard: Heard, edges_s: list[float]) -> Heard:
     end_s = min(guess.start_s + guess.duration_s for guess in heard.guesses)
     for name, own_s in ("from_s", start_s), ("to_s", end_s):
         stop_s = getattr(heard, name)
-        if abs(stop_s - own_s) <= MIN_FRAGMENT_S and any(abs(stop_s - e) <= EDGE_S for e in edges_s):
+        if abs(stop_s - own_s) <= MIN_FRAGMENT_S and any(
+            abs(stop_s - e) <= EDGE_S for e in edges_s
+        ):
             heard = heard._replace(**{name: own_s})
     return heard

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hpe.jobs import locations
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths
 from hpe.schemas.settings import Settings
@@ -14,15 +15,24 @@ def load(files: Files) -> Settings:
     return Settings.from_dict(files.read_json(paths.SETTINGS, {}), f"The store {files.name}")
 
 
+def _without_secrets(settings: Settings) -> Settings:
+    folder = settings.inputs.creatives
+    return settings.changed(creatives=folder and locations.redacted(folder))
+
+
 def save(files: Files, settings: Settings) -> None:
     """Defaults are left out, so that a later release's better ones apply."""
-    chosen = settings.model_dump(mode="json", include=_KEPT, exclude_defaults=True)
+    chosen = _without_secrets(settings).model_dump(
+        mode="json", include=_KEPT, exclude_defaults=True
+    )
     files.write_json(paths.SETTINGS, chosen)
 
 
 def differences(old: Settings, new: Settings) -> dict[str, tuple[object, object]]:
     """Return the old and the new value of each kept setting that differs."""
-    before, after = (settings.model_dump(mode="json", include=_KEPT) for settings in (old, new))
+    before, after = (
+        _without_secrets(own).model_dump(mode="json", include=_KEPT) for own in (old, new)
+    )
     return {
         name: (before[section][name], value)
         for section, values in after.items()
