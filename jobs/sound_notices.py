@@ -72,8 +72,7 @@ def of_dates(files: Files, sessions: pd.DataFrame, dates: list[str]) -> None:
         "Logged and not counted, as another ad was heard": airings[airings.reason == DISPLACED],
     }.items():
         tell(what, _places(rows, rows.ad_id), logging.WARNING, MAX_NAMES)
-    unsure = airings[airings.reason == AMBIGUOUS]
-    unsure = unsure[unsure.ad_id < unsure.twins]  # each twin has a row
+    unsure = airings[listening.is_first_twin(airings)]
     what = "Not counted, as the part heard fits several creatives"
     tell(what, _places(unsure, unsure.ad_id + " or " + unsure.twins), logging.WARNING)
 

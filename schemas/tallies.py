@@ -59,6 +59,12 @@ GAZE_COUNTS = ["with_gaze", "gazing_above", "gazing_below"]
 FUNNEL = ["logged", "recorded", "measurable", "present", "attended"]
 
 SUMMED = {
+    # A session whose clock could not be fitted has no correction, and a right clock has 0.
+    "clocks": Summed({"correction_s": NUMBER, "drift_s_per_h": NUMBER}, ["sessions", "silent"]),
+    "hearing": Summed(
+        {"unheard_ad": TEXT},
+        ["heard", "only_heard", "cut_short", "ambiguous", "not_heard", "still_counted"],
+    ),
     "homes": Summed(
         AD_AND_HOME,
         [

@@ -1,6 +1,7 @@
 """Decide what aired, among fits that overlap: twins, shared music and repeats of a loop."""
 
 import heapq
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,7 +40,7 @@ def choose(fits: list[Fit], duration_s: float) -> list[Heard]:
     taken = np.zeros(int(duration_s * FPS) + 1, bool)
     queue = [(-np.inf, number) for number in range(len(fits))]
     chosen: list[list[_Part]] = []
-    backgrounds: list[_Part] = []
+    backgrounds: dict[str, list[_Part]] = defaultdict(list)
     while queue:
         _, number = heapq.heappop(queue)
         part = _part_heard(fits[number], taken)
@@ -48,8 +49,10 @@ def choose(fits: list[Fit], duration_s: float) -> list[Heard]:
         if queue and part.evidence < -queue[0][0]:
             heapq.heappush(queue, (-part.evidence, number))
             continue
-        if _is_only_the_background(part) or any(_repeats(part, other) for other in backgrounds):
-            backgrounds.append(part)
+        # Where the music is a loop, the same creative fits again a few bars later.
+        rejected = backgrounds[part.fit.creative.ad_id]
+        if _is_only_the_background(part) or any(_overlaps(part, other) for other in rejected):
+            rejected.append(part)
             continue
         chosen.append(_with_twins(part, fits, taken))
         taken[slice(*chosen[-1][0].span)] = True
@@ -103,10 +106,9 @@ def _is_only_the_background(part: _Part) -> bool:
     return bool(loud < MATCHING.min_loud_share * quiet)
 
 
-def _repeats(part: _Part, other: _Part) -> bool:
-    """Whether both are one creative over the same time, as when its music is a loop."""
+def _overlaps(part: _Part, other: _Part) -> bool:
     shared = min(part.span[1], other.span[1]) - max(part.span[0], other.span[0])
-    return part.fit.creative is other.fit.creative and shared > (part.high - part.low) / 2
+    return shared > (part.high - part.low) / 2
 
 
 def _with_twins(best: _Part, fits: list[Fit], taken: np.ndarray) -> list[_Part]:

@@ -179,9 +179,8 @@ class _Batch:
     def _call(self, session: Session) -> Call:
         matcher, settings = self._schedule.matcher, self._settings
         logged = ad_breaks.logged(matcher, matcher(session, session.duration_s))
-        logged = copy_tests.with_stated_ads(logged, session)
         logged = hearing.with_heard(logged, session, self._store.state.creatives)
-        arguments = self._store.files.location, session, logged
+        arguments = self._store.files.location, session, copy_tests.with_stated_ads(logged, session)
         return Call(
             "hpe.jobs.aggregation.session:derive", (*arguments, settings.attention, settings.ads)
         )

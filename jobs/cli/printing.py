@@ -41,8 +41,9 @@ def frame(rows: Any) -> None:
 
 
 def ad_log(rows: Any) -> None:
-    """Ids stay exactly as they are, so that the output can be given to --ads."""
-    sys.stdout.write(rows.to_csv(index=False, lineterminator="\n"))
+    """An apostrophe keeps an id from being a spreadsheet's formula. Reading a log removes it."""
+    guarded = rows.replace(r"^([=+\-@])", r"'\1", regex=True)
+    sys.stdout.write(guarded.to_csv(index=False, lineterminator="\n"))
 
 
 def as_json(value: object) -> None:

@@ -96,7 +96,7 @@ def _task(item: Listed, files: Files, name: str, settings: Settings) -> Task:
 
 def _rows(session: layout.Session) -> list[tuple[str, tuple[str, ...], float, float, float]]:
     rows = []
-    for heard in session.sound.heard:
+    for heard in session.sound.heard if session.sound else ():
         begun = [
             own for own in session.recordings if own.extraction and own.offset_s <= heard.from_s
         ]

@@ -95,6 +95,8 @@ class Sheet:
 
 def _tidy(text: str) -> str:
     text = text.strip(_INVISIBLE)
+    if text.startswith(("'=", "'+", "'-", "'@")):  # as a CSV file marks text that is no formula
+        text = text[1:]
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hpe.jobs.metrics import breakdowns, coverage, cuts, totals
+from hpe.jobs.metrics import breakdowns, coverage, cuts, listening, totals
 from hpe.schemas import tallies
 from hpe.schemas.arrow import Columns, table_of
 from hpe.schemas.states import Status
@@ -34,7 +34,7 @@ def of_date(
     airings = with_sessions(rows["airings"].assign(date=date), sessions)
     counted = airings[airings.reason.isna()]
     failed = (recordings.status == Status.FAILED).groupby(recordings.session_id).sum()
-    made = {
+    made = listening.tallies_of(sessions, airings) | {
         "homes": _homes(airings, exposures),
         "seconds": with_sessions(rows["airing_seconds"], sessions),
         "cuts": _cuts(date, counted, columns, cuts.segments(recordings)),

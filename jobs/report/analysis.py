@@ -6,7 +6,17 @@ from dataclasses import dataclass
 import pandas as pd
 
 from hpe.jobs.locations import Location
-from hpe.jobs.metrics import ads, benchmark, breakdowns, coverage, cuts, delivery, ranking, turns
+from hpe.jobs.metrics import (
+    ads,
+    benchmark,
+    breakdowns,
+    coverage,
+    cuts,
+    delivery,
+    listening,
+    ranking,
+    turns,
+)
 from hpe.jobs.metrics.uncertainty import TUNED_AWAY, WATCHED, summed
 from hpe.jobs.report.figures import About, Analysis
 from hpe.jobs.report.selected_tallies import SelectedTallies, sessions_tally
@@ -146,6 +156,7 @@ def _analysis(store: Store, state: State, selection: Selection) -> Analysis:
         unrated=coverage.why_unrated(funnel),
         homes=coverage.problem_counts(listed),
         failed_sessions=failed_dates.value_counts().sort_index().reset_index(name="sessions"),
+        **listening.figures(*(source.tally(n, source.parts[0]) for n in ("clocks", "hearing"))),
     )
 
 

@@ -53,6 +53,9 @@ class Analysis:
     unrated: pd.DataFrame
     homes: pd.DataFrame
     failed_sessions: pd.DataFrame
+    clocks: pd.DataFrame
+    heard: pd.DataFrame
+    unheard_ads: pd.DataFrame
 
 
 TABLES = [field.name for field in fields(Analysis) if field.type is pd.DataFrame]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import jinja2
 
-from hpe.jobs.report import charts, drawing, text, wording
+from hpe.jobs.report import charts, drawing, listening, text, wording
 from hpe.jobs.report.view import View
 from hpe.schemas.version import release
 
@@ -41,6 +41,7 @@ def render(view: View) -> str:
         overlaid=view.overlaid and draw(view.overlaid),
         trend=view.trend and drawing.ForThePage()(view.trend),
         holds=wording.robustness(analysis),
+        sound=listening.section(analysis),
         version=release(),
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )

@@ -32,7 +32,7 @@ def logged(matcher: Matcher, matches: np.ndarray) -> pd.DataFrame:
         cut_short=None,
         twins=pd.Series(index=rows.index, dtype="str"),
         uncounted=pd.Series(index=rows.index, dtype="str"),  # why the sound rules it out
-        spot_id=[f"{spot:016x}" for spot in matcher.spots[matches["row"]]],
+        spot_id=pd.array([f"{spot:016x}" for spot in matcher.spots[matches["row"]]], "str"),
         logged_s=rows.start_s.where(rows.wall_clock),
         **{name: matches[name] for name in ("start_s", "from_s", "to_s", "tuned")},
     )

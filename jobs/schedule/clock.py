@@ -68,9 +68,9 @@ def fit(
     stretches: list[Stretch] = []
     while left.any():
         pairs = np.flatnonzero(left)
-        agreeing = _agreeing(logged_s[pairs], (heard_s - logged_s)[pairs])
-        own = pairs[agreeing]
-        count, possible = len(set(airing[own])), len(set(airing[pairs]))
+        possible = len(set(airing[pairs]))
+        own = pairs[_agreeing(logged_s[pairs], (heard_s - logged_s)[pairs], possible)]
+        count = len(set(airing[own]))
         if not count or (count < SURE_ADS and 2 * count < possible):
             break
         stretch = _line(logged_s[own], heard_s[own] - logged_s[own], count)
@@ -86,18 +86,21 @@ def fit(
     return Clock(tuple(sorted(stretches, key=lambda s: s.from_s))) if stretches else None
 
 
-def _agreeing(logged_s: np.ndarray, lag_s: np.ndarray) -> np.ndarray:
+def _agreeing(logged_s: np.ndarray, lag_s: np.ndarray, possible: int) -> np.ndarray:
     """Return the most pairs that lie on one line, or none if another line is as likely."""
     since_s = logged_s - np.median(logged_s)
     steps = int(MAX_DRIFT * np.ptp(since_s) / TOLERANCE_S)
     best, best_score = np.empty(0, int), 0
     # The smaller drift comes first, and so wins a tie.
     for drift in sorted(np.linspace(-MAX_DRIFT, MAX_DRIFT, 2 * steps + 3), key=abs):
+        penalty = abs(drift) > USUAL_DRIFT
+        if best_score >= possible - penalty:
+            break
         level_s = lag_s - drift * since_s
         order = level_s.argsort()
         ends = level_s[order].searchsorted(level_s[order] + 2 * TOLERANCE_S, "right")
         counts = ends - np.arange(len(order))
-        score = counts.max() - (abs(drift) > USUAL_DRIFT)
+        score = counts.max() - penalty
         if score > best_score:
             groups = [
                 order[first : ends[first]] for first in np.flatnonzero(counts == counts.max())

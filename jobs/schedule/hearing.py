@@ -133,7 +133,7 @@ class _Merger:
             from_s, to_s = _shown(row)
             if 2 * _shared_s(row, heard) > min(to_s - from_s, heard.to_s - heard.from_s):
                 row |= {"uncounted": DISPLACED, "tuned": APART}
-            elif from_s >= heard.from_s:
+            elif heard.from_s <= from_s < heard.to_s - PRECISION_S:
                 row["from_s"] = heard.to_s
 
     def _was_searched_for(self, row: Row) -> bool:
