@@ -84,7 +84,7 @@ class Matching:
     """An ad whose match stops this close to its start or end was heard from or to there."""
     min_gap_s: float = 3.0
     """A shorter lapse within an ad is talk over it, and counts as heard."""
-    min_level: float = 0.11
+    min_level: float = 0.12
     """An airing's mean match. Raising it misses music that is mostly bass, under talk."""
     min_relative_level: float = 0.3
     """Of the mean match of the `nearby_ads`, or else of `usual_level`."""
