@@ -57,7 +57,10 @@ def find(location: Location, settings: Inputs, problems: Problems) -> CreativeFo
         filesystem, root = locations.resolve(location)
         if not filesystem.isdir(root):
             what = "is not a folder" if filesystem.exists(root) else "does not exist"
-            raise InputError(f"The folder of creatives {name} {what}.")
+            raise InputError(
+                f"The folder of creatives {name} {what}. Give it with --creatives, or give "
+                '--creatives "" to stop a store from listening.'
+            )
         found = folders.contents(filesystem, root)
     for folder, cause in found.unreadable.items():
         problems.add(f"{locations.redacted(folder)}: {cause}")
