@@ -171,8 +171,8 @@ def _heard(parts: list[_Part], duration_s: float) -> Heard:
         for p in parts
     ]
     heard_s = to_s - from_s - _lapses_s(best)
-    times = (round(t_s, 3) for t_s in (from_s, to_s, heard_s))
-    return Heard(tuple(sorted(guesses)), *times, round(best.evidence, 3))
+    from_s, to_s, heard_s, evidence = (round(x, 3) for x in (from_s, to_s, heard_s, best.evidence))
+    return Heard(tuple(sorted(guesses)), from_s, to_s, heard_s, evidence)
 
 
 def _lapses_s(part: _Part) -> float:

@@ -48,7 +48,7 @@ def _snippets(frames: np.ndarray, hop: int) -> np.ndarray:
     return sketch / (np.linalg.norm(sketch, axis=1, keepdims=True) + 1e-6)
 
 
-def _empty_index() -> faiss.Index:
+def _empty_index() -> faiss.IndexPQ:
     """Sketches are close to Gaussian, so one quantiser suits every library."""
     faiss.omp_set_num_threads(1)
     size = PRINTING.bands
@@ -56,7 +56,8 @@ def _empty_index() -> faiss.Index:
     points = np.random.default_rng(0).normal(0, size**-0.5, (4096, 2)).astype(np.float32)
     means = faiss.Kmeans(2, 16, seed=0)
     means.train(points)
-    faiss.copy_array_to_vector(np.tile(means.centroids.ravel(), size // 2), index.pq.centroids)
+    assert means.centroids is not None
+    faiss.copy_array_to_vector(np.tile(np.ravel(means.centroids), size // 2), index.pq.centroids)
     index.is_trained = True
     return index
 
@@ -73,7 +74,7 @@ class Library:
             codes.add(snippets)
             counts.append(len(snippets))
             on_progress()
-        self._index = faiss.IndexPQFastScan(codes)
+        self._index = faiss.IndexPQFastScan(codes)  # type: ignore[arg-type]
         self._codes = codes  # the fast index keeps a pointer into it
         self._creative = np.repeat(np.arange(len(counts)), counts)
         self._frame = SHORTLISTING.creative_hop * np.concatenate([np.arange(n) for n in counts])

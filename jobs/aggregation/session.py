@@ -34,7 +34,7 @@ def derive(
     classified = classify.classify(seen.observed, attention)
     people = timeline.viewers(session.session_id, classified, grid)
     began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
-    stated = {"household_stated": session.household_stated, "start_time": began}
+    stated: Columns = {"household_stated": session.household_stated, "start_time": began}
     stated |= session.sound_columns
     parts = {
         "sessions": [timeline.summary(grid, people, attention) | stated | session.unlogged_columns],

@@ -201,7 +201,9 @@ def _started(
         plan = None if exists else validated_plan(State(files))
         if settings.job.scheduler:
             pool.connect()
-        printed = inputs.creatives and library.prepare(inputs.creatives, files, settings.job, pool)
+        printed = None
+        if inputs.creatives:
+            printed = library.prepare(inputs.creatives, files, settings.job, pool)
         with opening.locked(files, if_new=plan.state if plan else None) as store:
             if plan is None or plan.state is not store.state:
                 plan = validated_plan(store.state)

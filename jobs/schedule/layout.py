@@ -63,12 +63,12 @@ class Session:
     @property
     def sound_columns(self) -> dict[str, float | None]:
         """These columns of the `sessions` table."""
-        clock = self.clock
+        clock, sound = self.clock, self.sound
         return {
-            "audible_s": self.sound and self.sound.audible_s(0, self.duration_s),
-            "clock_ads": clock and sum(stretch.ads for stretch in clock.stretches),
-            "clock_correction_s": clock and round(clock.correction_s, 1) + 0.0,
-            "clock_drift_s_per_h": clock and round(-3600 * clock.main.drift, 1) + 0.0,
+            "audible_s": sound.audible_s(0, self.duration_s) if sound else None,
+            "clock_ads": sum(stretch.ads for stretch in clock.stretches) if clock else None,
+            "clock_correction_s": round(clock.correction_s, 1) + 0.0 if clock else None,
+            "clock_drift_s_per_h": round(-3600 * clock.main.drift, 1) + 0.0 if clock else None,
         }
 
     @property

@@ -42,11 +42,15 @@ class LogCheck:
     def _matches(self, session: Session, length_s: float, exactly: bool = False) -> np.ndarray:
         found = self._matcher(session, length_s)
         is_unplaced = session.placed_until_s < length_s
-        return found[self._matcher.during(found, length_s, 0 if exactly else self._slack_s) | is_unplaced]
+        return found[
+            self._matcher.during(found, length_s, 0 if exactly else self._slack_s) | is_unplaced
+        ]
 
     def matched(self) -> int:
         """Return how many of the airings fall in some footage, or may, if it cannot be read."""
-        each = (self._matches(s, s.possible_s, exactly=True)["row"].tolist() for s in self._sessions())
+        each = (
+            self._matches(s, s.possible_s, exactly=True)["row"].tolist() for s in self._sessions()
+        )
         return len(set().union(*each))
 
     def require_a_match(self, unread: Container[str] = (), probe: Probe = lambda _: {}) -> None:

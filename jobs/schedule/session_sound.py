@@ -86,10 +86,9 @@ def _across_edges(heard: Heard, edges_s: list[float]) -> Heard:
     """An ad that is heard up to the edge of a file goes on for its last moments in the next."""
     start_s = max(guess.start_s for guess in heard.guesses)
     end_s = min(guess.start_s + guess.duration_s for guess in heard.guesses)
-    for name, own_s in ("from_s", start_s), ("to_s", end_s):
-        stop_s = getattr(heard, name)
-        if abs(stop_s - own_s) <= MIN_FRAGMENT_S and any(
-            abs(stop_s - e) <= EDGE_S for e in edges_s
-        ):
-            heard = heard._replace(**{name: own_s})
-    return heard
+
+    def reaching(stop_s: float, own_s: float) -> float:
+        is_at_an_edge = any(abs(stop_s - edge_s) <= EDGE_S for edge_s in edges_s)
+        return own_s if is_at_an_edge and abs(stop_s - own_s) <= MIN_FRAGMENT_S else stop_s
+
+    return heard._replace(from_s=reaching(heard.from_s, start_s), to_s=reaching(heard.to_s, end_s))
