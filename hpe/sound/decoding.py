@@ -1,5 +1,6 @@
 """Stream a file's sound as mono samples, on its picture's clock. No picture is decoded."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -17,7 +18,8 @@ from hpe.video.clock import BROKEN_JUMP_S, JITTER_S
 from hpe.video.sampling import MAX_READ_FAILURES
 
 RATE = 8000
-PIECE_S = 10
+PIECE_S = 2
+COLLECT_EVERY_S = 40
 MAX_SLIP_S = 0.08
 """The samples may run this far from their timestamps before they are padded or trimmed."""
 SOUND_FORMATS = "wav,w64,aiff,caf,flac,mp3,aac,ac3,eac3"
@@ -113,11 +115,13 @@ class Soundtrack:
 class _Run:
     """Frames of one format that follow each other. Resampling many at once is much faster."""
 
+    _garbage_s = 0.0
+
     def __init__(self, first: AudioFrame, start_s: float) -> None:
         if not first.sample_rate:
             raise VideoError("The sound does not state its sample rate.")
         self._fifo, self._resampler = av.AudioFifo(), av.AudioResampler("flt", "mono", RATE)
-        self._next_s = self.end_s = start_s
+        self._first_s = self._next_s = self.end_s = start_s
         self.waiting_s = 0.0
         self.add(first)
 
@@ -138,6 +142,15 @@ class _Run:
         frames = self._resampler.resample(waiting) if waiting else []
         frames += self._resampler.resample(None) if is_last else []
         samples = np.concatenate([np.empty(0, np.float32), *(f.to_ndarray()[0] for f in frames)])
+        if is_last:
+            self._note_garbage()
         start_s, self.waiting_s = self._next_s, 0.0
         self._next_s += len(samples) / RATE
         return start_s, np.nan_to_num(samples, posinf=0, neginf=0)
+
+    def _note_garbage(self) -> None:
+        """A used resampler is a reference cycle, which holds buffers that Python does not count."""
+        _Run._garbage_s += min(PIECE_S, self.end_s - self._first_s)
+        if _Run._garbage_s >= COLLECT_EVERY_S:
+            _Run._garbage_s = 0.0
+            gc.collect()

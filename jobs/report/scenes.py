@@ -60,6 +60,4 @@ def read(folder: locations.Location, lengths_s: Iterable[tuple[str, float]]) -> 
                     found[ad_id] = _frames(file, math.ceil(duration_s))
             except (VideoError, av.FFmpegError) as error:
                 log.warning("No frames of %s: %s", posixpath.basename(paths[ad_id]), error)
-    if not found:
-        log.warning("No video in the folder of creatives is named for one of the report's ads.")
     return found

@@ -16,7 +16,7 @@ from hpe.jobs.store import lock
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
 from hpe.schemas import paths
-from hpe.schemas.errors import InputError
+from hpe.schemas.errors import InputError, OutageError
 
 log = logging.getLogger("hpe")
 
@@ -53,7 +53,10 @@ def report(
             label = text.slug(" ".join(value for own in conditions.values() for value in own))
             folder = f"{label or 'report'}-{paths.digest(conditions)[:6]}"
             name = f"{paths.SELECTED_REPORTS}/{folder}/{name}"
-        _write(View(analysis, _frames(analysis, creatives)), target, name, with_charts=True)
+        frames = _frames(analysis, creatives) if creatives else _remembered_frames(analysis, opened)
+        if creatives and not frames:
+            log.warning("No video in the folder of creatives is named for one of the report's ads.")
+        _write(View(analysis, frames), target, name, with_charts=True)
     if (brands := analysis.ads.brand.nunique()) > 1 and "brand" not in analysis.about.conditions:
         log.warning("This report shows the ads of %d brands. For one client, give --brand.", brands)
     return locations.redacted(f"{target.location}/{name}")
@@ -61,7 +64,9 @@ def report(
 
 def write(store: Store, target: Files) -> None:
     """Write the store's own report, of every ad and date."""
-    _write(View(analyse(store), {}), target, paths.REPORT, with_charts=False)
+    analysis = analyse(store)
+    view = View(analysis, _remembered_frames(analysis, store))
+    _write(view, target, paths.REPORT, with_charts=False)
 
 
 def _destination(out: Location) -> tuple[Files, str]:
@@ -83,6 +88,15 @@ def _frames(analysis: Analysis, creatives: Location | None) -> dict[str, dict[in
 
     ads = analysis.ads[analysis.ads.ad_id.isin(charts.featured(analysis, MAX_ADS_WITH_PICTURES))]
     return scenes.read(creatives, zip(ads.ad_id, ads.duration_s, strict=True))
+
+
+def _remembered_frames(analysis: Analysis, store: Store) -> dict[str, dict[int, bytes]]:
+    """A store may be reported on far from the folder that it was run with."""
+    try:
+        return _frames(analysis, store.settings.inputs.creatives)
+    except (InputError, OutageError) as error:
+        log.warning("The report has no frames of the ads. %s", error)
+        return {}
 
 
 def _chart_files(view: View) -> dict[str, bytes]:
