@@ -1,9 +1,11 @@
 """Tell pictures and furniture from people: over a whole session, they do not move."""
 
+import itertools
+
 import numpy as np
 
 from hpe import boxes
-from hpe.attention.parameters import LIFE
+from hpe.attention.parameters import LIFE, LINKING
 from hpe.attention.session import SessionBodies, SessionFaces
 
 
@@ -73,9 +75,24 @@ def _by_spot(tracks: list[SessionFaces]) -> list[list[int]]:
     return groups + group_of_spot
 
 
+def _passed_by_another(bodies: SessionBodies) -> np.ndarray:
+    """Flag the boxes that someone has just left or entered, as a chair from which they get up."""
+    flags = np.zeros(len(bodies), bool)
+    searches = np.split(np.arange(len(bodies)), np.flatnonzero(np.diff(bodies.sample)) + 1)
+    for before, now in itertools.pairwise(searches):
+        stayed = boxes.iou(bodies.xywh[before], bodies.xywh[now]) > LIFE.same_spot_iou
+        moved = np.append(before[stayed.sum(axis=1) == 0], now[stayed.sum(axis=0) == 0])
+        passers = bodies.xywh[moved[bodies.confidence[moved] >= LINKING.own_confidence]]
+        if len(passers):
+            is_other = boxes.iou(bodies.xywh[now], passers) < LIFE.other_iou
+            flags[now] = (is_other & (boxes.overlap(bodies.xywh[now], passers) > 0)).any(axis=1)
+    return flags
+
+
 def motionless_spots(bodies: SessionBodies) -> list[np.ndarray]:
     """Return the rows of each box that the detector keeps finding, and in which nothing moves."""
-    lively, measured = has_moved(bodies.movement_px, bodies.xywh), ~np.isnan(bodies.movement_px)
+    lively = has_moved(bodies.movement_px, bodies.xywh)
+    measured = ~np.isnan(bodies.movement_px) & ~(lively & _passed_by_another(bodies))
     free, spots = np.ones(len(bodies), bool), []
     still = np.flatnonzero(measured & ~lively)
     for seed in still[np.argsort(-bodies.confidence[still], kind="stable")].tolist():

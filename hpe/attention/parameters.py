@@ -41,6 +41,8 @@ class Life:
     same_spot_faces: float = 0.25
     same_spot_iou: float = 0.6
     """Faces this near, and bodies that overlap this much, are judged together."""
+    other_iou: float = 0.5
+    """A moving box that overlaps a spot less than this is someone passing it."""
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,13 @@ def test_what_never_moves_is_furniture_although_someone_passes_it():
     assert there == "." * 30 + "x" * 6 + "." * 24
 
 
+def test_the_armchair_that_someone_uncovers_is_not_a_viewer():
+    path = [*[upright(140)] * 10, upright(60), upright(0)]
+    chair = [body(t, (90, 170, 220, 260), 0.7, 1.0 * (t < 12)) for t in range(10, 24)]
+    bodies = chair + [body(t, xywh, 0.85) for t, xywh in enumerate(path)]
+    assert who_is_there(24, bodies, [(12, path[-1])]) == ["x" * 12 + "." * 12]
+
+
 def test_someone_who_sits_down_and_sleeps_is_not_furniture():
     walk = [body(t, upright(x)) for t, x in enumerate((0, 100, 200, 290))]
     asleep = [body(t, (300, 240, 130, 200), 0.7, 0) for t in range(4, 200)]
