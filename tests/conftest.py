@@ -89,3 +89,9 @@ def panel_store(shared, tmp_path_factory):
 def in_process(monkeypatch):
     for module in ("nightly", "forget", "check"):
         monkeypatch.setattr(f"hpe.jobs.commands.{module}.Pool", scripted.InProcess)
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """The report takes half of a small run's time, so tests that never open it leave it out."""
+    monkeypatch.setattr("hpe.jobs.report.writing.write", lambda *_, **__: None)

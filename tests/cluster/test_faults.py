@@ -44,6 +44,7 @@ def test_a_video_that_crashes_hangs_or_eats_memory_fails_alone(hazards, videos, 
     assert (videos / "flaky.tried").exists()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_file_caught_in_mid_upload_is_done_again_whole(night, tmp_path):
     videos = shutil.copytree(night[0], tmp_path / "videos")
     whole = (videos / "a.mp4").read_bytes()
@@ -105,6 +106,7 @@ sys.addaudithook(note)"""
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
+@pytest.mark.usefixtures("no_report")
 def test_a_disk_that_takes_no_more_stops_the_run_and_blames_no_video(night, tmp_path):
     arguments = "run", night[0], "--ads", night[1], "--out", tmp_path / "store"
     hpe.run(night[0] / "a.mp4", tmp_path / "store")
@@ -119,6 +121,7 @@ def test_a_disk_that_takes_no_more_stops_the_run_and_blames_no_video(night, tmp_
     assert_same(hpe.Store(tmp_path / "store"), night[2])
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_worker_that_cannot_write_blames_no_video(night, tmp_path, monkeypatch):
     hpe.run(night[0] / "a.mp4", tmp_path / "store")
     blocked = tmp_path / "store" / paths.receipt("b")

@@ -152,6 +152,7 @@ def store(twelve_nights, tmp_path):
     return shutil.copytree(twelve_nights, tmp_path / "store")
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_night_reads_and_lists_nothing_of_older_dates(store, tmp_path, clip, monkeypatch):
     monkeypatch.setattr(audit, "DATES_A_RUN", 0)
     touched = []

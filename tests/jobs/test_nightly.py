@@ -74,6 +74,7 @@ def test_one_bad_video_fails_alone_tonight_and_is_still_reported_tomorrow(videos
     assert "not a video" in cli("status", tmp_path / "store").stdout
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_night_of_nothing_but_a_bad_video_leaves_every_table_readable(tmp_path):
     (tmp_path / "bad.mp4").touch()
     hpe.run(tmp_path / "bad.mp4", tmp_path / "store")
@@ -82,6 +83,7 @@ def test_a_night_of_nothing_but_a_bad_video_leaves_every_table_readable(tmp_path
         assert set(schema.names) <= set(rows) and len(rows) == (name in ("recordings", "sessions"))
 
 
+@pytest.mark.usefixtures("no_report")
 def test_corrections_need_no_decoding_and_leave_no_stale_row(videos, tmp_path):
     header = "path,household_id,weight,start_time,clock_offset_s"
     wrong = write(
@@ -125,6 +127,7 @@ def test_a_changed_model_is_extracted_again(clip, tmp_path):
     )
 
 
+@pytest.mark.usefixtures("no_report")
 def test_moved_footage_and_a_moved_store_are_known_and_another_video_is_refused(videos, tmp_path):
     hpe.run(videos, tmp_path / "store")
     store, videos = (shutil.move(path, f"{path}-moved") for path in (tmp_path / "store", videos))
@@ -135,6 +138,7 @@ def test_moved_footage_and_a_moved_store_are_known_and_another_video_is_refused(
     assert hpe.Store(store).recording("a").duration_s == 4
 
 
+@pytest.mark.usefixtures("no_report")
 def test_awkward_ids_stay_text_and_inside_the_store(videos, tmp_path):
     ids = ["../../é =1", "007", "7"]
     write(
@@ -162,6 +166,7 @@ def test_a_refusal_exits_2_and_makes_no_store(videos, tmp_path, arguments, messa
     assert not (tmp_path / "store").exists()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_folder_of_other_things_is_not_made_a_store(videos):
     with pytest.raises(hpe.HpeError, match="not a store, and not empty"):
         hpe.run(videos, videos)
@@ -174,6 +179,7 @@ def test_a_report_is_refused_until_the_store_is_aggregated(videos, tmp_path):
     assert len(hpe.aggregate(tmp_path / "store").store.airings) == 6
 
 
+@pytest.mark.usefixtures("no_report")
 def test_ads_only_knows_what_it_skipped_and_a_corrected_log_extracts_it(tmp_path):
     video = staging.film(
         tmp_path / "long.mp4", staging.frames(40, lambda t: staging.glancing(t % 4))

@@ -36,6 +36,7 @@ def attentive_s(store):
     return store.viewer_seconds.groupby("recording_id").attentive_s.sum().round().to_dict()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_moved_file_counts_once_and_its_old_path_can_be_used_again(tmp_path, clip, other_clip):
     inbox, store = put(clip, tmp_path / "v/inbox/h.mp4"), tmp_path / "store"
     hpe.run(tmp_path / "v", store, ads=write(tmp_path / "ads.csv", ADS))
@@ -53,6 +54,7 @@ def test_a_moved_file_counts_once_and_its_old_path_can_be_used_again(tmp_path, c
         assert attentive_s(done.store) == {"inbox/h": 3, "inbox/h@2": 0}
 
 
+@pytest.mark.usefixtures("no_report")
 def test_files_with_the_very_same_footage_each_keep_their_id_when_moved(tmp_path, clip):
     names = ["x/a", "x/b", "y/a", "y/c"]
     for name in names:
@@ -66,6 +68,7 @@ def test_files_with_the_very_same_footage_each_keep_their_id_when_moved(tmp_path
     assert (done.recordings, done.extracted) == (4, 0)
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_file_renamed_and_replaced_in_one_night(tmp_path, clip, other_clip):
     path = put(clip, tmp_path / "v/new.mp4")
     hpe.run(tmp_path / "v", tmp_path / "store")
@@ -76,6 +79,7 @@ def test_a_file_renamed_and_replaced_in_one_night(tmp_path, clip, other_clip):
 
 
 @pytest.mark.parametrize(("name", "first"), [("h.ts", "ok"), ("h.mp4", "failed")])
+@pytest.mark.usefixtures("no_report")
 def test_a_file_read_in_mid_upload_and_then_moved_counts_once(tmp_path, name, first):
     whole = staging.film(tmp_path / name, staging.frames(8, staging.glancing), options={"crf": "8"})
     inbox = put(whole, tmp_path / "v/inbox" / name)
@@ -87,6 +91,7 @@ def test_a_file_read_in_mid_upload_and_then_moved_counts_once(tmp_path, name, fi
     assert attentive_s(store) == {"inbox/h": 7} and store.recordings.status.item() == "ok"
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_moved_file_under_a_new_stated_id_is_refused(tmp_path, clip):
     def manifest(name):
         row = f"{name}.mp4,{name},h,2026-03-01T20:00:00Z"
@@ -129,6 +134,7 @@ def test_a_camera_that_writes_one_name_every_night(tmp_path, clip, other_clip):
     assert hpe.aggregate(store, ads=log).store.ad_metrics.ad_id.tolist() == ["z", "y"]
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_manifest_that_keeps_the_earlier_nights_of_one_name(tmp_path, clip, other_clip):
     for count, source in enumerate((clip, other_clip), 1):
         put(source, tmp_path / "tonight.mp4")
@@ -137,6 +143,7 @@ def test_a_manifest_that_keeps_the_earlier_nights_of_one_name(tmp_path, clip, ot
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])
+@pytest.mark.usefixtures("no_report")
 def test_a_night_on_which_the_camera_wrote_nothing(tmp_path, clip, other_clip, is_deleted):
     path, now = put(clip, tmp_path / "tonight.mp4"), datetime.now(UTC)
     first, second = (f"{now + timedelta(hours=hours):%FT%TZ}" for hours in (-7, 17))
@@ -152,6 +159,7 @@ def test_a_night_on_which_the_camera_wrote_nothing(tmp_path, clip, other_clip, i
     assert done.complete and list(attentive_s(done.store).values()) == [3, 0]
 
 
+@pytest.mark.usefixtures("no_report")
 def test_old_results_stand_wherever_a_second_extraction_stops(tmp_path, clip, monkeypatch):
     video = put(clip, tmp_path / "v/a.mp4")
     before = hpe.run(video, tmp_path / "before", ads=write(tmp_path / "ads.csv", ADS)).store
@@ -171,6 +179,7 @@ def test_old_results_stand_wherever_a_second_extraction_stops(tmp_path, clip, mo
 
 
 @pytest.mark.parametrize("share", [0.0, 0.6])
+@pytest.mark.usefixtures("no_report")
 def test_a_replacement_that_fails_is_reported_and_replaces_nothing(tmp_path, share):
     video = staging.film(tmp_path / "a.mkv", staging.frames(8, staging.glancing))
     hpe.run(video, tmp_path / "before", ads=write(tmp_path / "ads.csv", ADS))
@@ -185,6 +194,7 @@ def test_a_replacement_that_fails_is_reported_and_replaces_nothing(tmp_path, sha
     assert hpe.run(video, store).complete
 
 
+@pytest.mark.usefixtures("no_report")
 def test_decoding_only_the_ads_never_replaces_a_whole_decoding(tmp_path):
     video = staging.film(tmp_path / "a.mp4", staging.frames(16, staging.glancing))
     hpe.run(video, tmp_path / "store", ads=write(tmp_path / "ads.csv", ADS))
@@ -228,6 +238,7 @@ def test_the_store_remembers_its_settings(tmp_path, clip):
 
 @pytest.mark.parametrize("table", tables.BY_RECORDING)
 @pytest.mark.parametrize("loss", [os.unlink, lambda path: os.truncate(path, 100)])
+@pytest.mark.usefixtures("no_report")
 def test_a_lost_file_of_rows_is_reported_and_extracted_again(videos, tmp_path, table, loss):
     before = hpe.run(videos, tmp_path / "before", ads=write(tmp_path / "ads.csv", ADS)).store
     store = shutil.copytree(tmp_path / "before", tmp_path / "store")

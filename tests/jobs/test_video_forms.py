@@ -183,6 +183,7 @@ def test_an_oversize_frame_is_refused(tmp_path):
     assert "limit is 8192" in hpe.extract(tmp_path / "wide.mkv", tmp_path / "store").failed["wide"]
 
 
+@pytest.mark.usefixtures("no_report")
 def test_real_awkward_containers(shared, tmp_path):
     done = hpe.run(shared / "clips/containers", tmp_path / "store")
     assert done.complete and done.recordings == 5 and (done.store.recordings.duration_s > 0).all()

@@ -73,6 +73,7 @@ def test_unusual_colour_tags(tmp_path, pictures, matrix, pix_fmt):
     assert np.abs(shown.bgr.astype(int) - pictures[0]).mean() < 5
 
 
+@pytest.mark.usefixtures("no_report")
 def test_an_untagged_camera_is_turned_upright_and_a_manifest_can_say_so(tmp_path, pictures):
     late = staging.frames(12, lambda t: off_centre(t - 6) * int(t >= 6))
     for name, degrees in TURNS.items():
@@ -98,6 +99,7 @@ def test_an_untagged_camera_is_turned_upright_and_a_manifest_can_say_so(tmp_path
         hpe.run(write(manifest, "path,rotation_deg\nlate.mp4,45"), tmp_path / "store")
 
 
+@pytest.mark.usefixtures("no_report")
 def test_the_files_of_a_session_are_all_turned_one_way(tmp_path, pictures):
     empty, lying = (staging.frames(4, lambda t, n=n: [Person(x=250, roll=90)] * n) for n in (0, 1))
     files = {"a1": (empty, 1), "a2": (pictures, 1), "b1": (lying, 0), "b2": (pictures, 0)}
@@ -124,6 +126,7 @@ def test_a_freeze_of_minutes_needs_no_lively_viewer():
     assert frozen_s(400) == 0 and frozen_s(1000) == approx(150, abs=1.5)
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_raw_stream_is_asked_for_its_frame_rate(tmp_path, pictures):
     cameras.without_frame_rate(tmp_path / "a.h264", "h264", pictures)
     assert "--frame-rate" in hpe.run(tmp_path, tmp_path / "store").failed["a"]
@@ -251,6 +254,7 @@ CASES = dict.fromkeys(
 }
 
 
+@pytest.mark.usefixtures("no_report")
 def test_files_that_went_wrong(shared, tmp_path):
     done = hpe.run(shared / "cases", tmp_path / "store")
     assert not done.failed and set(done.partial) == {"dropouts", "gap_bframes", "late_key"}

@@ -66,6 +66,7 @@ def test_a_tiny_picture_has_no_face(shape, detector):
         ("net", "dirichlet-forest", "calibrated"),
     ],
 )
+@pytest.mark.usefixtures("no_report")
 def test_each_choice_works_in_the_job(tmp_path, detector, estimator, rule):
     video = staging.film(
         tmp_path / "v.mp4",
