@@ -110,22 +110,27 @@ def _link_cost(earlier: list[_Sighting], later: list[_Sighting]) -> np.ndarray:
 def link(tracks: list[SessionFaces], bodies: SessionBodies) -> list[Tracklet]:
     """Every face track ends up whole in one tracklet. A body's row ends up in at most one."""
     seen = [track[track.seen] for track in tracks]
+    # A track that slips onto a chest as its owner stands up is doubtful there, and no second head.
+    sure = [rows.sample[rows.sure] if rows.sure.any() else rows.sample for rows in seen]
     numbers = np.repeat(np.arange(len(seen)), [len(rows) for rows in seen])
     faces = SessionFaces.joined(seen)
     order = np.argsort(faces.sample, kind="stable")
     face_sample, face_xywh, numbers = faces.sample[order], faces.xywh[order], numbers[order]
+    face_sure = faces.sure[order]
     tracklets: list[Tracklet] = []
     owner: dict[int, Tracklet] = {}
     latest: dict[Tracklet, _Sighting] = {}
 
     def shows_another_face(tracklet: Tracklet, track: int) -> bool:
         others = tracklet.face_tracks if track != NONE else []
-        return any(seen[other].sample[-1] >= seen[track].sample[0] for other in others[-1:])
+        return any(sure[other][-1] >= sure[track][0] for other in others[-1:])
 
     samples, firsts = np.unique(bodies.sample, return_index=True)
     for sample, rows in zip(samples, np.split(np.arange(len(bodies)), firsts)[1:], strict=True):
         own = slice(*np.searchsorted(face_sample, [sample, sample + 1]))
         now = _sightings(bodies[rows], rows, face_xywh[own], numbers[own])
+        doubtful = set(numbers[own][~face_sure[own]].tolist())
+        now = [one for one in now if one.body_row != NONE or one.face_track not in doubtful]
         taken = {index: owner[s.face_track] for index, s in enumerate(now) if s.face_track in owner}
         latest = {t: s for t, s in latest.items() if now[0].t_s - s.t_s <= LINKING.max_gap_s}
         waiting = [tracklet for tracklet in latest if tracklet not in taken.values()]

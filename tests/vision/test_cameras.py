@@ -28,7 +28,7 @@ def first_picture(path):
 
 
 def off_centre(t):
-    return [Person(x=120, yaw=56 * (2 <= t < 3))]
+    return [Person(x=120, yaw=62 * (2 <= t < 3))]
 
 
 def tagged(a, b, c, d):
