@@ -123,7 +123,9 @@ def departure(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> De
     off_axis = (faces.centre[:, 0] - grid.frame_size[0] / 2) / _focal_px(grid, settings)
     screen[:, 0] -= (1 - trust) * SCREEN.edge_seat_share * np.degrees(np.arctan(off_axis))
     for seat in _seats(faces):
-        screen[seat] += _bias((gaze - screen)[seat[~closed[seat]]], grid.step_s)
+        # A head that is held chin up has a bias of its own, which the eyes make up for.
+        for rows in seat[trust[seat] > 0], seat[trust[seat] == 0]:
+            screen[rows] += _bias((gaze - screen)[rows[~closed[rows]]], grid.step_s)
     # A head covers only part of a look across the screen, and may stop well short of its edge.
     tolerance = np.array([settings.yaw_tolerance_deg, settings.pitch_tolerance_deg])
     head_reach = tolerance + SCREEN.head_share * half_screen

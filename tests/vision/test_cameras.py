@@ -246,7 +246,7 @@ CASES = dict.fromkeys(
 ) | {
     "dropouts": (30, 22, 4, 46),
     "gap_bframes": (20, 15.3, 4, 34),
-    "late_key": (16, 10, 4, 21),
+    "late_key": (16, 10, 4, 22),
     "quiet_real": (20, 20, 1, 20),
     "still_one_glance": (20, 20, 1, 17),
     "bands": (20, 20, 2, 32),

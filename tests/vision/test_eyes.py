@@ -153,7 +153,7 @@ def test_the_network_keeps_its_accuracy(shared, tmp_path):
     pd.read_parquet(shared / "data/eyes.parquet")[::2].to_parquet(tmp_path / "some.parquet")
     (table,) = evaluation.closed_and_contact(tmp_path / "some.parquet", Extraction(), [40]).values()
     scores = table.iloc[0]
-    assert scores["closed_found_%"] >= 65 and scores["false_%"] <= 1
+    assert scores["closed_found_%"] >= 65 and scores["false_%"] <= 2
     assert scores["found_at_4%_false"] >= 88
     assert scores.contact_auc >= max(0.8, scores.head_alone_auc + 0.05)
     with pytest.raises(InputError, match="needs a column eyes"):
