@@ -45,4 +45,5 @@ def test_one_viewer_agrees_with_its_labels(store):
     watched = (
         store.viewer_seconds.query("recording_id == 'one_viewer'").set_index("second").attentive_s
     )
-    assert (watched.loc[8:13] > 0.5).all() and (watched[[2, 3, 18, 19]] < 0.5).all()
+    assert (watched.loc[10:13] > 0.5).all() and (watched[[3, 18, 19]] < 0.5).all()
+    assert watched[9] < 0.5  # his head faces the camera, with the eyes lowered

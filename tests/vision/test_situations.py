@@ -64,7 +64,7 @@ SCENES = {
     "nap": (lambda t: [Person(asleep=4 <= t < 7 or 1 <= t < 1.3)], None),
     "back turned": (one(yaw=170), None),
     "lying": (lambda t: [Person(roll=75, x=250, yaw=56 * (4 <= t < 7))], None),
-    "high camera": (lambda t: [Person(pitch=-40 if 4 <= t < 7 else -14)], None),
+    "high camera": (lambda t: [Person(pitch=-14, asleep=4 <= t < 7)], None),
     "low camera": (lambda t: [Person(pitch=-32 if 4 <= t < 7 else 42)], None),
 }
 

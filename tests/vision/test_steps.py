@@ -91,7 +91,7 @@ def test_forests_learn_and_selection_finds_the_variables_that_matter():
     grown, classes, _ = zip(
         *coarse_to_fine.random_trees(rng, features[:700], labels[:700], 30), strict=True
     )
-    trees = Trees.of(Trees.joined(grown).arrays())
+    trees = Trees.from_arrays(Trees.joined(grown).arrays())
     votes = np.concatenate(classes)[
         trees.leaves(lambda tests, rows: features[rows, tests], np.arange(30), np.arange(700, 900))
     ]
@@ -107,16 +107,16 @@ def test_rectangle_tests_are_exact_although_the_integral_image_wraps():
     tests = patches.RectangleTests.random(rng, 50, 0)
     memory, base = (
         cv2.integral(channels).astype(np.uint16).ravel(),
-        patches.bases(np.array([40, 45])),
+        patches.starts(np.array([40, 45])),
     )
     patch = channels[45:, 40:]
     expected = [
         patch[b:d, a:c, n].mean() - patch[f:h, e:g, n].mean()
         for n, a, b, c, d, e, f, g, h in tests.rows
     ]
-    assert tests.values(memory, np.arange(50), np.full(50, base)) / patches.STEPS_A_LEVEL == approx(
-        expected, abs=1e-3
-    )
+    assert tests.values(
+        memory, np.arange(50), np.full(50, base)
+    ) / patches.STEPS_PER_GREY_LEVEL == approx(expected, abs=1e-3)
 
 
 def test_a_plain_rim_is_background():

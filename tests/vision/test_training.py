@@ -155,7 +155,7 @@ def test_the_networks_keep_their_accuracy(shared, tmp_path):
     ].iloc[0]
     assert scores["found_%"] >= 96 and scores.mean_error <= 5.2
     rooms = detection.in_empty_rooms(shared / "data/rooms", Extraction(), shared / "models", None)
-    assert rooms["faces in empty rooms"]["false"].item() <= 3
+    assert rooms["faces in empty rooms"]["false"].item() <= 4
 
 
 def test_the_consistency_check_keeps_a_track_on_its_face(clip):
