@@ -45,14 +45,21 @@ def validate(store: Location, truth: Location, *, settings: SettingsLike = None)
     wanted = [("recording_id", "in", coded.recording_id.unique().tolist())]
     viewers = opened.table("viewer_seconds", filters=wanted)
     viewers = viewers.merge(coded[["recording_id", "second"]].drop_duplicates())
+    dates = recordings.intake_date[coded.recording_id.unique()].unique().tolist()
+    stored = [*wanted, ("date", "in", dates)]
+    frames = opened.table(
+        "frames", ["recording_id", "t_s", "duration_s", "measured"], filters=stored
+    )
+    faces = opened.table("faces", ["recording_id", "h"], filters=[*stored, ("seen", "==", True)])
+    sizes = viewers.groupby("recording_id").head_px.quantile(0.9)
+    sizes = faces.groupby("recording_id").h.quantile(0.9).combine_first(sizes)
+    own_frames, own_viewers = (
+        dict(iter(rows.groupby("recording_id"))) for rows in (frames, viewers)
+    )
     compared = []
     for name, rows in coded.groupby("recording_id"):
-        frames, faces = (opened.of_recording(table, str(name)) for table in ("frames", "faces"))
-        own = viewers[viewers.recording_id == name]
-        reach = REACH_FACES * (faces.h[faces.seen] if faces.seen.any() else own.head_px).quantile(
-            0.9
-        )
-        compared.append(_compared(rows, own, frames, reach))
+        own = own_viewers.get(name, viewers[:0]), own_frames.get(name, frames[:0])
+        compared.append(_compared(rows, *own, REACH_FACES * sizes.get(name, np.nan)))
     seconds = pd.concat(compared).sort_index()
     there = viewers[viewers.present_s >= 0.5]
     seated = pd.MultiIndex.from_frame(seconds[["recording_id", "second", "viewer_id"]])
