@@ -20,8 +20,10 @@ from benchmarks import footage, listening, watching
 from benchmarks.watching import Watched, show
 from hpe import pipeline
 from hpe.detection.net import NetDetector
+from hpe.pose.eyes import EyeNet
 from hpe.pose.net import FaceNet
 from hpe.schemas.settings import Extraction
+from hpe.tracking.body_search import BodySearch
 from hpe.tracking.track import Track
 from hpe.video.upright import Uprighter
 
@@ -133,6 +135,8 @@ class Bench:
             timed(Uprighter, "__call__", "pictures"),
             timed(NetDetector, "__call__", "detector"),
             timed(FaceNet, "read", "face network"),
+            timed(EyeNet, "read", "eye network"),
+            timed(BodySearch, "__call__", "bodies and movement"),
             timed(Track, "advance", "KLT and its check"),
             timed(Track, "see", "hair and clothes"),
             timed(Track, "miss", "hair and clothes"),
