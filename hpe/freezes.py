@@ -76,9 +76,12 @@ def _still_runs(
     for start, end in runs(~exact):
         if start > 0 and end < len(t_s) and t_s[end] - t_s[start] <= FREEZES.max_redraw_s:
             still[start:end] = possible[start:end].all()
-    return [
-        (start, end)
-        for start, end in runs(still)
-        if t_s[end - 1] - t_s[max(start - 1, 0)] >= FREEZES.min_frozen_s
-        and (exact[start:end] & ~np.isnan(noise[start:end])).mean() >= FREEZES.min_exact_share
-    ]
+    found = []
+    for start, end in runs(still):
+        # A skimmed room has no noise stored. It continues a freeze, and cannot show one.
+        known = start + np.flatnonzero(~np.isnan(noise[start:end]))
+        if (
+            t_s[known] - t_s[np.maximum(known - 1, 0)]
+        ).sum() >= FREEZES.min_frozen_s - 1e-6 and exact[known].mean() >= FREEZES.min_exact_share:
+            found.append((start, end))
+    return found

@@ -47,7 +47,8 @@ class Search:
     head_faces: float = 1.4
     """Side of the square around a tracked face in which change is the viewer's own."""
     hands_faces: float = 3.5
-    """Change this far below that square's top is mostly hands, and is searched half as often."""
+    hands_every: int = 4
+    """Change this far below that square's top is mostly hands, and waits for so many searches."""
     whole_from_share: float = 0.8
     """If the changed regions cover this much, the whole picture is searched in one call."""
 
@@ -155,6 +156,11 @@ class BodySearch:
     """Raising it saves time, and places arrivals and departures less exactly."""
     refresh_s: float = 10
     """The detector runs this often even on a picture that seems unchanged."""
+    followed_refresh_s: float = 4.5
+    """And this often while all that changes is within bodies whose faces stay put. Raising it
+    saves time, and is slower to find someone who comes out from behind them."""
+    max_followed_faces: float = 0.5
+    """How far a face may move before its body is sought again."""
     min_side_px: int = 256
     """The picture is halved for the detector while its shorter side stays above this."""
     min_confidence: float = 0.15
@@ -201,6 +207,48 @@ class Movement:
     outright_activity: int = 60
     outright_share: float = 0.3
     """A box has moved if this share of it lies in blocks that changed by that percentage."""
+    min_movement_px: float = 0.1
+    min_movement_share: float = 0.0015
+    """A box has moved if it did by these pixels plus this share of its size. Raising them loses
+    people who sit still; lowering them lets noise and shake pass for life. Aggregation uses them."""
+
+
+@dataclass(frozen=True)
+class Stillness:
+    """When nothing lives in the picture. Pixels are those of a thumbnail, 8 of the picture's."""
+
+    min_change: tuple[float, float] = (0.08, 0.2)
+    noises: float = 9
+    """A pixel has changed if its logarithm did by this many times the median, within those bounds.
+    Raising them misses a small, dim visitor; lowering them has empty rooms decoded."""
+    shading_px: int = 9
+    """Change that is coarser than this is the light's."""
+    shake_px: float = 0.12
+    bare_searches: int = 3
+    """A room with no face or body in view is still after so many searches without a change."""
+    searches: int = 20
+    max_signs_of_life: int = 1
+    """Any other room needs so many searches, with a face or body moving in at most so many. That
+    is half of what aggregation allows a picture on the wall."""
+    max_restless_share: float = 0.04
+    restless_margin_px: int = 2
+    """Pixels that changed meanwhile are ignored, if with this margin they cover no more. Raising
+    it lets a visitor pass behind a curtain that moves."""
+
+
+@dataclass(frozen=True)
+class Skimming:
+    """How much of a still room is left undecoded."""
+
+    max_unseen_s: float = 4.2
+    """The longest time without a look. Raising it saves time, and misses longer visits."""
+    max_held_s: float = 60
+    """With key frames further apart, everything is decoded."""
+    bit_rate_s: float = 3
+    bit_rate_factor: float = 8
+    """Footage is decoded if its bit rate is this far from that of the last seconds decoded."""
+    unsearched_s: float = 120
+    """The detectors run this often on a skimmed room, in case they missed someone who is still."""
 
 
 @dataclass(frozen=True)
@@ -262,7 +310,7 @@ class Turning:
 
 CONFIRMATION, SEARCH, TRACKING, KLT = Confirmation(), Search(), Tracking(), Klt()
 APPEARANCE, FRAME_QUALITY, FREEZES, TURNING = Appearance(), FrameQuality(), Freezes(), Turning()
-BODY_SEARCH, MOVEMENT = BodySearch(), Movement()
+BODY_SEARCH, MOVEMENT, STILLNESS, SKIMMING = BodySearch(), Movement(), Stillness(), Skimming()
 
 
 def digest_of(namespace: dict[str, object]) -> str:

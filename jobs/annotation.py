@@ -46,6 +46,7 @@ class Annotation:
 
         tracks, spans, airings, seconds = map(own, ("tracks", "spans", "airings", "viewer_seconds"))
         self.frames, self.bodies = (store.of_recording(t, name) for t in ("frames", "bodies"))
+        self.frames["skimmed"] = self.frames.skimmed.eq(True)  # null in a store of format 1
         self.searches = self.frames[self.frames.activity.notna()]
         self.faces = (
             store.of_recording("faces", name)
@@ -68,6 +69,8 @@ class Annotation:
         frame = self.frames.iloc[max(0, int(self.frames.t_s.searchsorted(t_s)) - 1)]
         if blur and frame.reason in ("skipped", "missing", "damaged"):
             bgr[:] = 0  # nobody looked for faces here
+        elif blur and frame.skimmed:  # a brief visit may have gone unseen
+            drawing.blur(bgr, np.array([0, 0, *bgr.shape[1::-1]]))
         elif blur:
             self._blur(bgr, t_s, scale)
         self._draw_viewers(bgr, t_s, _around(self.faces, frame.t_s, ROUNDING_S), scale)

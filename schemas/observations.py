@@ -28,6 +28,7 @@ FRAMES = pa.schema(
         column("duration_s", NUMBER, "The row stands for this long, up to the next row"),
         column("measured", FLAG, "Whether the room could be seen"),
         column("reason", TEXT, "`dark`, `covered`, `frozen`, `damaged`, `missing` or `skipped`"),
+        column("skimmed", FLAG, "Whether the room was still, and not decoded up to the next row"),
         column("brightness", MEASURE, "Mean grey level, 0 to 255; null where there is no frame"),
         column(
             "change", MEASURE, "Most grey levels that an 8 px block changed since the row before"

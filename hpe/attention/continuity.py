@@ -8,17 +8,19 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from hpe import boxes, freezes
 from hpe.attention.parameters import CONTINUITY
-from hpe.attention.session import Observed, SampleGrid, SessionFaces
+from hpe.attention.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
 from hpe.freezes import SeenFaces
 from hpe.parameters import TRACKING
 from hpe.schemas.states import Unmeasured
 
 
-def as_one_recording(observed: Observed, change: np.ndarray, noise: np.ndarray) -> Observed:
-    """`change` and `noise` are those of `frames`, for each sample."""
+def as_one_recording(
+    observed: Observed, change: np.ndarray, noise: np.ndarray, skimmed: np.ndarray
+) -> Observed:
+    """The arrays are those of `frames`, for each sample."""
     faces = _each_face_once(_with_one_track_a_head(_with_tracks_joined(observed.faces)))
     grid = _with_freezes(observed.grid, faces, change, noise)
-    return _at_even_pace(replace(observed, grid=grid, faces=faces))
+    return _at_even_pace(replace(observed, grid=grid, faces=faces), skimmed)
 
 
 def _with_tracks_joined(faces: SessionFaces) -> SessionFaces:
@@ -102,35 +104,59 @@ def _with_freezes(
     return replace(grid, reason=reason)
 
 
-def _at_even_pace(observed: Observed) -> Observed:
-    """Later steps count samples for time, so repeat those of a spell in which the camera slowed."""
-    grid, faces, bodies, searches = (
-        observed.grid,
-        observed.faces,
-        observed.bodies,
-        observed.searches,
-    )
-    lengths = np.diff(grid.edges_s) / grid.step_s + CONTINUITY.pace_slack
-    pieces = np.where(grid.measured, np.maximum(lengths, 1), 1).astype(int)
+def _repeated(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's index so many times, and which of its repeats each is."""
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return rows, np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+
+
+def _at_even_pace(observed: Observed, skimmed: np.ndarray) -> Observed:
+    """Later steps count samples and searches for time, so repeat those of a spell in which the
+    camera slowed or the room was skimmed. Nothing moves in a repeat."""
+    grid = observed.grid
+    lengths_s = np.diff(grid.edges_s)
+    usual_s = lengths_s[grid.measured & ~skimmed]
+    step_s = np.median(usual_s) if len(usual_s) else grid.step_s
+    pieces = np.maximum(lengths_s / step_s + CONTINUITY.pace_slack, 1).astype(int)
+    pieces[~grid.measured] = 1
     if (pieces == 1).all():
         return observed
     firsts = pieces.cumsum() - pieces
     edges_s = np.interp(np.arange(pieces.sum() + 1), [*firsts, pieces.sum()], grid.edges_s).round(6)
-    repeats = pieces[faces.sample]
-    rows = faces[np.repeat(np.arange(len(faces)), repeats)]
-    piece = np.arange(len(rows)) - np.repeat(repeats.cumsum() - repeats, repeats)
-    sample = firsts[rows.sample] + piece
-    rows = replace(
-        rows,
-        sample=sample,
-        t_s=np.where(piece > 0, edges_s[sample], rows.t_s),
-        motion=rows.motion / pieces[rows.sample, None],
-        movement_px=np.where(piece > 0, np.nan, rows.movement_px),
-        colours=rows.colours * (piece == 0)[:, None],
-    )
-    return Observed(
+    sample, piece = _repeated(pieces)
+    is_search = skimmed[sample] & (piece > 0) & (piece % max(1, round(1 / step_s)) == 0)
+
+    rows, piece = _repeated(pieces[observed.faces.sample])
+    faces = observed.faces[rows]
+    faces.motion = faces.motion / pieces[faces.sample, None]
+    faces.colours = faces.colours * (piece == 0)[:, None]
+    faces.sample = firsts[faces.sample] + piece
+    faces.t_s = np.where(piece > 0, edges_s[faces.sample], faces.t_s)
+    faces.movement_px[piece > 0] = np.where(is_search, 0, np.nan)[faces.sample[piece > 0]]
+    paced = Observed(
         SampleGrid(edges_s, np.repeat(grid.reason, pieces), grid.frame_size),
-        rows.in_time_order(),
-        replace(bodies, sample=firsts[bodies.sample]),
-        replace(searches, sample=firsts[searches.sample]),
+        faces.in_time_order(),
+        replace(observed.bodies, sample=firsts[observed.bodies.sample]),
+        replace(observed.searches, sample=firsts[observed.searches.sample]),
+    )
+    # Where files overlap, the search before a skim may have been dropped with the overlap.
+    is_search[: paced.searches.sample.min(initial=len(is_search))] = False
+    return _with_searches_repeated(paced, np.flatnonzero(is_search))
+
+
+def _with_searches_repeated(observed: Observed, samples: np.ndarray) -> Observed:
+    """Give each of these samples the bodies of the search before it, and no activity."""
+    searches, bodies = observed.searches, observed.bodies
+    source = searches.sample[np.searchsorted(searches.sample, samples) - 1]
+    first, end = np.searchsorted(bodies.sample, [source, source + 1])
+    repeat, index = _repeated(end - first)
+    held = bodies[first[repeat] + index]
+    held.sample, held.t_s = samples[repeat], observed.grid.edges_s[samples[repeat]]
+    held.movement_px[:] = 0
+    bodies, every = SessionBodies.joined([bodies, held]), np.append(searches.sample, samples)
+    activity = np.pad(searches.activity, ((0, len(samples)), (0, 0), (0, 0)))
+    return replace(
+        observed,
+        bodies=bodies[np.argsort(bodies.sample, kind="stable")],
+        searches=Searches(np.sort(every), activity[np.argsort(every)]),
     )

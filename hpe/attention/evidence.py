@@ -3,10 +3,10 @@
 import numpy as np
 
 from hpe import boxes
-from hpe.attention import life
 from hpe.attention.parameters import IDENTITY, LINKING
 from hpe.attention.session import SessionBodies, SessionFaces
 from hpe.attention.viewers import Viewer
+from hpe.tracking.movement import has_moved
 
 
 def face_odds(faces: SessionFaces) -> float:
@@ -19,7 +19,7 @@ def face_odds(faces: SessionFaces) -> float:
 def body_odds(bodies: SessionBodies) -> float:
     """Only the best few searches in a row count, or a lookalike would add up to a person."""
     odds = np.asarray(np.interp(bodies.confidence, *IDENTITY.body_odds))
-    odds[~life.has_moved(bodies.movement_px, bodies.xywh)] *= IDENTITY.still_body_weight
+    odds[~has_moved(bodies.movement_px, bodies.xywh)] *= IDENTITY.still_body_weight
     return float(np.convolve(np.append(odds, 0), np.ones(IDENTITY.best_searches)).max())
 
 

@@ -7,11 +7,7 @@ import numpy as np
 from hpe import boxes
 from hpe.attention.parameters import LIFE, LINKING
 from hpe.attention.session import SessionBodies, SessionFaces
-
-
-def has_moved(movement_px: np.ndarray, xywh: np.ndarray) -> np.ndarray:
-    size = np.sqrt(xywh[..., 2:].prod(axis=-1))
-    return movement_px > LIFE.min_movement_px + LIFE.min_movement_share * size
+from hpe.tracking.movement import has_moved
 
 
 def _is_alive(signs: np.ndarray) -> bool:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from hpe import boxes
-from hpe.attention import life
 from hpe.attention.parameters import LINKING
 from hpe.attention.session import SessionBodies, SessionFaces
+from hpe.tracking.movement import has_moved
 
 NONE = -1
 
@@ -34,7 +34,7 @@ class _Sighting:
 
 def is_firm(bodies: SessionBodies) -> np.ndarray:
     """Flag the boxes that show where a person is. Furniture gives weak ones, and does not move."""
-    still = ~np.isnan(bodies.movement_px) & ~life.has_moved(bodies.movement_px, bodies.xywh)
+    still = ~np.isnan(bodies.movement_px) & ~has_moved(bodies.movement_px, bodies.xywh)
     return bodies.confidence >= np.where(still, LINKING.own_confidence, LINKING.firm_confidence)
 
 

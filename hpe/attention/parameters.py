@@ -6,7 +6,7 @@ A length "in faces" is a multiple of the longer side of the face's box.
 
 from dataclasses import dataclass
 
-from hpe.parameters import FREEZES, TRACKING, digest_of
+from hpe.parameters import FREEZES, MOVEMENT, TRACKING, digest_of
 
 Curve = tuple[tuple[float, ...], tuple[float, ...]]
 """Inputs, and the output at each. Between them it is linear, and beyond them level."""
@@ -28,13 +28,9 @@ class Continuity:
 class Life:
     """How people are told from pictures and furniture."""
 
-    min_movement_px: float = 0.1
-    min_movement_share: float = 0.0015
-    """A box has moved if it did by these pixels plus this share of its size. Raising them loses
-    people who sit still; lowering them lets noise and shake pass for life."""
     min_turn_deg: float = 12
     min_turn_change: float = 0.3
-    """A face has also moved if its pose and its picture both changed this much."""
+    """A face that kept its place has moved if its pose and its picture both changed this much."""
     min_lively_share: float = 0.1
     """What moves in fewer of its seconds is a picture or furniture."""
     max_still_change: float = 0.04
@@ -234,4 +230,4 @@ PRESENCE, EYES, SCREEN, STATES = Presence(), Eyes(), Screen(), States()
 
 
 def digest() -> str:
-    return digest_of(globals() | {"freezes": FREEZES, "tracking": TRACKING})
+    return digest_of(globals() | {"freezes": FREEZES, "movement": MOVEMENT, "tracking": TRACKING})

@@ -8,12 +8,12 @@ comes back without being seen to move.
 import numpy as np
 
 from hpe import boxes
-from hpe.attention import life
 from hpe.attention.changes import RoomChanges
 from hpe.attention.parameters import LINKING, PRESENCE
 from hpe.attention.session import Observed, SampleGrid
 from hpe.attention.viewers import Viewer
 from hpe.runs import runs
+from hpe.tracking.movement import has_moved
 
 
 def present(viewer: Viewer, others: list[Viewer], observed: Observed) -> np.ndarray:
@@ -24,7 +24,7 @@ def present(viewer: Viewer, others: list[Viewer], observed: Observed) -> np.ndar
     room = RoomChanges(observed, others)
     for start, end in runs(odds_per_s == 0):
         odds_per_s[start:end] = _unsighted(viewer, room, slice(start, end))
-    moved = life.has_moved(viewer.bodies.movement_px, viewer.bodies.xywh)
+    moved = has_moved(viewer.bodies.movement_px, viewer.bodies.xywh)
     weak = ~np.isin(viewer.bodies.sample, viewer.sightings.sample)
     odds_per_s[viewer.bodies.sample[weak]] += (
         np.take(PRESENCE.weak_body_odds, moved[weak]) / grid.step_s
@@ -149,7 +149,7 @@ def _with_likeness(
     if len(timed):
         # One change is someone leaving. Someone who stays moves in the next second too.
         moved = np.append(
-            life.has_moved(timed.movement_px / PRESENCE.hidden_movement_ratio, timed.xywh), False
+            has_moved(timed.movement_px / PRESENCE.hidden_movement_ratio, timed.xywh), False
         )
         next_search = np.searchsorted(timed.sample, rows.sample)
         moving = moved[np.minimum(np.maximum(next_search, 1), len(timed))]

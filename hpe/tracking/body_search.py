@@ -8,13 +8,17 @@ import numpy as np
 
 from hpe import boxes
 from hpe.detection.people import PersonDetector, to_xywh
-from hpe.parameters import BODY_SEARCH, TRACKING
+from hpe.parameters import BODY_SEARCH, SKIMMING, TRACKING
 from hpe.picture import Picture
-from hpe.schemas.observations import Bodies, Faces
+from hpe.schemas.observations import ACTIVITY_SHAPE, Bodies, Faces
 from hpe.tracking import appearance, movement
 from hpe.tracking.movement import Comparison, Snapshot
 
 _NO_BOXES = np.empty((0, 4))
+
+
+def _reach(xywh: np.ndarray) -> np.ndarray:
+    return boxes.from_centres(boxes.centres(xywh), xywh[:, 2:] * (1 + 2 * BODY_SEARCH.reach_share))
 
 
 class BodySearch:
@@ -23,6 +27,8 @@ class BodySearch:
         self._detector = detector
         self._before: Snapshot | None = None
         self._bodies = Bodies.of(0)
+        self._faces_then: dict[int, np.ndarray] = {}
+        """The box of each track that was seen when the detector last ran."""
         self._corners = np.empty((0, 2), np.float32)
         self._searched_s = self._detected_s = self._cornered_s = -math.inf
 
@@ -30,23 +36,27 @@ class BodySearch:
         return t_s - self._searched_s >= BODY_SEARCH.every_s
 
     def __call__(
-        self, t_s: float, picture: Picture, faces: list[Faces]
+        self, t_s: float, picture: Picture, faces: list[Faces], after_skim: bool
     ) -> tuple[Bodies, np.ndarray | None]:
         """Return the bodies and the activity, and set the `movement_px` of these single rows."""
         now, before = Snapshot(picture.grey), self._before
-        follows = t_s - self._searched_s <= BODY_SEARCH.every_s + TRACKING.max_step_s
+        follows = after_skim or t_s - self._searched_s <= BODY_SEARCH.every_s + TRACKING.max_step_s
         self._before, self._searched_s = now, t_s
+        seen = {face.track_id: face.xywh for face in faces if face.seen}
         if before is None or not follows:
-            return self._detect(t_s, picture), None
-        if t_s - self._cornered_s >= BODY_SEARCH.refresh_s:
+            return self._detect(t_s, picture, seen), None
+        refresh_s = SKIMMING.unsearched_s if after_skim else BODY_SEARCH.refresh_s
+        if t_s - self._cornered_s >= refresh_s:
             self._corners, self._cornered_s = movement.corners_of(now), t_s
         heads = [boxes.squares_around(face.xywh, BODY_SEARCH.head_faces) for face in faces]
         likely = self._bodies.xywh[self._bodies.confidence >= BODY_SEARCH.likely_confidence]
         comparison = Comparison.of(before, now, self._corners, np.vstack([likely, *heads]))
         activity = comparison.activity
-        # An unchanged picture would give the same boxes again.
-        if activity.any() or t_s - self._detected_s >= BODY_SEARCH.refresh_s:
-            self._detect(t_s, picture)
+        if activity.any() and not after_skim:
+            is_explained = self._is_explained(activity, seen, picture.grey.shape)
+            refresh_s = BODY_SEARCH.followed_refresh_s if is_explained else 0
+        if t_s - self._detected_s >= refresh_s:
+            self._detect(t_s, picture, seen)
         bodies = replace(self._bodies, t_s=np.full(len(self._bodies), t_s))
         bodies.movement_px = np.array(
             [self._movement_px(comparison, index) for index in range(len(bodies))]
@@ -60,20 +70,32 @@ class BodySearch:
                 face.movement_px = comparison.movement_px(head, BODY_SEARCH.body_tiles, _NO_BOXES)
         return bodies, activity
 
+    def _is_explained(
+        self, activity: np.ndarray, seen: dict[int, np.ndarray], shape: tuple[int, ...]
+    ) -> bool:
+        """Whether all the change is within bodies whose faces are where they were detected."""
+        if not seen or not seen.keys() <= self._faces_then.keys():
+            return False
+        now, then = (np.array([own[track] for track in seen]) for own in (seen, self._faces_then))
+        stayed = then[boxes.faces_apart(now, then) < BODY_SEARCH.max_followed_faces]
+        has_face = (boxes.faces_apart(self._bodies.head_xywh[:, None], stayed) < 1).any(axis=1)
+        followed = has_face & (self._bodies.confidence >= BODY_SEARCH.likely_confidence)
+        block = np.array(shape[::-1]) / ACTIVITY_SHAPE[::-1]
+        corners = np.argwhere(activity)[:, ::-1] * block
+        active = np.column_stack([corners, np.broadcast_to(block, corners.shape)])
+        return bool(boxes.overlap(active, _reach(self._bodies.xywh[followed])).any(axis=1).all())
+
     def _movement_px(self, comparison: Comparison, index: int) -> float:
         """Whoever stands before a poster must not lend it their movement."""
         xywh, confidence = self._bodies.xywh, self._bodies.confidence
         hides = confidence > min(confidence[index], BODY_SEARCH.likely_confidence)
         hides[index] = False
-        reach = boxes.from_centres(
-            boxes.centres(xywh), xywh[:, 2:] * (1 + 2 * BODY_SEARCH.reach_share)
-        )
         # The more confident of two neighbours keeps what lies outside the other's own box.
-        hiding = np.where((confidence > confidence[index])[:, None], reach, xywh)
+        hiding = np.where((confidence > confidence[index])[:, None], _reach(xywh), xywh)
         return comparison.movement_px(xywh[index], BODY_SEARCH.body_tiles, hiding[hides])
 
-    def _detect(self, t_s: float, picture: Picture) -> Bodies:
-        self._detected_s = t_s
+    def _detect(self, t_s: float, picture: Picture, seen: dict[int, np.ndarray]) -> Bodies:
+        self._detected_s, self._faces_then = t_s, seen
         if self._detector is not None:
             small, scale = picture, 1
             while min(small.grey.shape) >= 2 * BODY_SEARCH.min_side_px:

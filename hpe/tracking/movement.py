@@ -19,6 +19,11 @@ _LOGARITHM = np.log(np.arange(256, dtype=np.float32) + MOVEMENT.dark_floor)
 _UNMOVED = np.eye(2, 3)
 
 
+def has_moved(movement_px: np.ndarray, xywh: np.ndarray) -> np.ndarray:
+    size = np.sqrt(xywh[..., 2:].prod(axis=-1))
+    return movement_px > MOVEMENT.min_movement_px + MOVEMENT.min_movement_share * size
+
+
 def _detail(grey: np.ndarray) -> np.ndarray:
     pixels = cv2.GaussianBlur(cv2.LUT(grey, _LOGARITHM), (3, 3), 0)
     return pixels - cv2.blur(pixels, (MOVEMENT.detail_px, MOVEMENT.detail_px))

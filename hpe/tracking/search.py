@@ -9,7 +9,7 @@ from hpe import boxes
 from hpe.boxes import Detections
 from hpe.detection import Detector
 from hpe.frame_quality import THUMBNAIL_STEP, over_brightness
-from hpe.parameters import SEARCH
+from hpe.parameters import SEARCH, SKIMMING
 from hpe.picture import Picture
 
 
@@ -26,8 +26,8 @@ class NewcomerSearch:
         self._searched_s = self._swept_s = -math.inf
         self._searches = 0
 
-    def is_due(self, t_s: float) -> bool:
-        return t_s - self._searched_s >= SEARCH.every_s
+    def is_due(self, t_s: float, after_skim: bool) -> bool:
+        return t_s - self._searched_s >= (SKIMMING.unsearched_s if after_skim else SEARCH.every_s)
 
     def __call__(
         self,
@@ -59,7 +59,7 @@ class NewcomerSearch:
         changed = (cv2.absdiff(now, self._searched) > SEARCH.min_change).view(np.uint8)
         heads = boxes.squares_around(followed_xywh, SEARCH.head_faces) / THUMBNAIL_STEP
         self._searches += 1
-        for x, y, side, _ in heads if self._searches % 2 else []:
+        for x, y, side, _ in heads if self._searches % SEARCH.hands_every else []:
             _clear(
                 changed,
                 x - side / 2,

@@ -48,15 +48,17 @@ class Tracker:
         self._recent: deque[_TrackedSample] = deque()
         self._ids = itertools.count(1)
 
-    def step(self, t_s: float, picture: Picture, thumbnail: np.ndarray) -> list[Faces]:
+    def step(
+        self, t_s: float, picture: Picture, thumbnail: np.ndarray, after_skim: bool
+    ) -> list[Faces]:
         """Return the faces of each sample that is finished."""
         finished = []
-        if self._recent and t_s - self._recent[-1].t_s > TRACKING.max_step_s:
+        if self._recent and not after_skim and t_s - self._recent[-1].t_s > TRACKING.max_step_s:
             finished = self.finish()
         now = _TrackedSample(t_s, picture, cv2.mean(thumbnail)[0])
         self._follow(now)
         self._recent.append(now)
-        if self._search.is_due(t_s):
+        if self._search.is_due(t_s, after_skim):
             moving = [t.xywh[2:].max() for t in self._tracks if t.seen and t.has_moved]
             found = self._search(t_s, picture, thumbnail, now.seen_boxes(), min(moving, default=0))
             self._admit(now, found)

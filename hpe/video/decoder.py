@@ -85,7 +85,7 @@ class Decoder:
         if packet is not None and packet.is_keyframe:
             self._key_packet_s = t_s
         logged = any(_LOGGED_DAMAGE.search(text) for _, _, text in lines)
-        if packet is not None and (logged or packet.is_corrupt or self._has_hole(packet)):
+        if packet is not None and (logged or self.looks_damaged(packet)):
             self._damage_at(t_s)
         held_back = 0 if packet is None else self._codec.reorder_depth
         for index, frame in enumerate(frames, 1):
@@ -102,8 +102,9 @@ class Decoder:
             self.restart()
             return self._codec.decode(packet)
 
-    def _has_hole(self, packet: Packet) -> bool:
-        return bool(self._hole and self._hole.search(packet))
+    def looks_damaged(self, packet: Packet) -> bool:
+        """Whether damage shows without decoding."""
+        return packet.is_corrupt or bool(self._hole and self._hole.search(packet))
 
     def _judged(self, frame: VideoFrame, t_s: float) -> Decoded:
         is_key = frame.key_frame or (self._fresh and frame.pict_type == PictureType.I)

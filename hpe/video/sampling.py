@@ -1,19 +1,24 @@
 """Stream a video's pictures at a steady rate, and account for what cannot be decoded."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import av
 from av.container import InputContainer
 from av.packet import Packet
 from av.video.stream import VideoStream
 
+from hpe.parameters import FRAME_QUALITY, SKIMMING
 from hpe.picture import Picture
 from hpe.schemas.camera import MAX_FRAME_RATE, Camera
 from hpe.schemas.errors import VideoError
 from hpe.schemas.settings import Extraction
+from hpe.stillness import StillRoom
 from hpe.video import container as formats
+from hpe.video import skimming
 from hpe.video.clock import Clock, TimedPacket
 from hpe.video.decoder import Decoder
 from hpe.video.upright import Uprighter
@@ -36,6 +41,8 @@ class Sample:
     """None where the stream is damaged."""
     after_key_frame: bool
     """Whether a key frame has redrawn the picture since the sample before."""
+    after_skim: bool = False
+    """Whether the time since the sample before was only skimmed."""
 
 
 class Sampler:
@@ -72,6 +79,13 @@ class Sampler:
         self._read_to_s = self._any_stream_to_s = -math.inf
         self._last_slot, self._missed_a_slot, self._after_key_frame = -1, False, False
         self.upright: Uprighter | None = None
+        self.still_room: StillRoom | None = None
+        """While this is set, footage that goes on looking like it is only skimmed."""
+        self._kept: list[TimedPacket] = []
+        """The packets since a key frame, since decoding can only resume from one."""
+        self._decoded_count, self._passed_over = 0, False
+        self._lately_decoded: deque[TimedPacket] = deque()
+        self._key_s = self._sampled_s = self._unskimmed_until_s = -math.inf
 
     def _raw_frame_rate(self) -> float:
         if self._camera.frame_rate:
@@ -106,27 +120,83 @@ class Sampler:
         return max(self.end_s, declared or 0)
 
     def __iter__(self) -> Iterator[Sample]:
-        held: list[TimedPacket] = []
-        passed_over = False
+        was_wanted = True
         for timed in self._clock(self._packets()):
             if not timed.packet.is_discard:
                 self._read_to_s = max(self._read_to_s, timed.t_s)
             self._on_progress(timed.t_s)
-            waiting = self.upright is not None and not self._near_window(self._read_to_s)
-            # Decoding can only resume from a key frame, so keep the packets since the last.
-            if waiting and timed.packet.is_keyframe and timed.packet.size > MAX_PLACEHOLDER_BYTES:
-                held, passed_over = [], True
-            held.append(timed)
-            if waiting:
-                continue
-            if passed_over:
-                self.decoder.restart()
-            for due in held:
-                yield from self._decode(due)
-            held, passed_over = [], False
+            is_key = timed.packet.is_keyframe and timed.packet.size > MAX_PLACEHOLDER_BYTES
+            is_wanted = self.upright is None or self._near_window(self._read_to_s)
+            if is_wanted:
+                yield from self._take(timed, is_key)
+            else:
+                if was_wanted:
+                    yield from self._catch_up()
+                self.still_room = None
+                self._kept.append(timed)
+                if is_key:
+                    self._pass_over()
+            was_wanted = is_wanted
+        if was_wanted:
+            yield from self._catch_up()
         yield from self._samples(None, self._read_to_s, wanted=True)
         if self.upright is None:
             raise VideoError("No frame of the video can be decoded.")
+
+    def _take(self, timed: TimedPacket, is_key: bool) -> Iterator[Sample]:
+        """Decode a packet, or hold it until a key frame tells whether the room has changed."""
+        self._kept.append(timed)
+        unseen_s, key_interval_s = timed.t_s - self._sampled_s, timed.t_s - self._key_s
+        if is_key:
+            self._key_s = timed.t_s
+        if (room := self.still_room) and timed.t_s > self._unskimmed_until_s:
+            can_skim = self._can_skim(timed)
+            if can_skim and (not is_key or unseen_s + key_interval_s <= SKIMMING.max_unseen_s):
+                return
+            if can_skim and (picture := self._skimmed(room)):
+                self._pass_over()
+                self._last_slot, self._sampled_s = self._slot(timed.t_s), timed.t_s
+                yield Sample(round(timed.t_s, 6), picture, True, after_skim=True)
+                return
+            # The decoder holds some frames back, and what changed may be in those.
+            self._unskimmed_until_s = timed.t_s + 1
+        yield from self._catch_up()
+        if is_key or timed.t_s - self._kept[0].t_s > SKIMMING.max_held_s:
+            self._kept, self._decoded_count = [timed], 1
+
+    def _can_skim(self, timed: TimedPacket) -> bool:
+        """Damage and gaps are left to the decoder, which accounts for them."""
+        first = self._kept[0]
+        return (
+            first.packet.is_keyframe
+            and timed.t_s <= first.t_s + SKIMMING.max_held_s
+            and timed.spacing_s <= FRAME_QUALITY.max_hold_s
+            and self._near_window(timed.t_s, slack_s=0)
+            and not self.decoder.looks_damaged(timed.packet)
+        )
+
+    def _skimmed(self, room: StillRoom) -> Picture | None:
+        held = self._kept[self._decoded_count :]
+        is_too_soon = self._slot(held[-1].t_s) <= self._last_slot
+        if is_too_soon or skimming.bit_rate_changed(list(self._lately_decoded), held):
+            return None
+        return self._skimmer.unchanged_picture(room, self._kept, self._sampled_s)
+
+    @cached_property
+    def _skimmer(self) -> skimming.Skimmer:
+        assert self.upright is not None
+        return skimming.Skimmer(self._stream.codec_context, self.upright)
+
+    def _pass_over(self) -> None:
+        """Drop what came before the last packet, which is a key frame."""
+        self._kept, self._decoded_count, self._passed_over = self._kept[-1:], 0, True
+
+    def _catch_up(self) -> Iterator[Sample]:
+        if self._passed_over:
+            self.decoder.restart()
+        for timed in self._kept[self._decoded_count :]:
+            yield from self._decode(timed)
+        self._decoded_count, self._passed_over = len(self._kept), False
 
     def _packets(self) -> Iterator[tuple[Packet, int]]:
         """Yield the video's packets, each with its timestamp or the best stand-in for one."""
@@ -174,6 +244,9 @@ class Sampler:
             timed.t_s
         )
         wanted = self.upright is None or (opens_slot and (sparse or self._missed_a_slot))
+        self._lately_decoded.append(timed)
+        while timed.t_s - self._lately_decoded[0].t_s > SKIMMING.bit_rate_s:
+            self._lately_decoded.popleft()
         return self._samples(timed.packet, timed.t_s, wanted)
 
     def _samples(self, packet: Packet | None, packet_s: float, wanted: bool) -> Iterator[Sample]:
@@ -195,4 +268,4 @@ class Sampler:
                 self._missed_a_slot |= 2 <= slot - self._last_slot <= 5
                 picture = None if decoded.frame is None else self.upright(decoded.frame)
                 yield Sample(max(0.0, round(t_s, 6)), picture, self._after_key_frame)
-                self._last_slot, self._after_key_frame = slot, False
+                self._last_slot, self._sampled_s, self._after_key_frame = slot, t_s, False

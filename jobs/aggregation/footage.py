@@ -89,7 +89,8 @@ def read(files: Files, session: Session) -> Footage:
         _searches(frames),
     )
     change, noise = frames["change"].to_numpy(), frames["noise"].to_numpy()
-    return Footage(continuity.as_one_recording(observed, change, noise), used)
+    skimmed = frames["skimmed"].fill_null(False).to_numpy()
+    return Footage(continuity.as_one_recording(observed, change, noise, skimmed), used)
 
 
 def _searches(frames: pa.Table) -> Searches:

@@ -11,7 +11,7 @@ from hpe.schemas.rows import Outcome
 from hpe.schemas.settings import Extraction
 from hpe.schemas.version import release
 
-PIPELINE_VERSION = 3
+PIPELINE_VERSION = 4
 """Raise this when the code of decoding or tracking changes its rows. Parameters need no raise."""
 END_BYTES = 65_536
 HEADER_BYTES = 4096

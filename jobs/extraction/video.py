@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from hpe import models
 from hpe.cluster.child import heartbeat
+from hpe.frames import Frames
 from hpe.jobs import locations
 from hpe.jobs.extraction.source import PAUSES_S, ReadError, is_unreachable, opened_source
 from hpe.jobs.extraction.task import Recipe, Task, content_digest, opening_digest
 from hpe.jobs.store import receipts
 from hpe.jobs.store.files import Files, RowSink
-from hpe.pipeline import Frames, TurnedCameraError, observe
+from hpe.pipeline import TurnedCameraError, observe
 from hpe.schemas import observations, paths, tables
 from hpe.schemas.arrow import table_of
 from hpe.schemas.camera import Camera
@@ -142,6 +143,7 @@ def _frame_rows(recording_id: str, frames: Frames) -> pa.Table:
         "duration_s": frames.duration_s.round(6),
         "measured": [reason is None for reason in frames.reason],
         "reason": [reason and str(reason) for reason in frames.reason],
+        "skimmed": frames.skimmed,
         "brightness": frames.brightness,
         "change": frames.change,
         "noise": frames.noise,

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from hpe.attention import life
 from hpe.jobs.evaluation import stills
 from hpe.tracking import movement
 from tests import staging
@@ -25,7 +24,7 @@ def compared(before, after, seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_shake_and_flicker_move_nobody_and_hide_no_movement(seed):
     still = compared([Person()], [Person()], seed)
-    assert not life.has_moved(still.movement_px(BOX, 24, NO_BOXES), BOX)
+    assert not movement.has_moved(still.movement_px(BOX, 24, NO_BOXES), BOX)
     assert still.activity.max() < 50
     moved = compared([Person()], [Person(x=191)], seed)
     assert moved.movement_px(BOX, 24, NO_BOXES) == approx(1, abs=0.5)
