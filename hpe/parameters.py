@@ -46,9 +46,9 @@ class Search:
     """Where every face is this large, the search runs at half size. The sweep finds any other."""
     head_faces: float = 1.4
     """Side of the square around a tracked face in which change is the viewer's own."""
-    hands_faces: float = 3.5
-    hands_every: int = 4
-    """Change this far below that square's top is mostly hands, and waits for so many searches."""
+    own_every: int = 4
+    """Change within a body whose face is followed is mostly its hands, and waits for so many
+    searches. Raising it is slower to find a child's face on a lap."""
     whole_from_share: float = 0.8
     """If the changed regions cover this much, the whole picture is searched in one call."""
 
@@ -73,6 +73,11 @@ class Tracking:
     """A window that has changed less is not read again. Raising it saves time, and delays poses."""
     clear_change: float = 0.3
     """A face that changed this much has moved: compression does less to a picture on the wall."""
+    large_change: float = 0.5
+    """A face that changed more is read again without KLT, since its pose would not hold. One that
+    changed less has kept its looks."""
+    max_direct_faces: float = 0.3
+    """How far the face network may move such a face's box. Beyond it, KLT is asked after all."""
     max_hold_s: float = 0.7
     max_hold_faces: float = 0.045
     """A pose is kept for `max_hold_s` while the face has moved less than this, about 6° of turn."""
@@ -156,9 +161,12 @@ class BodySearch:
     """Raising it saves time, and places arrivals and departures less exactly."""
     refresh_s: float = 10
     """The detector runs this often even on a picture that seems unchanged."""
-    followed_refresh_s: float = 4.5
+    followed_refresh_s: float = 7.5
     """And this often while all that changes is within bodies whose faces stay put. Raising it
     saves time, and is slower to find someone who comes out from behind them."""
+    unexplained_activity: int = 50
+    stray_blocks: int = 1
+    """Outside those bodies, less change or so few blocks are taken for a shadow or a reflection."""
     max_followed_faces: float = 0.5
     """How far a face may move before its body is sought again."""
     min_side_px: int = 256
@@ -210,7 +218,7 @@ class Movement:
     min_movement_px: float = 0.1
     min_movement_share: float = 0.0015
     """A box has moved if it did by these pixels plus this share of its size. Raising them loses
-    people who sit still; lowering them lets noise and shake pass for life. Aggregation uses them."""
+    people who sit still; lowering them lets noise and shake pass for life."""
 
 
 @dataclass(frozen=True)

@@ -66,21 +66,20 @@ def observe(
             on_rows(rows, bodies, sampler.upright.to_full_size)
 
         previous = None
-        for sample in _in_bursts(sampler):
+        for sample, small in _in_bursts(sampler):
             times.append(sample.t_s)
             after_skim.append(sample.after_skim)
-            if sample.picture is None:
+            if sample.picture is None or small is None:
                 statistics.extend(astuple(FrameStatistics()))
                 stillness.forget()
                 sampler.still_room = None
                 continue
-            small = frame_quality.thumbnail(sample.picture.grey)
             # Noise between two key frames is the encoder's, and says nothing of a freeze.
             before = None if sample.after_skim else previous
             statistics.extend(astuple(frame_quality.statistics_of(small, before)))
             if sampler.decoder.hides_damage:
                 smears.add(sample.t_s, small, sample.after_key_frame)
-            faces, bodies = tracker.step(sample.t_s, sample.picture, small, sample.after_skim), []
+            faces, bodies = tracker.step(sample.t_s, sample.picture, small, body_search.bodies, sample.after_skim), []
             latest = tracker.latest_rows()
             stillness.check(small)
             if body_search.is_due(sample.t_s):
@@ -114,9 +113,12 @@ def _have_moved(faces: list[Faces], bodies: Bodies) -> list[bool]:
     return [bool(has_moved(row.movement_px, row.xywh)) for row in (*faces, *likely)]
 
 
-def _in_bursts(sampler: Sampler) -> Iterator[Sample]:
-    """Decoding and tracking push each other out of the caches, so let each have a longer turn.
-    In a still room the sampler must not run ahead, since any sample may end the skimming."""
-    samples = iter(sampler)
+def _in_bursts(sampler: Sampler) -> Iterator[tuple[Sample, np.ndarray | None]]:
+    """Yield each sample with its thumbnail.
+
+    Decoding and tracking push each other out of the caches, so let each have a longer turn.
+    In a still room the sampler must not run ahead, since any sample may end the skimming.
+    """
+    samples = ((s, s.picture and frame_quality.thumbnail(s.picture.grey)) for s in sampler)
     while burst := list(itertools.islice(samples, 1 if sampler.still_room else BURST)):
         yield from burst

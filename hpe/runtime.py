@@ -9,11 +9,16 @@ from hpe.schemas.errors import ModelError
 CPU = "CPUExecutionProvider"
 
 
-def open_network(path: Path, provider: str = CPU) -> Any:
+def imported() -> Any:
     # The Linux wheel reports usage unless this is set before its first import.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
+    return onnxruntime
+
+
+def open_network(path: Path, provider: str = CPU) -> Any:
+    onnxruntime = imported()
     if not path.is_file():
         raise ModelError(f"The model file {path} does not exist.")
     available = onnxruntime.get_available_providers()

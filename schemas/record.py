@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import Field, dataclass, field, fields
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +33,12 @@ def stored(*columns: pa.Field, in_pixels: bool = False, length: int = 0) -> Colu
     return field(default_factory=lambda: value, metadata=described)
 
 
+@cache
+def _unknown_values(kind: Any) -> dict[str, np.ndarray]:
+    row = kind()
+    return {name: np.asarray(getattr(row, name)) for name in kind.__dataclass_fields__}
+
+
 @dataclass(slots=True, kw_only=True)
 class Record:
     """Indexing takes rows, as in NumPy: an integer gives a single row, without the first axis."""
@@ -47,9 +54,8 @@ class Record:
     @classmethod
     def of(cls, count: int, **known: Column) -> Self:
         """Make `count` rows. A single value fills its field, and what is not given is unknown."""
-        row, columns = cls(), {}
-        for name in cls.__dataclass_fields__:
-            unknown = np.asarray(getattr(row, name))
+        columns = {}
+        for name, unknown in _unknown_values(cls).items():
             columns[name] = np.empty((count, *unknown.shape), unknown.dtype)
             columns[name][:] = known.pop(name, unknown)
         return cls(**columns, **known)

@@ -16,7 +16,7 @@ OUTPUTS = ("score", "xyxy", "own_head_xyxy", "head_score", "head_xyxy")
 SIDE_MULTIPLE = 32
 MAX_PEOPLE = 32
 MAX_CANDIDATES = 256
-MIN_OWN_HEAD_SCORE = 0.35
+MIN_HEAD_SCORE, MIN_OWN_HEAD_SCORE = 0.03, 0.35
 MAX_IOU = 0.55
 """Boxes that overlap more are one person. Higher gives doubles, and lower joins neighbours."""
 
@@ -90,7 +90,7 @@ class PersonDetector:
         )
         xyxy = np.clip(xyxy, 0, np.tile(wh, 2))
         cells = _best(np.where((xyxy[:, 2:] > xyxy[:, :2]).all(axis=1), score, -1), min_score)
-        heads = _best(head_score, 0.0)
+        heads = _best(head_score, MIN_HEAD_SCORE)
         found = _one_each(
             PersonDetections(
                 xyxy[cells],
@@ -130,7 +130,7 @@ def _matched_heads(
     support = seen_score * np.exp(-(distance**2) / 2 - mismatch**2)
     weight, doubt = support**4, 0.1**4
     placed = (weight @ seen + doubt * expected) / (weight.sum(axis=1, keepdims=True) + doubt)
-    return placed, support.max(axis=1)
+    return placed, support.max(axis=1, initial=0)
 
 
 def _one_each(ranked: PersonDetections) -> PersonDetections:

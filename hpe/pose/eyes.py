@@ -126,13 +126,17 @@ class EyeNet:
             raise ValueError(
                 f"Boxes must be (n, 4) and angles (n, 3), not {xywh.shape} and {angles_deg.shape}."
             )
+        return self.read_each([grey] * len(xywh), xywh, angles_deg)
+
+    def read_each(self, greys: list[np.ndarray], xywh: np.ndarray, angles_deg: np.ndarray) -> Eyes:
+        """The same with a picture for each face, so that one call can serve many samples."""
         if not (np.isfinite(xywh).all() and np.isfinite(angles_deg).all()):
             raise ValueError("A face's box or angles are not finite.")
         if not len(xywh):
             return Eyes(np.empty(0), np.empty((0, 2)), np.empty(0), np.empty(0))
         bands = Bands.of(xywh, angles_deg)
-        places = zip(bands.centre, bands.axes, (bands.width_px / BAND_PX[0]).tolist(), strict=True)
-        pixels = network_input([cut(grey, *place) for place in places])
+        steps_px = (bands.width_px / BAND_PX[0]).tolist()
+        pixels = network_input(list(map(cut, greys, bands.centre, bands.axes, steps_px)))
         closed_logit, gaze, log_error_deg, readable_logit = self.session.run(
             OUTPUTS, {"bands": pixels, "facing": bands.facing.astype(np.float32)}
         )

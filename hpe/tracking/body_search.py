@@ -8,7 +8,7 @@ import numpy as np
 
 from hpe import boxes
 from hpe.detection.people import PersonDetector, to_xywh
-from hpe.parameters import BODY_SEARCH, SKIMMING, TRACKING
+from hpe.parameters import BODY_SEARCH, CONFIRMATION, SKIMMING, TRACKING
 from hpe.picture import Picture
 from hpe.schemas.observations import ACTIVITY_SHAPE, Bodies, Faces
 from hpe.tracking import appearance, movement
@@ -17,8 +17,24 @@ from hpe.tracking.movement import Comparison, Snapshot
 _NO_BOXES = np.empty((0, 4))
 
 
-def _reach(xywh: np.ndarray) -> np.ndarray:
+def reach_of(xywh: np.ndarray) -> np.ndarray:
     return boxes.from_centres(boxes.centres(xywh), xywh[:, 2:] * (1 + 2 * BODY_SEARCH.reach_share))
+
+
+def has_face(bodies: Bodies, face_xywh: np.ndarray) -> np.ndarray:
+    """Flag the likely bodies that have one of these faces in their box."""
+    is_inside = boxes.overlap(bodies.xywh, face_xywh) > CONFIRMATION.same_face_overlap
+    return is_inside.any(axis=1) & (bodies.confidence >= BODY_SEARCH.likely_confidence)
+
+
+def _movement_of_faces(bodies: Bodies, faces: list[Faces]) -> np.ndarray:
+    """Each face lends its movement to the most confident body whose head it is at, or to none."""
+    movement_px = np.zeros(len(bodies))
+    is_near = boxes.faces_apart(bodies.head_xywh[:, None], np.reshape([f.xywh for f in faces], (-1, 4))) < BODY_SEARCH.max_followed_faces
+    for face, candidates in zip(faces, is_near.T, strict=True):
+        if candidates.any():
+            movement_px[(bodies.confidence * candidates).argmax()] = face.movement_px
+    return movement_px
 
 
 class BodySearch:
@@ -26,9 +42,9 @@ class BodySearch:
         """Without a detector, only the movement of faces is measured."""
         self._detector = detector
         self._before: Snapshot | None = None
-        self._bodies = Bodies.of(0)
+        self.bodies = Bodies.of(0)
         self._faces_then: dict[int, np.ndarray] = {}
-        """The box of each track that was seen when the detector last ran."""
+        """The box of each track when the detector last ran."""
         self._corners = np.empty((0, 2), np.float32)
         self._searched_s = self._detected_s = self._cornered_s = -math.inf
 
@@ -42,25 +58,21 @@ class BodySearch:
         now, before = Snapshot(picture.grey), self._before
         follows = after_skim or t_s - self._searched_s <= BODY_SEARCH.every_s + TRACKING.max_step_s
         self._before, self._searched_s = now, t_s
-        seen = {face.track_id: face.xywh for face in faces if face.seen}
         if before is None or not follows:
-            return self._detect(t_s, picture, seen), None
+            return self._detect(t_s, picture, faces), None
         refresh_s = SKIMMING.unsearched_s if after_skim else BODY_SEARCH.refresh_s
         if t_s - self._cornered_s >= refresh_s:
             self._corners, self._cornered_s = movement.corners_of(now), t_s
         heads = [boxes.squares_around(face.xywh, BODY_SEARCH.head_faces) for face in faces]
-        likely = self._bodies.xywh[self._bodies.confidence >= BODY_SEARCH.likely_confidence]
+        likely = self.bodies.xywh[self.bodies.confidence >= BODY_SEARCH.likely_confidence]
         comparison = Comparison.of(before, now, self._corners, np.vstack([likely, *heads]))
         activity = comparison.activity
         if activity.any() and not after_skim:
-            is_explained = self._is_explained(activity, seen, picture.grey.shape)
+            is_explained = self._is_explained(activity, faces, picture.grey.shape)
             refresh_s = BODY_SEARCH.followed_refresh_s if is_explained else 0
         if t_s - self._detected_s >= refresh_s:
-            self._detect(t_s, picture, seen)
-        bodies = replace(self._bodies, t_s=np.full(len(self._bodies), t_s))
-        bodies.movement_px = np.array(
-            [self._movement_px(comparison, index) for index in range(len(bodies))]
-        )
+            self._detect(t_s, picture, faces)
+        bodies = replace(self.bodies, t_s=np.full(len(self.bodies), t_s))
         for face, head in zip(faces, heads, strict=True):
             if face.seen:
                 face.movement_px = comparison.movement_px(
@@ -68,41 +80,46 @@ class BodySearch:
                 )
             else:
                 face.movement_px = comparison.movement_px(head, BODY_SEARCH.body_tiles, _NO_BOXES)
+        # A body moved at least as far as its face did, which mostly saves measuring it.
+        bodies.movement_px = _movement_of_faces(bodies, [face for face in faces if face.seen])
+        for index in np.flatnonzero(~movement.has_moved(bodies.movement_px, bodies.xywh)).tolist():
+            bodies.movement_px[index] = self._movement_px(comparison, index)
         return bodies, activity
 
     def _is_explained(
-        self, activity: np.ndarray, seen: dict[int, np.ndarray], shape: tuple[int, ...]
+        self, activity: np.ndarray, faces: list[Faces], shape: tuple[int, ...]
     ) -> bool:
-        """Whether all the change is within bodies whose faces are where they were detected."""
+        """Whether all clear change is within bodies whose faces are where they were detected."""
+        seen = {face.track_id: face.xywh for face in faces if face.seen}
         if not seen or not seen.keys() <= self._faces_then.keys():
             return False
         now, then = (np.array([own[track] for track in seen]) for own in (seen, self._faces_then))
         stayed = then[boxes.faces_apart(now, then) < BODY_SEARCH.max_followed_faces]
-        has_face = (boxes.faces_apart(self._bodies.head_xywh[:, None], stayed) < 1).any(axis=1)
-        followed = has_face & (self._bodies.confidence >= BODY_SEARCH.likely_confidence)
+        followed = has_face(self.bodies, stayed)
         block = np.array(shape[::-1]) / ACTIVITY_SHAPE[::-1]
-        corners = np.argwhere(activity)[:, ::-1] * block
+        corners = np.argwhere(activity >= BODY_SEARCH.unexplained_activity)[:, ::-1] * block
         active = np.column_stack([corners, np.broadcast_to(block, corners.shape)])
-        return bool(boxes.overlap(active, _reach(self._bodies.xywh[followed])).any(axis=1).all())
+        within = boxes.overlap(active, reach_of(self.bodies.xywh[followed])).any(axis=1)
+        return bool(followed.any() and np.count_nonzero(~within) <= BODY_SEARCH.stray_blocks)
 
     def _movement_px(self, comparison: Comparison, index: int) -> float:
         """Whoever stands before a poster must not lend it their movement."""
-        xywh, confidence = self._bodies.xywh, self._bodies.confidence
+        xywh, confidence = self.bodies.xywh, self.bodies.confidence
         hides = confidence > min(confidence[index], BODY_SEARCH.likely_confidence)
         hides[index] = False
         # The more confident of two neighbours keeps what lies outside the other's own box.
-        hiding = np.where((confidence > confidence[index])[:, None], _reach(xywh), xywh)
+        hiding = np.where((confidence > confidence[index])[:, None], reach_of(xywh), xywh)
         return comparison.movement_px(xywh[index], BODY_SEARCH.body_tiles, hiding[hides])
 
-    def _detect(self, t_s: float, picture: Picture, seen: dict[int, np.ndarray]) -> Bodies:
-        self._detected_s, self._faces_then = t_s, seen
+    def _detect(self, t_s: float, picture: Picture, faces: list[Faces]) -> Bodies:
+        self._detected_s, self._faces_then = t_s, {face.track_id: face.xywh for face in faces}
         if self._detector is not None:
             small, scale = picture, 1
             while min(small.grey.shape) >= 2 * BODY_SEARCH.min_side_px:
                 small, scale = small.halved(), 2 * scale
             found = self._detector.detect(small.bgr, BODY_SEARCH.min_confidence)
             xywh, brightness = to_xywh(found.xyxy), cv2.mean(small.grey)[0]
-            self._bodies = Bodies.of(
+            self.bodies = Bodies.of(
                 len(found),
                 t_s=t_s,
                 xywh=xywh,
@@ -110,6 +127,6 @@ class BodySearch:
                 head_xywh=to_xywh(found.head_xyxy),
                 head_confidence=found.head_score,
             ).scaled(scale)
-            for colours, box in zip(self._bodies.colours, xywh, strict=True):
+            for colours, box in zip(self.bodies.colours, xywh, strict=True):
                 colours[:] = appearance.body_colours(small, box, brightness)
-        return self._bodies
+        return self.bodies

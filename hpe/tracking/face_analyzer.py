@@ -1,5 +1,6 @@
 """From rough boxes to faces with poses, by whichever models the run uses."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -29,14 +30,15 @@ class FaceAnalyzer:
     def faces(self, picture: Picture) -> Faces:
         """Find every face of one picture, the most confident first."""
         faces = self.confirm(picture, self.detector(picture))
-        self.read_eyes(picture, faces)
+        self.read_eyes([picture] * len(faces), faces)
         return faces
 
-    def read_eyes(self, picture: Picture, faces: Faces) -> None:
-        """Fill in the eyes of the faces that are seen."""
+    def read_eyes(self, pictures: list[Picture], faces: Faces) -> None:
+        """Fill in the eyes of the faces that are seen, each from its own picture."""
         if self.eye_net and faces.seen.any():
             seen = faces.seen
-            eyes = self.eye_net.read(picture.grey, faces.xywh[seen], faces.angles_deg[seen])
+            greys = [picture.grey for picture in itertools.compress(pictures, seen)]
+            eyes = self.eye_net.read_each(greys, faces.xywh[seen], faces.angles_deg[seen])
             faces.gaze_deg[seen], faces.gaze_error_deg[seen] = eyes.gaze_deg, eyes.gaze_error_deg
             faces.eyes_closed[seen], faces.eyes_readable[seen] = eyes.closed, eyes.readable
 

@@ -9,12 +9,26 @@ from hpe import boxes
 from hpe.boxes import Detections
 from hpe.detection import Detector
 from hpe.frame_quality import THUMBNAIL_STEP, over_brightness
-from hpe.parameters import SEARCH, SKIMMING
+from hpe.parameters import BODY_SEARCH, SEARCH, SKIMMING
 from hpe.picture import Picture
+from hpe.schemas.observations import Bodies
+from hpe.tracking.body_search import has_face, reach_of
 
 
-def _clear(mask: np.ndarray, left: float, top: float, right: float, bottom: float) -> None:
-    cv2.rectangle(mask, (int(left), int(top)), (int(right), int(bottom)), 0, -1)
+def _covered(shape: tuple[int, ...], xywh: np.ndarray) -> np.ndarray:
+    """Flag a thumbnail's pixels in these boxes of the picture."""
+    mask = np.zeros(shape, np.uint8)
+    for x, y, w, h in (xywh / THUMBNAIL_STEP).tolist():
+        cv2.rectangle(mask, (int(x), int(y)), (int(x + w), int(y + h)), 1, -1)
+    return mask.view(bool)
+
+
+def _followed_bodies(shape: tuple[int, ...], face_xywh: np.ndarray, bodies: Bodies) -> np.ndarray:
+    """Flag the bodies whose faces are followed, but for any other body's head."""
+    followed = has_face(bodies, face_xywh)
+    others = ~followed & (bodies.confidence >= BODY_SEARCH.likely_confidence)
+    heads = boxes.squares_around(bodies.head_xywh[others], SEARCH.head_faces)
+    return _covered(shape, reach_of(bodies.xywh[followed])) & ~_covered(shape, heads)
 
 
 class NewcomerSearch:
@@ -35,6 +49,7 @@ class NewcomerSearch:
         picture: Picture,
         thumbnail: np.ndarray,
         followed_xywh: np.ndarray,
+        bodies: Bodies,
         least_face_px: float,
     ) -> Detections:
         """`least_face_px` is the smallest face in the room that has moved, or 0."""
@@ -44,7 +59,7 @@ class NewcomerSearch:
             self._swept_s, self._searched = t_s, now
             return self._detector(picture)
         found = []
-        for region in self._changed(now, followed_xywh):
+        for region in self._changed(now, followed_xywh, bodies):
             (part, corner), scale = picture.part(region), 1
             while least_face_px / scale >= SEARCH.halve_from_px and min(part.grey.shape) >= 4:
                 part, scale = part.halved(), 2 * scale
@@ -55,23 +70,15 @@ class NewcomerSearch:
         every = Detections.joined(found)
         return every[every.confidence >= SEARCH.min_confidence].distinct()
 
-    def _changed(self, now: np.ndarray, followed_xywh: np.ndarray) -> list[np.ndarray]:
-        changed = (cv2.absdiff(now, self._searched) > SEARCH.min_change).view(np.uint8)
-        heads = boxes.squares_around(followed_xywh, SEARCH.head_faces) / THUMBNAIL_STEP
+    def _changed(self, now: np.ndarray, followed_xywh: np.ndarray, bodies: Bodies) -> list[np.ndarray]:
+        changed = cv2.absdiff(now, self._searched) > SEARCH.min_change
         self._searches += 1
-        for x, y, side, _ in heads if self._searches % SEARCH.hands_every else []:
-            _clear(
-                changed,
-                x - side / 2,
-                y,
-                x + side + side / 2,
-                y + side * SEARCH.hands_faces / SEARCH.head_faces,
-            )
-        np.copyto(self._searched, now, where=changed > 0)
-        for x, y, side, _ in heads:
-            _clear(changed, x, y, x + side, y + side)
+        if self._searches % SEARCH.own_every:
+            changed &= ~_followed_bodies(now.shape, followed_xywh, bodies)
+        np.copyto(self._searched, now, where=changed)
+        changed &= ~_covered(now.shape, boxes.squares_around(followed_xywh, SEARCH.head_faces))
         reach = 2 * SEARCH.margin_px // THUMBNAIL_STEP + 1
-        grown = cv2.dilate(changed, np.ones((reach, reach), np.uint8))
+        grown = cv2.dilate(changed.view(np.uint8), np.ones((reach, reach), np.uint8))
         regions = cv2.connectedComponentsWithStats(grown)[2][1:, :4] * THUMBNAIL_STEP
         if (
             regions[:, 2:].prod(axis=1).sum()

@@ -6,17 +6,19 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from hpe import boxes
 from hpe.parameters import APPEARANCE, KLT, TRACKING
 from hpe.picture import Picture
 from hpe.schemas.observations import Faces
 from hpe.tracking import appearance, consistency, klt
-from hpe.tracking.window import FACE_PX, View, Window
+from hpe.tracking.window import FACE_PX, View, Window, half_size_part
 
 _STILL, _UNKNOWN, _NO_POINTS = np.zeros(2), np.full(2, np.nan), np.empty((0, 2), np.float32)
 
 
 class Track:
-    """For each sample, call `advance`, and then `see` or `miss`, which return the sample's row."""
+    """For each sample, call `compare`, then `follow` or `jump_to`, and then `see` or `miss`,
+    which return the sample's row."""
 
     def __init__(self, track_id: int, t_s: float, picture: Picture, face: Faces) -> None:
         self.id, self.t_s = track_id, t_s
@@ -39,13 +41,12 @@ class Track:
 
     def _place_window(self, picture: Picture) -> None:
         self.window = Window.around(self.xywh)
-        self.view = self.window.view(picture)
+        self.view = self._before = self.window.view(picture)
         self._likeness = appearance.Likeness(self.view)
-        self._histogram: np.ndarray | None = None
         self._points, self._steps = _NO_POINTS, 0
 
-    def advance(self, t_s: float, picture: Picture, sigma_faces: float = KLT.sigma_faces) -> None:
-        """Move the box by weighted KLT, and check the step (Wu 2015, figure 4.6)."""
+    def compare(self, t_s: float, picture: Picture) -> None:
+        """Measure how much the window has changed."""
         view = self.window.view(picture)
         before = self.view.lit_like(view)
         self._step_s, self.t_s, self._last_xywh = abs(t_s - self.t_s), t_s, self.xywh
@@ -59,9 +60,24 @@ class Track:
             return
         self.view, self.motion, self._body_match = view, _UNKNOWN, math.nan
         self.has_moved |= self.seen and self._face_change > TRACKING.clear_change
-        self.consistent = self.seen and self._step(before, sigma_faces * FACE_PX)
+        self._before = before
+
+    @property
+    def changed_much(self) -> bool:
+        return self.seen and self._face_change > TRACKING.large_change
+
+    def jump_to(self, face: Faces) -> None:
+        """Take a face that was read at the old box, in place of `follow`."""
+        self.motion = boxes.centres(face.xywh) - boxes.centres(self.xywh)
+        self.consistent, self.held, self._points = True, None, _NO_POINTS
+
+    def follow(self, sigma_faces: float = KLT.sigma_faces) -> None:
+        """Move the box by weighted KLT, and check the step (Wu 2015, figure 4.6)."""
+        if self.unchanged:
+            return
+        self.consistent = self.seen and self._step(self._before, sigma_faces * FACE_PX)
         if not self.consistent:
-            self._histogram, self._points = None, _NO_POINTS
+            self._points = _NO_POINTS
         if self.consistent and self.held is not None and self._pose_holds():
             self.held = replace(self.held, xywh=self.xywh)
         else:
@@ -78,8 +94,7 @@ class Track:
 
     def _step(self, before: View, sigma_px: float) -> bool:
         box = self.window.inside(self.xywh)
-        planes = before.face(box)
-        contrast = cv2.meanStdDev(planes[0])[1].item() + APPEARANCE.noise
+        contrast = cv2.meanStdDev(before.half[half_size_part(box)])[1].item() + APPEARANCE.noise
         points = self._points if len(self._points) else klt.feature_points(before.grey, box)
         flow = klt.follow(before.grey, self.view.grey, points, contrast)
         self._steps += 1
@@ -90,15 +105,10 @@ class Track:
         dx, dy = klt.motion_vector(flow, sigma_px).tolist()
         shift = np.array([dx, dy, 0, 0])
         self.xywh = self.xywh + shift * self.window.scale
-        earlier = self._histogram
-        if earlier is None:
-            earlier = consistency.joint_histogram(*planes)
-        self._histogram = consistency.joint_histogram(*self.view.face(box + shift))
-        valid = (
-            consistency.enough_points_kept(flow)
-            and consistency.layout_kept(flow)
-            and consistency.looks_kept(earlier, self._histogram)
-        )
+        valid = consistency.enough_points_kept(flow) and consistency.layout_kept(flow)
+        if valid and self.changed_much:
+            looks = before.face(box), self.view.face(box + shift)
+            valid = consistency.looks_kept(*(consistency.joint_histogram(*own) for own in looks))
         if valid:
             self.motion = shift[:2] * self.window.scale
         return valid

@@ -1,6 +1,7 @@
 """All the faces of one video: follow, re-detect, and start tracks for newcomers."""
 
 import itertools
+import math
 from collections import deque
 from dataclasses import dataclass, field, replace
 
@@ -11,10 +12,14 @@ from hpe import boxes
 from hpe.boxes import Detections
 from hpe.parameters import SEARCH, TRACKING
 from hpe.picture import Picture
-from hpe.schemas.observations import Faces
+from hpe.schemas.observations import Bodies, Faces
 from hpe.tracking.face_analyzer import FaceAnalyzer
 from hpe.tracking.search import NewcomerSearch
 from hpe.tracking.track import Track
+
+
+EYE_BATCH_SAMPLES = 5
+"""Reading the eyes of several samples at once is quicker, and keeps their pictures in memory."""
 
 
 @dataclass
@@ -28,8 +33,8 @@ class _TrackedSample:
         return np.reshape([row.xywh for row in self.row_of_track.values() if row.seen], (-1, 4))
 
     def has_face_at(self, xywh: np.ndarray) -> bool:
-        seen = self.seen_boxes()
-        return len(seen) > 0 and bool(boxes.same_face(xywh[None], seen).any())
+        box, rows = xywh.tolist(), self.row_of_track.values()
+        return any(row.seen and boxes.is_same_face(box, row.xywh.tolist()) for row in rows)
 
 
 def _could_be(track: Track, face: Faces) -> bool:
@@ -38,20 +43,31 @@ def _could_be(track: Track, face: Faces) -> bool:
     return bool(near and max(ratio, 1 / ratio) < TRACKING.max_size_ratio)
 
 
+def _has_stayed(track: Track, face: Faces) -> bool:
+    near = math.dist(face.centre, boxes.centres(track.xywh)) < TRACKING.max_direct_faces * face.size
+    return bool(near and face.confidence >= TRACKING.regained_confidence)
+
+
 class Tracker:
-    """Rows come out a second late, since a newcomer is traced back to their arrival."""
+    """Rows come out a second or two late, since a newcomer is traced back to their arrival."""
 
     def __init__(self, analyzer: FaceAnalyzer) -> None:
         self._analyzer = analyzer
         self._search = NewcomerSearch(analyzer.detector)
         self._tracks: list[Track] = []
         self._recent: deque[_TrackedSample] = deque()
+        self._settled: list[_TrackedSample] = []
         self._ids = itertools.count(1)
 
     def step(
-        self, t_s: float, picture: Picture, thumbnail: np.ndarray, after_skim: bool
+        self,
+        t_s: float,
+        picture: Picture,
+        thumbnail: np.ndarray,
+        bodies: Bodies,
+        after_skim: bool,
     ) -> list[Faces]:
-        """Return the faces of each sample that is finished."""
+        """Return the faces of the samples that are finished. `bodies` are the latest found."""
         finished = []
         if self._recent and not after_skim and t_s - self._recent[-1].t_s > TRACKING.max_step_s:
             finished = self.finish()
@@ -60,36 +76,36 @@ class Tracker:
         self._recent.append(now)
         if self._search.is_due(t_s, after_skim):
             moving = [t.xywh[2:].max() for t in self._tracks if t.seen and t.has_moved]
-            found = self._search(t_s, picture, thumbnail, now.seen_boxes(), min(moving, default=0))
-            self._admit(now, found)
+            followed, least_px = now.seen_boxes(), min(moving, default=0)
+            self._admit(now, self._search(t_s, picture, thumbnail, followed, bodies, least_px))
         while t_s - self._recent[0].t_s >= SEARCH.every_s:
-            finished.append(self._finished(self._recent.popleft()))
-        return finished
+            self._settled.append(self._recent.popleft())
+        return finished + (self._finished() if len(self._settled) >= EYE_BATCH_SAMPLES else [])
 
     def latest_rows(self) -> list[Faces]:
         """Return the last step's single rows, which have not come out yet and can be added to."""
         return list(self._recent[-1].row_of_track.values())
 
     def finish(self) -> list[Faces]:
-        finished = [self._finished(sample) for sample in self._recent]
+        self._settled += self._recent
         self._recent.clear()
         self._tracks = []
         self._search = NewcomerSearch(self._analyzer.detector)
-        return finished
+        return self._finished()
 
-    def _finished(self, sample: _TrackedSample) -> Faces:
+    def _finished(self) -> list[Faces]:
         """The eyes are read in every sample, since they move while a pose is held."""
-        faces = Faces.stacked(list(sample.row_of_track.values()))
-        self._analyzer.read_eyes(sample.picture, faces)
-        return faces
+        samples, self._settled = self._settled, []
+        faces = Faces.stacked([row for sample in samples for row in sample.row_of_track.values()])
+        self._analyzer.read_eyes([s.picture for s in samples for _ in s.row_of_track], faces)
+        return [faces]
 
     def _follow(self, now: _TrackedSample) -> None:
-        for track in self._tracks:
-            track.advance(now.t_s, now.picture)
+        faces = self._faces(self._tracks, now)
         # Where two tracks end on one face, it belongs to the one that followed it there.
         self._tracks.sort(key=lambda track: (not track.consistent, not track.seen, track.id))
-        for track, face in zip(self._tracks, self._faces(self._tracks, now.picture), strict=True):
-            if face is None or now.has_face_at(face.xywh):
+        for track in self._tracks:
+            if (face := faces[track]) is None or now.has_face_at(face.xywh):
                 now.row_of_track[track.id] = track.miss()
             else:
                 if track.vacant_s > TRACKING.patience_s:  # whoever sits down may be someone else
@@ -104,22 +120,44 @@ class Tracker:
         doubted = self._analyzer.face_net and face.confidence < TRACKING.regained_confidence
         return track.consistent or (_could_be(track, face) and not doubted)
 
-    def _faces(self, tracks: list[Track], picture: Picture) -> list[Faces | None]:
-        """Read each face where KLT puts it, and where that fails, detect it anew nearby."""
-        faces = {track: track.held for track in tracks}
+    def _faces(self, tracks: list[Track], sample: _TrackedSample) -> dict[Track, Faces | None]:
+        """Read each face that changed: where it was, or else where KLT puts it, or else where the
+        detector finds it nearby."""
+        for track in tracks:
+            track.compare(sample.t_s, sample.picture)
+        direct = [t for t in tracks if t.changed_much and self._analyzer.face_net]
+        for track in tracks:
+            if track not in direct:
+                track.follow()
+        faces = {track: None if track in direct else track.held for track in tracks}
 
-        def read(guesses: dict[Track, Detections]) -> None:
-            if guesses := {track: found for track, found in guesses.items() if len(found)}:
-                rough = Detections.joined(list(guesses.values()))
-                found = self._analyzer.read(picture, rough, TRACKING.followed_confidence)
-                for track, face in zip(guesses, found, strict=True):
-                    faces[track] = face if face.seen and self._is_own(track, face) else None
+        def read(guesses: dict[Track, Detections]) -> dict[Track, Faces]:
+            if not (guesses := {track: found for track, found in guesses.items() if len(found)}):
+                return {}
+            rough = Detections.joined(list(guesses.values()))
+            found = self._analyzer.read(sample.picture, rough, TRACKING.followed_confidence)
+            return {track: face for track, face in zip(guesses, found, strict=True) if face.seen}
 
-        changed = [track for track in tracks if not track.unchanged and track.held is None]
-        followed = (t for t in changed if t.consistent or (t.seen and self._analyzer.face_net))
-        read({t: Detections(t.xywh[None], np.array([t.confidence])) for t in followed})
-        read({t: self._redetected(t) for t in changed if faces[t] is None and not t.consistent})
-        return list(faces.values())
+        def own(found: dict[Track, Faces]) -> dict[Track, Faces]:
+            return {track: face for track, face in found.items() if self._is_own(track, face)}
+
+        def in_place(tracks: list[Track]) -> dict[Track, Detections]:
+            followed = (t for t in tracks if t.consistent or (t.seen and self._analyzer.face_net))
+            return {t: Detections(t.xywh[None], np.array([t.confidence])) for t in followed}
+
+        changed = [track for track in tracks if not track.unchanged and faces[track] is None]
+        found, missed = read(in_place(changed)), []
+        for track in direct:
+            if (face := found.pop(track, None)) is not None and _has_stayed(track, face):
+                track.jump_to(face)
+                faces[track] = face
+            else:
+                track.held = None
+                track.follow()
+                missed.append(track)
+        faces |= own(found | read(in_place(missed)))
+        lost = (track for track in changed if faces[track] is None and not track.consistent)
+        return faces | own(read({track: self._redetected(track) for track in lost}))
 
     def _redetected(self, track: Track) -> Detections:
         """Return the detector's nearest box in the track's window, if one is near enough."""
@@ -142,8 +180,7 @@ class Tracker:
 
     def _trace_back(self, track: Track) -> None:
         for sample in list(self._recent)[-2::-1]:
-            track.advance(sample.t_s, sample.picture)
-            (face,) = self._faces([track], sample.picture)
+            face = self._faces([track], sample)[track]
             if face is None or sample.has_face_at(face.xywh):
                 return
             track.see(sample.picture, face, sample.brightness)

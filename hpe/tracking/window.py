@@ -99,7 +99,11 @@ class View:
 
     def face(self, xywh: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the grey and the chroma of a box, both at half size."""
-        x, y, w, h = (xywh / 2).tolist()
-        left, top = (min(max(round(edge), 0), SIZE // 2 - 4) for edge in (x, y))
-        part = np.s_[top : top + max(4, round(h)), left : left + max(4, round(w))]
+        part = half_size_part(xywh)
         return self.half[part], self.chroma[part]
+
+
+def half_size_part(xywh: np.ndarray) -> tuple[slice, slice]:
+    x, y, w, h = (xywh / 2).tolist()
+    left, top = (min(max(round(edge), 0), SIZE // 2 - 4) for edge in (x, y))
+    return np.s_[top : top + max(4, round(h)), left : left + max(4, round(w))]

@@ -53,7 +53,7 @@ def own_training_set(labelled: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray
 def fine_tune(training_set: TrainingSet, work: Path, out: Path, steps: int, seed: int) -> None:
     recipe.seed_and_keep_to_one_core(seed)
     network = networks.FaceNetwork()
-    shipped = onnx.load(weights.locate(weights.FACE)).graph.initializer
+    shipped = onnx.load(weights.locate(weights.FACE_FLOAT)).graph.initializer
     tensors = {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in shipped}
     # ONNX leaves out the counts of batches, which only training uses.
     counts = {name: value for name, value in network.state_dict().items() if "num_batches" in name}
@@ -68,5 +68,5 @@ def fine_tune(training_set: TrainingSet, work: Path, out: Path, steps: int, seed
         seed=seed,
         rate=RATE,
     )
-    recipe.export_face_network(network, out / weights.FACE)
+    recipe.write_face_network(network, training_set, out, steps)
     checkpoint.unlink()  # or a later run on other faces would take it for its own

@@ -21,6 +21,7 @@ from hpe.pose.net import CROP_PX, FaceNet
 from hpe.training import batches, loop, material, mining, networks
 from hpe.training.batches import Batch, TrainingSet
 from hpe.training.labelling import Labeller
+from hpe.training.quantizing import quantize
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,11 @@ def export_face_network(network: torch.nn.Module, path: Path) -> None:
     loop.export(copy.deepcopy(network), path, "crops", CROP_PX, {0: "n"})
 
 
+def write_face_network(network: torch.nn.Module, training_set: TrainingSet, out: Path, steps: int) -> None:
+    export_face_network(network, unrounded := out / weights.FACE_FLOAT)
+    quantize(unrounded, out / weights.FACE, lambda rng: batches.face_batch(rng, training_set), steps)
+
+
 def train_detector(training_set: TrainingSet, work: Path, out: Path, steps: int, seed: int) -> None:
     seed_and_keep_to_one_core(seed)
     network = networks.DetectorNetwork()
@@ -79,7 +85,8 @@ def train_detector(training_set: TrainingSet, work: Path, out: Path, steps: int,
         steps=steps,
         seed=seed,
     )
-    export_detector(network, out / weights.DETECTOR)
+    export_detector(network, unrounded := work / "detector-float.onnx")
+    quantize(unrounded, out / weights.DETECTOR, lambda rng: batches.detector_batch(rng, training_set), steps)
 
 
 def _mined(
@@ -117,4 +124,4 @@ def train_face_network(
         return batches.face_batch(rng, training_set)
 
     loop.fit(network, networks.face_loss, batch, work / "face.npz", steps=steps, seed=seed)
-    export_face_network(network, out / weights.FACE)
+    write_face_network(network, training_set, out, steps)

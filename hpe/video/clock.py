@@ -1,9 +1,11 @@
 """Give each packet the time of its frame, mending timestamps that are reset or broken."""
 
 import itertools
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from statistics import median
 
 from av.packet import Packet
@@ -70,9 +72,9 @@ class Clock:
                 shown = [other for held, other in window if not held.is_discard]
                 self.origin_s = min(shown, default=window[-1][1]) * self._tick_s - self._lead_s
                 started = not packet.is_discard
-            near = [*past, *(other for _, other in window)]
-            before = max((other for other in near if other < stamp), default=stamp)
-            after = min((other for other in near if other > stamp), default=stamp)
+            near = sorted([*past, *map(itemgetter(1), window)])
+            before = near[max(bisect_left(near, stamp) - 1, 0)]
+            after = near[min(bisect_right(near, stamp), len(near) - 1)]
             past.append(stamp)
             packet.pts, packet.dts = stamp, None
             yield TimedPacket(

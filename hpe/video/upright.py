@@ -68,7 +68,8 @@ class Uprighter:
             grey = grey.copy()
         else:
             grey = cv2.addWeighted(grey, 255 / 219, grey, 0, -16 * 255 / 219)
-        chroma = cv2.merge([red, blue])
+        # Interleaving is slow, and most of the picture's colour is never looked at.
+        chroma = np.stack([red, blue]).transpose(1, 2, 0)
         if is_ycgco:
             chroma = cv2.transform(chroma, _CO_CG_TO_CR_CB)
         half = (self._size[0] + 1) // 2, (self._size[1] + 1) // 2

@@ -10,6 +10,8 @@ from hpe.schemas.errors import ModelError
 
 DETECTOR = "detector.onnx"
 FACE = "face.onnx"
+FACE_FLOAT = "face-float.onnx"
+"""The face network before it is rounded to eight bits. Only fine-tuning reads it."""
 PEOPLE = "people.onnx"
 EYES = "eyes.onnx"
 COARSE_TO_FINE = "coarse_to_fine.npz"

@@ -68,7 +68,8 @@ def _drift(
     analyzer, track = models.load(Extraction()), Track(0, 0, pictures[0], path[0])
     errors, searches = [], 0
     for picture, truth in zip(pictures[1:], path[1:], strict=True):
-        track.advance(0, picture, sigma)
+        track.compare(0, picture)
+        track.follow(sigma)
         face: Faces | None = Faces(xywh=track.xywh, confidence=1, angles_deg=np.zeros(3))
         if checked and not track.consistent:
             part, corner = picture.part(boxes.squares_around(track.xywh, 4))

@@ -58,11 +58,12 @@ def test_a_track_measures_motion_and_notices_a_cover():
         Picture.from_bgr(staging.frames(0.1, lambda t, x=x: [Person(x=x)])[0]) for x in (190, 193.5)
     )
     track = Track(1, 0, first, models.load(Extraction()).faces(first)[0])
-    track.advance(0.2, moved)
+    track.compare(0.2, moved)
+    track.follow()
     assert track.consistent and track.motion == approx([3.5, 0], abs=0.4)
-    track.advance(
-        0.4, Picture.from_bgr(cv2.circle(moved.bgr.copy(), (193, 115), 26, (200, 60, 40), -1))
-    )
+    covered = cv2.circle(moved.bgr.copy(), (193, 115), 26, (200, 60, 40), -1)
+    track.compare(0.4, Picture.from_bgr(covered))
+    track.follow()
     assert not track.consistent
 
 

@@ -14,6 +14,7 @@ from hpe.training import loop, pointing04, recipe
 from hpe.training.eyes import batches, labelling, lids, mesh, network
 from hpe.training.eyes.mesh import Meshes
 from hpe.training.material import Face
+from hpe.training.quantizing import quantize
 
 log = logging.getLogger(__name__)
 
@@ -75,4 +76,5 @@ def train_eye_network(
         steps=steps,
         seed=seed,
     )
-    network.export(model, out / weights.EYES)
+    network.export(model, unrounded := work / "eyes-float.onnx")
+    quantize(unrounded, out / weights.EYES, lambda rng: batches.batch(rng, training_set), steps)
