@@ -34,6 +34,14 @@ def thumbnail(grey: np.ndarray) -> np.ndarray:
     return boxes.halved(boxes.halved(boxes.halved(grey)))
 
 
+def covered(shape: tuple[int, ...], xywh: np.ndarray) -> np.ndarray:
+    """Flag a thumbnail's pixels in these boxes of the picture."""
+    mask = np.zeros(shape, np.uint8)
+    for x, y, w, h in (xywh / THUMBNAIL_STEP).tolist():
+        cv2.rectangle(mask, (int(x), int(y)), (int(x + w), int(y + h)), 1, -1)
+    return mask.view(bool)
+
+
 def statistics_of(small: np.ndarray, previous: np.ndarray | None) -> FrameStatistics:
     brightness = cv2.mean(small)[0]
     coarse = cv2.resize(small, (48, 36), interpolation=cv2.INTER_LINEAR)

@@ -35,7 +35,7 @@ class Search:
 
     every_s: float = 0.9
     """Just under a second, since samples do not fall exactly on the second."""
-    sweep_every_s: float = 14.9
+    sweep_every_s: float = 29.9
     """The whole picture is searched this often, for a face that was missed and has not moved."""
     min_change: float = 0.09
     """A thumbnail pixel has changed when it differs by this share of the room's brightness."""
@@ -73,7 +73,7 @@ class Tracking:
     """A window that has changed less is not read again. Raising it saves time, and delays poses."""
     clear_change: float = 0.3
     """A face that changed this much has moved: compression does less to a picture on the wall."""
-    large_change: float = 0.5
+    large_change: float = 0.3
     """A face that changed more is read again without KLT, since its pose would not hold. One that
     changed less has kept its looks."""
     max_direct_faces: float = 0.3
@@ -159,6 +159,11 @@ class BodySearch:
 
     every_s: float = 0.9
     """Raising it saves time, and places arrivals and departures less exactly."""
+    followed_every_s: float = 1.9
+    stray_share: float = 0.002
+    """The same while each body's face is seen, and no more of the picture changes elsewhere."""
+    corners_s: float = 30
+    """How often the corners that show the camera's own motion are chosen."""
     refresh_s: float = 10
     """The detector runs this often even on a picture that seems unchanged."""
     followed_refresh_s: float = 7.5

@@ -79,11 +79,18 @@ def observe(
             statistics.extend(astuple(frame_quality.statistics_of(small, before)))
             if sampler.decoder.hides_damage:
                 smears.add(sample.t_s, small, sample.after_key_frame)
-            faces, bodies = tracker.step(sample.t_s, sample.picture, small, body_search.bodies, sample.after_skim), []
+            faces, bodies = (
+                tracker.step(
+                    sample.t_s, sample.picture, small, body_search.bodies, sample.after_skim
+                ),
+                [],
+            )
             latest = tracker.latest_rows()
             stillness.check(small)
-            if body_search.is_due(sample.t_s):
-                found, activity = body_search(sample.t_s, sample.picture, latest, sample.after_skim)
+            if body_search.is_due(sample.t_s, small, latest):
+                found, activity = body_search(
+                    sample.t_s, sample.picture, small, latest, sample.after_skim
+                )
                 bodies, activity_by_time[sample.t_s] = [found], activity
                 if activity is None:
                     stillness.forget()
@@ -119,6 +126,6 @@ def _in_bursts(sampler: Sampler) -> Iterator[tuple[Sample, np.ndarray | None]]:
     Decoding and tracking push each other out of the caches, so let each have a longer turn.
     In a still room the sampler must not run ahead, since any sample may end the skimming.
     """
-    samples = ((s, s.picture and frame_quality.thumbnail(s.picture.grey)) for s in sampler)
+    samples = ((s, frame_quality.thumbnail(s.picture.grey) if s.picture else None) for s in sampler)
     while burst := list(itertools.islice(samples, 1 if sampler.still_room else BURST)):
         yield from burst

@@ -75,7 +75,9 @@ class Stillness:
         if not changes[-STILLNESS.bare_searches :].any():
             return StillRoom(thumbnail, np.zeros_like(changes[0]))
         side = 2 * STILLNESS.restless_margin_px + 1
-        restless = cv2.dilate(np.asarray(changes.any(axis=0), np.uint8), np.ones((side, side), np.uint8))
+        restless = cv2.dilate(
+            np.asarray(changes.any(axis=0), np.uint8), np.ones((side, side), np.uint8)
+        )
         if is_lifeless and restless.mean() <= STILLNESS.max_restless_share:
             return StillRoom(thumbnail, restless > 0)
         return None

@@ -55,7 +55,7 @@ class Record:
     def of(cls, count: int, **known: Column) -> Self:
         """Make `count` rows. A single value fills its field, and what is not given is unknown."""
         columns = {}
-        for name, unknown in _unknown_values(cls).items():
+        for name, unknown in _unknown_values(cls).items():  # type: ignore[arg-type]
             columns[name] = np.empty((count, *unknown.shape), unknown.dtype)
             columns[name][:] = known.pop(name, unknown)
         return cls(**columns, **known)

@@ -85,27 +85,31 @@ class FaceNet:
         output = self.session.run(None, {"crops": network_input(np.stack(views))})[0]
         return float(Outputs.of(output).face_logit.mean())
 
-    def read(self, picture: Picture, xywh: np.ndarray) -> Faces:
-        """Look at all the boxes in one call; each comes back corrected, with its confidence."""
+    def read(self, picture: Picture, xywh: np.ndarray, both_ways: bool = True) -> Faces:
+        """Look at all the boxes in one call; each comes back corrected, with its confidence.
+
+        A crop and its mirror image err in different ways, so a pose read `both_ways` errs less.
+        """
         squares = boxes.squares_around(xywh, MARGIN)
         output = np.empty((0, OUTPUTS))
         if len(squares):
-            crops = np.stack([_crop(picture.grey, square) for square in squares])
-            views = network_input(np.concatenate([crops, crops[..., ::-1]]))
+            views = network_input(np.stack([_crop(picture.grey, square) for square in squares]))
+            views = np.concatenate([views, views[..., ::-1]]) if both_ways else views
             output = self.session.run(None, {"crops": views})[0].astype(float)
-        named, mirror = map(Outputs.of, np.split(output, 2))
+        named = Outputs.of(output[: len(squares)])
         side = squares[:, 2:]
         corrected = boxes.from_centres(
             boxes.centres(squares) + named.shift * side, np.exp(named.log_size) * side
         )
-        # A crop and its mirror image err in different ways, so their mean errs less.
-        one, other = (view.rotation.reshape(-1, 3, 3) for view in (named, mirror))
-        rotation = angles.nearest_rotation(one + angles.mirrored(other))
+        rotation = named.rotation.reshape(-1, 3, 3)
+        if both_ways:
+            mirror = Outputs.of(output[len(squares) :]).rotation.reshape(-1, 3, 3)
+            rotation = rotation + angles.mirrored(mirror)
         return Faces.of(
             len(squares),
             xywh=corrected,
             seen=True,
             confidence=1 / (1 + np.exp(-named.face_logit)),
-            angles_deg=angles.to_angles(rotation),
+            angles_deg=angles.to_angles(angles.nearest_rotation(rotation)),
             pose_error_deg=np.exp(named.log_error_deg),
         )

@@ -6,8 +6,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from hpe import boxes
+from hpe import boxes, stillness
 from hpe.detection.people import PersonDetector, to_xywh
+from hpe.frame_quality import covered
 from hpe.parameters import BODY_SEARCH, CONFIRMATION, SKIMMING, TRACKING
 from hpe.picture import Picture
 from hpe.schemas.observations import ACTIVITY_SHAPE, Bodies, Faces
@@ -30,11 +31,23 @@ def has_face(bodies: Bodies, face_xywh: np.ndarray) -> np.ndarray:
 def _movement_of_faces(bodies: Bodies, faces: list[Faces]) -> np.ndarray:
     """Each face lends its movement to the most confident body whose head it is at, or to none."""
     movement_px = np.zeros(len(bodies))
-    is_near = boxes.faces_apart(bodies.head_xywh[:, None], np.reshape([f.xywh for f in faces], (-1, 4))) < BODY_SEARCH.max_followed_faces
+    is_near = (
+        boxes.faces_apart(bodies.head_xywh[:, None], np.reshape([f.xywh for f in faces], (-1, 4)))
+        < BODY_SEARCH.max_followed_faces
+    )
     for face, candidates in zip(faces, is_near.T, strict=True):
         if candidates.any():
             movement_px[(bodies.confidence * candidates).argmax()] = face.movement_px
     return movement_px
+
+
+def _lively_tracks(bodies: Bodies, faces: list[Faces]) -> set[int]:
+    """Return the faces that moved, or none if a likely body is without one."""
+    lively = [f for f in faces if f.seen and movement.has_moved(f.movement_px, f.xywh)]
+    faceless = ~has_face(bodies, np.reshape([face.xywh for face in lively], (-1, 4)))
+    if (faceless & (bodies.confidence >= BODY_SEARCH.likely_confidence)).any():
+        return set()
+    return {face.track_id for face in lively}
 
 
 class BodySearch:
@@ -42,26 +55,48 @@ class BodySearch:
         """Without a detector, only the movement of faces is measured."""
         self._detector = detector
         self._before: Snapshot | None = None
+        self._thumbnail = np.empty((0, 0), np.uint8)
         self.bodies = Bodies.of(0)
         self._faces_then: dict[int, np.ndarray] = {}
         """The box of each track when the detector last ran."""
+        self._followed_tracks: set[int] = set()
+        """The faces that moved in the last search, if they explained all its change."""
         self._corners = np.empty((0, 2), np.float32)
         self._searched_s = self._detected_s = self._cornered_s = -math.inf
 
-    def is_due(self, t_s: float) -> bool:
-        return t_s - self._searched_s >= BODY_SEARCH.every_s
+    def is_due(self, t_s: float, thumbnail: np.ndarray, faces: list[Faces]) -> bool:
+        """A search can wait while each body's face is followed and nothing else changes."""
+        waited_s = t_s - self._searched_s
+        if waited_s < BODY_SEARCH.every_s:
+            return False
+        seen = {face.track_id for face in faces if face.seen}
+        if self._followed_tracks and self._followed_tracks <= seen:
+            likely = self.bodies.xywh[self.bodies.confidence >= BODY_SEARCH.likely_confidence]
+            elsewhere = ~covered(thumbnail.shape, reach_of(likely))
+            changed = stillness.changed(self._thumbnail, thumbnail) & elsewhere
+            return (
+                waited_s >= BODY_SEARCH.followed_every_s or changed.mean() > BODY_SEARCH.stray_share
+            )
+        return True
 
     def __call__(
-        self, t_s: float, picture: Picture, faces: list[Faces], after_skim: bool
+        self,
+        t_s: float,
+        picture: Picture,
+        thumbnail: np.ndarray,
+        faces: list[Faces],
+        after_skim: bool,
     ) -> tuple[Bodies, np.ndarray | None]:
         """Return the bodies and the activity, and set the `movement_px` of these single rows."""
         now, before = Snapshot(picture.grey), self._before
-        follows = after_skim or t_s - self._searched_s <= BODY_SEARCH.every_s + TRACKING.max_step_s
-        self._before, self._searched_s = now, t_s
+        every_s = BODY_SEARCH.followed_every_s if self._followed_tracks else BODY_SEARCH.every_s
+        self._followed_tracks, is_explained = set(), False
+        follows = after_skim or t_s - self._searched_s <= every_s + TRACKING.max_step_s
+        self._before, self._thumbnail, self._searched_s = now, thumbnail, t_s
         if before is None or not follows:
             return self._detect(t_s, picture, faces), None
         refresh_s = SKIMMING.unsearched_s if after_skim else BODY_SEARCH.refresh_s
-        if t_s - self._cornered_s >= refresh_s:
+        if t_s - self._cornered_s >= max(refresh_s, BODY_SEARCH.corners_s):
             self._corners, self._cornered_s = movement.corners_of(now), t_s
         heads = [boxes.squares_around(face.xywh, BODY_SEARCH.head_faces) for face in faces]
         likely = self.bodies.xywh[self.bodies.confidence >= BODY_SEARCH.likely_confidence]
@@ -84,6 +119,8 @@ class BodySearch:
         bodies.movement_px = _movement_of_faces(bodies, [face for face in faces if face.seen])
         for index in np.flatnonzero(~movement.has_moved(bodies.movement_px, bodies.xywh)).tolist():
             bodies.movement_px[index] = self._movement_px(comparison, index)
+        if is_explained:
+            self._followed_tracks = _lively_tracks(bodies, faces)
         return bodies, activity
 
     def _is_explained(

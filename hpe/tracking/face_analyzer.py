@@ -61,16 +61,18 @@ class FaceAnalyzer:
             odds = prior + self.face_net.log_odds(picture, face.xywh)
         return odds >= CONFIRMATION.min_log_odds
 
-    def read(self, picture: Picture, rough: Detections, min_confidence: float) -> Faces:
+    def read(
+        self, picture: Picture, rough: Detections, min_confidence: float, both_ways: bool = True
+    ) -> Faces:
         """Return a row for each box, which is not `seen` where the face network sees no face."""
         if self.face_net is None or not len(rough):
             faces = Faces.of(len(rough), xywh=rough.xywh, confidence=rough.confidence, seen=True)
         else:
-            faces = self.face_net.read(picture, rough.xywh)
+            faces = self.face_net.read(picture, rough.xywh, both_ways)
             moved = boxes.iou(faces.xywh, rough.xywh).diagonal() < CONFIRMATION.settled_iou
             again = moved & (faces.confidence > CONFIRMATION.min_reread_confidence)
             if again.any():
-                faces[again] = self.face_net.read(picture, faces.xywh[again])
+                faces[again] = self.face_net.read(picture, faces.xywh[again], both_ways)
             faces.seen = faces.confidence >= min_confidence
         if self.estimator is not self.face_net and faces.seen.any():
             poses = self.estimator(picture, faces.xywh[faces.seen])

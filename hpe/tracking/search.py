@@ -8,19 +8,11 @@ import numpy as np
 from hpe import boxes
 from hpe.boxes import Detections
 from hpe.detection import Detector
-from hpe.frame_quality import THUMBNAIL_STEP, over_brightness
+from hpe.frame_quality import THUMBNAIL_STEP, covered, over_brightness
 from hpe.parameters import BODY_SEARCH, SEARCH, SKIMMING
 from hpe.picture import Picture
 from hpe.schemas.observations import Bodies
 from hpe.tracking.body_search import has_face, reach_of
-
-
-def _covered(shape: tuple[int, ...], xywh: np.ndarray) -> np.ndarray:
-    """Flag a thumbnail's pixels in these boxes of the picture."""
-    mask = np.zeros(shape, np.uint8)
-    for x, y, w, h in (xywh / THUMBNAIL_STEP).tolist():
-        cv2.rectangle(mask, (int(x), int(y)), (int(x + w), int(y + h)), 1, -1)
-    return mask.view(bool)
 
 
 def _followed_bodies(shape: tuple[int, ...], face_xywh: np.ndarray, bodies: Bodies) -> np.ndarray:
@@ -28,7 +20,7 @@ def _followed_bodies(shape: tuple[int, ...], face_xywh: np.ndarray, bodies: Bodi
     followed = has_face(bodies, face_xywh)
     others = ~followed & (bodies.confidence >= BODY_SEARCH.likely_confidence)
     heads = boxes.squares_around(bodies.head_xywh[others], SEARCH.head_faces)
-    return _covered(shape, reach_of(bodies.xywh[followed])) & ~_covered(shape, heads)
+    return covered(shape, reach_of(bodies.xywh[followed])) & ~covered(shape, heads)
 
 
 class NewcomerSearch:
@@ -70,13 +62,15 @@ class NewcomerSearch:
         every = Detections.joined(found)
         return every[every.confidence >= SEARCH.min_confidence].distinct()
 
-    def _changed(self, now: np.ndarray, followed_xywh: np.ndarray, bodies: Bodies) -> list[np.ndarray]:
+    def _changed(
+        self, now: np.ndarray, followed_xywh: np.ndarray, bodies: Bodies
+    ) -> list[np.ndarray]:
         changed = cv2.absdiff(now, self._searched) > SEARCH.min_change
         self._searches += 1
         if self._searches % SEARCH.own_every:
             changed &= ~_followed_bodies(now.shape, followed_xywh, bodies)
         np.copyto(self._searched, now, where=changed)
-        changed &= ~_covered(now.shape, boxes.squares_around(followed_xywh, SEARCH.head_faces))
+        changed &= ~covered(now.shape, boxes.squares_around(followed_xywh, SEARCH.head_faces))
         reach = 2 * SEARCH.margin_px // THUMBNAIL_STEP + 1
         grown = cv2.dilate(changed.view(np.uint8), np.ones((reach, reach), np.uint8))
         regions = cv2.connectedComponentsWithStats(grown)[2][1:, :4] * THUMBNAIL_STEP

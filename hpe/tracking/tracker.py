@@ -17,7 +17,6 @@ from hpe.tracking.face_analyzer import FaceAnalyzer
 from hpe.tracking.search import NewcomerSearch
 from hpe.tracking.track import Track
 
-
 EYE_BATCH_SAMPLES = 5
 """Reading the eyes of several samples at once is quicker, and keeps their pictures in memory."""
 
@@ -135,7 +134,10 @@ class Tracker:
             if not (guesses := {track: found for track, found in guesses.items() if len(found)}):
                 return {}
             rough = Detections.joined(list(guesses.values()))
-            found = self._analyzer.read(sample.picture, rough, TRACKING.followed_confidence)
+            # While heads move fast, a pose lasts for one sample, and is not worth a second view.
+            found = self._analyzer.read(
+                sample.picture, rough, TRACKING.followed_confidence, both_ways=not direct
+            )
             return {track: face for track, face in zip(guesses, found, strict=True) if face.seen}
 
         def own(found: dict[Track, Faces]) -> dict[Track, Faces]:

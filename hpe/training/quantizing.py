@@ -18,7 +18,9 @@ def _is_hidden(name: str) -> bool:
     return "/body/" in name or "Fusion" in name
 
 
-def quantize(source: Path, path: Path, batch: Callable[[Generator], Sequence[np.ndarray]], steps: int) -> None:
+def quantize(
+    source: Path, path: Path, batch: Callable[[Generator], Sequence[np.ndarray]], steps: int
+) -> None:
     """Training batches set the range of each layer; no more are drawn than `steps`. The first and
     last layers stay as they are, since they would gain no speed and suffer most from rounding."""
     onnxruntime = runtime.imported()
@@ -27,9 +29,11 @@ def quantize(source: Path, path: Path, batch: Callable[[Generator], Sequence[np.
 
     rng, names = np.random.default_rng(0), [port.name for port in onnx.load(source).graph.input]
     # A batch ends with its target, which is left over.
-    inputs = (dict(zip(names, batch(rng), strict=False)) for _ in range(min(steps, CALIBRATION_BATCHES)))
+    inputs = (
+        dict(zip(names, batch(rng), strict=False)) for _ in range(min(steps, CALIBRATION_BATCHES))
+    )
 
-    class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+    class Reader(quantization.CalibrationDataReader):
         def get_next(self) -> dict[str, np.ndarray] | None:
             return next(inputs, None)
 

@@ -69,9 +69,13 @@ def export_face_network(network: torch.nn.Module, path: Path) -> None:
     loop.export(copy.deepcopy(network), path, "crops", CROP_PX, {0: "n"})
 
 
-def write_face_network(network: torch.nn.Module, training_set: TrainingSet, out: Path, steps: int) -> None:
+def write_face_network(
+    network: torch.nn.Module, training_set: TrainingSet, out: Path, steps: int
+) -> None:
     export_face_network(network, unrounded := out / weights.FACE_FLOAT)
-    quantize(unrounded, out / weights.FACE, lambda rng: batches.face_batch(rng, training_set), steps)
+    quantize(
+        unrounded, out / weights.FACE, lambda rng: batches.face_batch(rng, training_set), steps
+    )
 
 
 def train_detector(training_set: TrainingSet, work: Path, out: Path, steps: int, seed: int) -> None:
@@ -86,7 +90,12 @@ def train_detector(training_set: TrainingSet, work: Path, out: Path, steps: int,
         seed=seed,
     )
     export_detector(network, unrounded := work / "detector-float.onnx")
-    quantize(unrounded, out / weights.DETECTOR, lambda rng: batches.detector_batch(rng, training_set), steps)
+    quantize(
+        unrounded,
+        out / weights.DETECTOR,
+        lambda rng: batches.detector_batch(rng, training_set),
+        steps,
+    )
 
 
 def _mined(

@@ -57,7 +57,7 @@ def _video_stream(container: InputContainer) -> VideoStream:
     refuse_oversize(stream.width, stream.height)
     stream.thread_count = 1
     if stream.codec_context.name == "h264":
-        # Skipping it for all frames is quicker, but moves the gaze by 3 to 5 degrees in poor video.
+        # Skipping it for all frames is a tenth quicker, and loses a point of attentive seconds.
         stream.codec_context.options = {"skip_loop_filter": "bidir"}
     return stream
 
