@@ -6,7 +6,6 @@ import numpy as np
 
 from hpe.attention import evidence, life, linking
 from hpe.attention.identity import Person, adopt, merged
-from hpe.attention.linking import Tracklet
 from hpe.attention.parameters import IDENTITY
 from hpe.attention.session import Observed, SessionBodies, SessionFaces
 from hpe.attention.viewers import Viewer, viewer_of
@@ -54,11 +53,15 @@ def assign(observed: Observed) -> ViewerAssignment:
     fragments = [p for p in found if p.face_odds <= 0 and p.odds < needed]
     for reach in IDENTITY.neighbours_in_time:
         people = merged(people, reach)
+    # A glimpse of someone walking has poor colours, so it is enough that it continues their walk.
+    glimpses = [p for p in people if np.diff(p.spans_s).max() < IDENTITY.max_glimpse_s]
+    people = [p for p in people if np.diff(p.spans_s).max() >= IDENTITY.max_glimpse_s]
+    people += adopt(people, glimpses)
     fragments += [person for person in people if person.odds < needed]
     people = _with_parts_joined([p for p in people if p.odds >= needed], tracks, bodies)
     # Someone who falls asleep becomes a motionless box, which was not there before they came.
     resting = [r for r in spots if np.median(bodies.confidence[r]) >= IDENTITY.resting_confidence]
-    fragments += [Person.of(Tracklet([], rows.tolist()), tracks, bodies) for rows in resting]
+    fragments += [Person.of_spot(rows, bodies) for rows in resting]
     adopt(people, adopt(people, fragments))  # twice, since one fragment may lead to another
     viewers = [viewer_of(person.tracklet, tracks, bodies) for person in people]
     viewers.sort(key=lambda viewer: (viewer.sightings.sample[0], viewer.sightings.head_xywh[0, 0]))

@@ -1,6 +1,6 @@
 """Join tracklets into people, by place, time, and the colours of hair and clothes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -29,6 +29,9 @@ class Person:
     body_odds: float
     """That this is a person at all, as log odds."""
 
+    spot: SessionBodies | None = None
+    """Every row, weak ones too, if this is a motionless box."""
+
     @property
     def odds(self) -> float:
         return max(self.face_odds, 0) + max(self.body_odds, 0)
@@ -53,6 +56,20 @@ class Person:
             evidence.face_odds(own.faces),
             evidence.body_odds(own.bodies),
         )
+
+    @classmethod
+    def of_spot(cls, rows: np.ndarray, every: SessionBodies) -> "Person":
+        return replace(cls.of(Tracklet([], rows.tolist()), [], every), spot=every[rows])
+
+    def was_elsewhere(self, spot: SessionBodies) -> bool:
+        """Whether the box showed both before and after a spell in which they were elsewhere."""
+        place = np.median(spot.xywh, axis=0)[None]
+        for (start_s, end_s), ends in zip(self.spans_s, self.ends, strict=True):
+            before = (spot.t_s < start_s) & (spot.t_s > start_s - LINKING.max_gap_s)
+            after = (spot.t_s > end_s) & (spot.t_s < end_s + LINKING.max_gap_s)
+            if before.any() and after.any() and not boxes.overlap(ends[:, 0], place).all():
+                return True
+        return False
 
     def absorb(self, other: "Person") -> None:
         self.tracklet.face_tracks += other.tracklet.face_tracks
@@ -132,6 +149,8 @@ def adopt(people: list[Person], fragments: list[Person]) -> list[Person]:
     left = []
     for fragment in sorted(fragments, key=lambda fragment: -fragment.odds):
         free = [person for person in people if not person.seen_beside(fragment)]
+        if fragment.spot is not None:
+            free = [person for person in free if not person.was_elsewhere(fragment.spot)]
         soon = [_handovers(person, fragment)[1] for person in free]
         if max(soon, default=0) >= IDENTITY.min_handover:
             free[int(np.argmax(soon))].absorb(fragment)

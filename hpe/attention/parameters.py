@@ -100,6 +100,8 @@ class Identity:
     """Taking up in the same place, and soon, makes up for this much of a difference in colours."""
     min_handover: float = 0.15
     """How near and soon a doubtful fragment must follow a viewer to be taken for them."""
+    max_glimpse_s: float = 3.5
+    """Someone never sighted this long is such a fragment. Raising it merges people who swap seats."""
     min_parts_overlap: float = 0.2
     min_distinct_share: float = 0.3
     """Two boxes that overlap this much are parts of one person, unless in this share of searches

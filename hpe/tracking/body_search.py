@@ -41,13 +41,10 @@ def _movement_of_faces(bodies: Bodies, faces: list[Faces]) -> np.ndarray:
     return movement_px
 
 
-def _lively_tracks(bodies: Bodies, faces: list[Faces]) -> set[int]:
-    """Return the faces that moved, or none if a likely body is without one."""
-    lively = [f for f in faces if f.seen and movement.has_moved(f.movement_px, f.xywh)]
-    faceless = ~has_face(bodies, np.reshape([face.xywh for face in lively], (-1, 4)))
-    if (faceless & (bodies.confidence >= BODY_SEARCH.likely_confidence)).any():
-        return set()
-    return {face.track_id for face in lively}
+def _all_have_lively_faces(bodies: Bodies, faces: list[Faces]) -> bool:
+    lively = [f.xywh for f in faces if f.seen and movement.has_moved(f.movement_px, f.xywh)]
+    likely = bodies.confidence >= BODY_SEARCH.likely_confidence
+    return bool(has_face(bodies, np.reshape(lively, (-1, 4)))[likely].all())
 
 
 class BodySearch:
@@ -59,8 +56,9 @@ class BodySearch:
         self.bodies = Bodies.of(0)
         self._faces_then: dict[int, np.ndarray] = {}
         """The box of each track when the detector last ran."""
-        self._followed_tracks: set[int] = set()
-        """The faces that moved in the last search, if they explained all its change."""
+        self._embodied: list[int] = []
+        """Those of the tracks that were seen within a likely body."""
+        self._can_wait = False
         self._corners = np.empty((0, 2), np.float32)
         self._searched_s = self._detected_s = self._cornered_s = -math.inf
 
@@ -69,8 +67,7 @@ class BodySearch:
         waited_s = t_s - self._searched_s
         if waited_s < BODY_SEARCH.every_s:
             return False
-        seen = {face.track_id for face in faces if face.seen}
-        if self._followed_tracks and self._followed_tracks <= seen:
+        if self._can_wait and not self._has_strayed(faces):
             likely = self.bodies.xywh[self.bodies.confidence >= BODY_SEARCH.likely_confidence]
             elsewhere = ~covered(thumbnail.shape, reach_of(likely))
             changed = stillness.changed(self._thumbnail, thumbnail) & elsewhere
@@ -89,8 +86,8 @@ class BodySearch:
     ) -> tuple[Bodies, np.ndarray | None]:
         """Return the bodies and the activity, and set the `movement_px` of these single rows."""
         now, before = Snapshot(picture.grey), self._before
-        every_s = BODY_SEARCH.followed_every_s if self._followed_tracks else BODY_SEARCH.every_s
-        self._followed_tracks, is_explained = set(), False
+        every_s = BODY_SEARCH.followed_every_s if self._can_wait else BODY_SEARCH.every_s
+        self._can_wait = is_explained = False
         follows = after_skim or t_s - self._searched_s <= every_s + TRACKING.max_step_s
         self._before, self._thumbnail, self._searched_s = now, thumbnail, t_s
         if before is None or not follows:
@@ -119,20 +116,27 @@ class BodySearch:
         bodies.movement_px = _movement_of_faces(bodies, [face for face in faces if face.seen])
         for index in np.flatnonzero(~movement.has_moved(bodies.movement_px, bodies.xywh)).tolist():
             bodies.movement_px[index] = self._movement_px(comparison, index)
-        if is_explained:
-            self._followed_tracks = _lively_tracks(bodies, faces)
+        self._can_wait = is_explained and _all_have_lively_faces(bodies, faces)
         return bodies, activity
+
+    def _has_strayed(self, faces: list[Faces]) -> bool:
+        """Whether a face that had a body when the detector last ran is now lost or elsewhere."""
+        seen = {face.track_id: face.xywh for face in faces if face.seen}
+        return any(
+            track not in seen
+            or boxes.faces_apart(seen[track], self._faces_then[track])
+            > BODY_SEARCH.max_followed_faces
+            for track in self._embodied
+        )
 
     def _is_explained(
         self, activity: np.ndarray, faces: list[Faces], shape: tuple[int, ...]
     ) -> bool:
         """Whether all clear change is within bodies whose faces are where they were detected."""
         seen = {face.track_id: face.xywh for face in faces if face.seen}
-        if not seen or not seen.keys() <= self._faces_then.keys():
+        if not seen or not seen.keys() <= self._faces_then.keys() or self._has_strayed(faces):
             return False
-        now, then = (np.array([own[track] for track in seen]) for own in (seen, self._faces_then))
-        stayed = then[boxes.faces_apart(now, then) < BODY_SEARCH.max_followed_faces]
-        followed = has_face(self.bodies, stayed)
+        followed = has_face(self.bodies, np.array(list(seen.values())))
         block = np.array(shape[::-1]) / ACTIVITY_SHAPE[::-1]
         corners = np.argwhere(activity >= BODY_SEARCH.unexplained_activity)[:, ::-1] * block
         active = np.column_stack([corners, np.broadcast_to(block, corners.shape)])
@@ -166,4 +170,7 @@ class BodySearch:
             ).scaled(scale)
             for colours, box in zip(self.bodies.colours, xywh, strict=True):
                 colours[:] = appearance.body_colours(small, box, brightness)
+        self._embodied = [
+            f.track_id for f in faces if f.seen and has_face(self.bodies, f.xywh[None]).any()
+        ]
         return self.bodies
