@@ -63,6 +63,7 @@ def add(store, name, *scripts, dark=(), start=None, level=0, **described):
     }
     frames |= {"reason": np.where(lit, None, "dark"), "brightness": 100.0 * lit}
     frames |= {"change": 10.0 * lit, "noise": 1.0 * lit, "searched": False, "activity": None}
+    frames["skimmed"] = False
     rows = [
         face_rows(name, s, seat, level=level) if isinstance(s, str) else s
         for seat, s in enumerate(scripts)

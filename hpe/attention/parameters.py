@@ -101,7 +101,7 @@ class Identity:
     min_handover: float = 0.15
     """How near and soon a doubtful fragment must follow a viewer to be taken for them."""
     max_glimpse_s: float = 3.5
-    """Someone never sighted this long is such a fragment. Raising it merges people who swap seats."""
+    """Someone never sighted this long is such a fragment. Raising it merges passing visitors."""
     min_parts_overlap: float = 0.2
     min_distinct_share: float = 0.3
     """Two boxes that overlap this much are parts of one person, unless in this share of searches
