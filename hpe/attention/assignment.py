@@ -1,6 +1,6 @@
 """From all the faces and bodies of a session to its viewers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,17 @@ class ViewerAssignment:
     viewers: list[Viewer]
     """In order of arrival."""
     motionless_track_ids: set[int]
+
+
+def _joined(people: list[Person]) -> list[Person]:
+    for reach in IDENTITY.neighbours_in_time:
+        people = merged(people, reach)
+    # A glimpse of someone walking has poor colours, so it is enough that it continues their walk.
+    glimpsed = [p for p in people if np.diff(p.spans_s).max() < IDENTITY.max_glimpse_s]
+    people = [p for p in people if np.diff(p.spans_s).max() >= IDENTITY.max_glimpse_s]
+    # For the same reason, glimpses at different times do not add up to a person.
+    others = [replace(p, face_odds=p.face_odds / len(p.spans_s)) for p in adopt(people, glimpsed)]
+    return people + others
 
 
 def _with_parts_joined(
@@ -36,9 +47,10 @@ def assign(observed: Observed) -> ViewerAssignment:
     grid = observed.grid
     tracks = observed.faces[grid.measured[observed.faces.sample]].tracks()
     still = life.motionless_faces(tracks, grid.step_s)
-    motionless_ids = {int(tracks[index].track_id[0]) for index in np.flatnonzero(still)}
+    pictures = [track for track, is_still in zip(tracks, still, strict=True) if is_still]
     tracks = [track for track, is_still in zip(tracks, still, strict=True) if not is_still]
     bodies = observed.bodies[grid.measured[observed.bodies.sample]]
+    bodies = life.with_pictures_discounted(bodies, pictures)
     spots = life.motionless_spots(bodies)
     living = np.setdiff1d(np.arange(len(bodies)), np.concatenate([np.empty(0, int), *spots]))
     tracklets = linking.link(tracks, bodies[living])
@@ -51,12 +63,7 @@ def assign(observed: Observed) -> ViewerAssignment:
     needed = min(IDENTITY.min_evidence, grid.step_s * grid.measured.sum())
     people = [p for p in found if p.face_odds > 0 or p.odds >= needed]
     fragments = [p for p in found if p.face_odds <= 0 and p.odds < needed]
-    for reach in IDENTITY.neighbours_in_time:
-        people = merged(people, reach)
-    # A glimpse of someone walking has poor colours, so it is enough that it continues their walk.
-    glimpses = [p for p in people if np.diff(p.spans_s).max() < IDENTITY.max_glimpse_s]
-    people = [p for p in people if np.diff(p.spans_s).max() >= IDENTITY.max_glimpse_s]
-    people += adopt(people, glimpses)
+    people = _joined(people)
     fragments += [person for person in people if person.odds < needed]
     people = _with_parts_joined([p for p in people if p.odds >= needed], tracks, bodies)
     # Someone who falls asleep becomes a motionless box, which was not there before they came.
@@ -65,4 +72,4 @@ def assign(observed: Observed) -> ViewerAssignment:
     adopt(people, adopt(people, fragments))  # twice, since one fragment may lead to another
     viewers = [viewer_of(person.tracklet, tracks, bodies) for person in people]
     viewers.sort(key=lambda viewer: (viewer.sightings.sample[0], viewer.sightings.head_xywh[0, 0]))
-    return ViewerAssignment(viewers, motionless_ids)
+    return ViewerAssignment(viewers, {int(track.track_id[0]) for track in pictures})

@@ -17,10 +17,11 @@ def face_odds(faces: SessionFaces) -> float:
 
 
 def body_odds(bodies: SessionBodies) -> float:
-    """Only the best few searches in a row count, or a lookalike would add up to a person."""
+    """Only the best few detections in a row count, or a lookalike would add up to a person."""
+    bodies = bodies[np.diff(bodies.confidence, prepend=np.nan) != 0]  # a held box is no new one
     odds = np.asarray(np.interp(bodies.confidence, *IDENTITY.body_odds))
     odds[~has_moved(bodies.movement_px, bodies.xywh)] *= IDENTITY.still_body_weight
-    return float(np.convolve(np.append(odds, 0), np.ones(IDENTITY.best_searches)).max())
+    return float(np.convolve(np.append(odds, 0), np.ones(IDENTITY.best_detections)).max())
 
 
 def are_parts(first: Viewer, second: Viewer) -> bool:

@@ -1,6 +1,7 @@
 """Tell pictures and furniture from people: over a whole session, they do not move."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
@@ -69,6 +70,17 @@ def _by_spot(tracks: list[SessionFaces]) -> list[list[int]]:
             spots = np.vstack([spots, spot])
             group_of_spot.append([index])
     return groups + group_of_spot
+
+
+def with_pictures_discounted(bodies: SessionBodies, still: list[SessionFaces]) -> SessionBodies:
+    """A body under a motionless face is most likely the rest of the picture."""
+    is_pictured = np.zeros(len(bodies), bool)
+    for track in still:
+        rows = slice(*np.searchsorted(bodies.sample, [track.sample[0], track.sample[-1] + 1]))
+        face_xywh = np.median(track.xywh[track.seen], axis=0)
+        is_pictured[rows] |= boxes.faces_apart(bodies.head_xywh[rows], face_xywh) < 1 / 2
+    ratio = np.where(is_pictured, LIFE.pictured_movement_ratio, 1)
+    return replace(bodies, movement_px=bodies.movement_px / ratio)
 
 
 def _passed_by_another(bodies: SessionBodies) -> np.ndarray:

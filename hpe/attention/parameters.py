@@ -34,6 +34,8 @@ class Life:
     min_lively_share: float = 0.1
     """What moves in fewer of its seconds is a picture or furniture."""
     max_still_change: float = 0.04
+    pictured_movement_ratio: float = 3
+    """A body whose face never moves must move this many times as far as another to count."""
     same_spot_faces: float = 0.25
     same_spot_iou: float = 0.6
     """Faces this near, and bodies that overlap this much, are judged together."""
@@ -74,10 +76,10 @@ class Identity:
     doubtful_face_odds: float = -1.5
     """For each second of a face above, and below, `sure_confidence`."""
     body_odds: Curve = (0.15, 0.4, 0.75), (-0.6, 0, 3)
-    """For each search, by the detector's confidence."""
+    """For each detection, by the detector's confidence."""
     still_body_weight: float = 0.2
     """A box that has not moved is mostly the same evidence again."""
-    best_searches: int = 6
+    best_detections: int = 6
     min_evidence: float = 4.0
     """Raising it misses short visits; lowering it makes viewers of pets and passing shadows."""
     resting_confidence: float = 0.2
