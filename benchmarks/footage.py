@@ -1,17 +1,38 @@
-"""Minutes of H.264 for the benchmarks: twenty seconds at x264's defaults, repeated."""
+"""Minutes of video for the benchmarks: twenty seconds, repeated."""
 
+import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
+from av.video.stream import VideoStream
 
 from hpe.jobs.demo import scene
 
 FPS, LOOP_S = 30, 20
 SIZES = {480: (854, 480), 720: (1280, 720), 1080: (1920, 1080)}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The encoder's defaults, but for the `options`."""
+
+    name: str
+    height: int = 720
+    codec: str = "libx264"
+    fps: int = FPS
+    options: tuple[tuple[str, str], ...] = ()
+
+
+H264 = Encoding("720p30 H.264")
+HEVC = Encoding("720p30 HEVC", codec="libx265", options=(("x265-params", "log-level=none"),))
+NO_B_FRAMES = Encoding("720p30, no B-frames", options=(("bf", "0"),))
+HOME_CAMERA = Encoding("720p15, no B-frames", fps=15, options=(("bf", "0"), ("g", "30")))
+SMALL, LARGE = Encoding("480p30 H.264", 480), Encoding("1080p30 H.264", 1080)
 
 
 def _real(clip: Path, size: tuple[int, int]) -> list[av.VideoFrame]:
@@ -36,35 +57,28 @@ def _staged(room: np.ndarray, viewers: int) -> Iterator[np.ndarray]:
         yield frame * np.float32(1 + 0.03 * np.sin(7 * phase))  # the screen's light
 
 
-def _encode(
-    path: Path, frames: Iterable[av.VideoFrame], size: tuple[int, int], b_frames: bool
-) -> None:
+def _encode(path: Path, frames: Iterable[av.VideoFrame], encoding: Encoding) -> None:
     with av.open(str(path), "w", format="mp4") as output:
-        stream = output.add_stream("libx264", rate=FPS, options={} if b_frames else {"bf": "0"})
-        stream.width, stream.height = size
+        stream = output.add_stream(encoding.codec, encoding.fps, dict(encoding.options))
+        assert isinstance(stream, VideoStream)
+        stream.width, stream.height = SIZES[encoding.height]
         stream.thread_type = "FRAME"  # PyAV's default would cut each frame into slices
         for index, frame in enumerate(frames):
-            frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, FPS), 0
+            frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, encoding.fps), 0
             output.mux(stream.encode(frame))
         output.mux(stream.encode())
 
 
 def loop(
-    folder: Path,
-    height: int,
-    b_frames: bool,
-    people: bool,
-    clip: Path | None,
-    room: Path | None,
-    seconds: int = LOOP_S,
+    folder: Path, encoding: Encoding, people: bool, source: Path | None, seconds: int = LOOP_S
 ) -> Path:
-    source = clip if people else room
-    name = f"{source.stem if source else 'staged'}-{people}-{height}-{b_frames}-{seconds}"
-    path, size = folder / f"{name}.mp4", SIZES[height]
+    """`source` is a clip of the people, or a photograph of the empty room. Without, it is drawn."""
+    name = f"{source.stem if source else 'drawn'} {people} {encoding.name} {seconds}"
+    path, size = folder / f"{name}.mp4", SIZES[encoding.height]
     if not path.exists():
         rng = np.random.default_rng(0)
-        if people and clip:
-            frames: Iterable[av.VideoFrame] = _real(clip, size)
+        if people and source:
+            frames: Iterable[av.VideoFrame] = _real(source, size)
         else:
             backdrop = (
                 cv2.resize(cv2.imread(str(source)), size).astype(np.float32)
@@ -73,31 +87,30 @@ def loop(
             )
             noisy = scene.with_noise(rng, _staged(backdrop, 4 * people))
             frames = (av.VideoFrame.from_ndarray(picture, "bgr24") for picture in noisy)
-        wanted = (frame for _, frame in zip(range(seconds * FPS), frames, strict=False))
-        _encode(path.with_suffix(".part"), wanted, size, b_frames)
+        wanted = itertools.islice(frames, 0, seconds * FPS, FPS // encoding.fps)
+        _encode(path.with_suffix(".part"), wanted, encoding)
         path.with_suffix(".part").replace(path)
     return path
 
 
-def repeated(source: Path, times: int) -> Path:
-    path = source.with_stem(f"{source.stem}x{times}")
+def joined(sources: list[Path], path: Path) -> Path:
+    """The sources must have one encoding."""
     with av.open(str(path), "w") as output:
-        for turn in range(times):
+        shift = 0
+        for source in sources:
             with av.open(str(source)) as original:
-                if not turn:
+                if not shift:
                     stream = output.add_stream_from_template(original.streams.video[0])
-                shift = turn * (original.streams.video[0].duration or 0)
                 for packet in original.demux(video=0):
                     if packet.dts is not None and packet.pts is not None:
-                        packet.pts, packet.dts, packet.stream = (
-                            packet.pts + shift,
-                            packet.dts + shift,
-                            stream,
-                        )
+                        packet.pts += shift
+                        packet.dts += shift
+                        packet.stream = stream
                         output.mux(packet)
+                shift += original.streams.video[0].duration or 0
     return path
 
 
 def one_frame(folder: Path) -> Path:
-    _encode(folder / "one_frame.mp4", [av.VideoFrame(64, 64, "yuv420p")], (64, 64), True)
+    _encode(folder / "one_frame.mp4", [av.VideoFrame(*SIZES[480], "yuv420p")], SMALL)
     return folder / "one_frame.mp4"

@@ -3,6 +3,7 @@
 Prints the seconds of start-up, the seconds of work, and the faces found in a sample.
 """
 
+import itertools
 import os
 import sys
 import time
@@ -14,17 +15,23 @@ import numpy as np
 
 EVERY = 6
 """Five samples a second, of thirty frames."""
+BODIES_EVERY = 5
+"""Samples, so that the plain loop seeks bodies once a second, as we do."""
 
 
 def plain_loop(teachers: str) -> Callable[[np.ndarray], int]:
     import cv2
 
+    from hpe.detection.yolox import YoloxDetector
     from hpe.training.teachers import FsaNet, YuNetN
 
     cv2.setNumThreads(1)
     detector, estimator = YuNetN(Path(teachers)), FsaNet(Path(teachers))
+    bodies, samples = YoloxDetector(Path(teachers) / "yolox_nano.onnx"), itertools.count()
 
     def faces(bgr: np.ndarray) -> int:
+        if next(samples) % BODIES_EVERY == 0:
+            bodies.detect(bgr)
         scale = 640 / bgr.shape[1]
         found = detector(cv2.resize(bgr, None, fx=scale, fy=scale))
         return len([estimator(bgr, xywh / scale) for xywh in found.xywh])

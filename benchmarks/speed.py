@@ -1,67 +1,88 @@
 """Extraction against bare decoding and its peers, side by side on one core. Linux only."""
 
 import argparse
+import contextlib
 import itertools
 import os
 import shutil
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 
 import hpe
 from benchmarks import footage, listening, watching
+from benchmarks.footage import H264, HEVC, HOME_CAMERA, LARGE, LOOP_S, NO_B_FRAMES, SMALL, Encoding
 from benchmarks.watching import Watched, show
 from hpe import pipeline
 from hpe.detection.net import NetDetector
+from hpe.jobs.demo import soundtrack
 from hpe.pose.eyes import EyeNet
 from hpe.pose.net import FaceNet
 from hpe.schemas.settings import Extraction
 from hpe.tracking.body_search import BodySearch
 from hpe.tracking.track import Track
+from hpe.video.decoder import Decoder
 from hpe.video.upright import Uprighter
 
 DATA = Path(os.environ.get("HPE_DATA", "../shared"))
 THESIS = "--detector", "viola-jones", "--estimator", "coarse-to-fine"
-PARTS = ["table", "stages", "workers", "files", "hour", "ads", "sound", "help"]
+PARTS = ["table", "ads", "peers", "stages", "workers", "files", "hour", "sound", "help"]
+ROOMS = {
+    "four viewers": (4 * "p", [H264, HEVC, NO_B_FRAMES, HOME_CAMERA, SMALL, LARGE]),
+    "two thirds empty": ("..pp..", [H264, HEVC, HOME_CAMERA]),
+    "empty": (20 * ".", [H264, HEVC, NO_B_FRAMES, HOME_CAMERA]),
+}
+"""A letter for each minute: people, or none. An empty room must be long to outweigh start-up."""
+STAGES = [
+    (Decoder, "_decoded", "decoding"),
+    (Uprighter, "__call__", "frames to arrays"),
+    (NetDetector, "__call__", "face detector"),
+    (FaceNet, "read", "face network"),
+    (EyeNet, "read_each", "eye network"),
+    (BodySearch, "__call__", "bodies and movement"),
+    *((Track, method, "following faces") for method in ("compare", "follow", "see", "miss")),
+]
+AD_S, ADS_A_BREAK, BREAKS_S = 30, 4, (157, 671)
 
 
 class Bench:
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.options, self.folder = options, options.footage
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.scratch = Path(tempfile.mkdtemp())
-        tiny = footage.one_frame(self.folder)
-        self.start_up_s = 0.0
-        self.start_up_s = float(np.median([self.extract(tiny)[0] for _ in range(3)]))
-        self.thesis_start_up_s = self.extract(tiny, *THESIS)[0]
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options, self.scratch = options, scratch
+        options.footage.mkdir(parents=True, exist_ok=True)
+        self.tiny = footage.one_frame(scratch)
+        self.start_up_s = self.start_up_of()
         print(f"Start-up of hpe extract, left out below: {self.start_up_s:.1f} s")
 
-    def loop(
-        self,
-        height: int = 720,
-        b_frames: bool = True,
-        people: bool = True,
-        seconds: int = footage.LOOP_S,
-    ) -> Path:
-        return footage.loop(
-            self.folder, height, b_frames, people, self.options.clip, self.options.room, seconds
-        )
+    def runs(self, measure: Callable[[], Any]) -> np.ndarray:
+        return np.array([measure() for _ in range(self.options.runs)])
 
-    def extract(
-        self, videos: Path, *flags: object, cores: int = 1
-    ) -> tuple[float, hpe.Store, Watched]:
+    def start_up_of(self, *flags: object) -> float:
+        return float(np.median(self.runs(lambda: self.extract(self.tiny, *flags)[0].seconds)))
+
+    def loop(self, encoding: Encoding = H264, people: bool = True, seconds: int = LOOP_S) -> Path:
+        source = self.options.clip if people else self.options.room
+        return footage.loop(self.options.footage, encoding, people, source, seconds)
+
+    def video(self, minutes: str, encoding: Encoding = H264) -> Path:
+        loops = [self.loop(encoding, one == "p") for one in minutes for _ in range(60 // LOOP_S)]
+        return footage.joined(loops, self.scratch / f"{minutes} {encoding.name}.mp4")
+
+    def extract(self, videos: Path, *flags: object, cores: int = 1) -> tuple[Watched, hpe.Store]:
         store = Path(tempfile.mkdtemp(dir=self.scratch))
-        run = watching.hpe(
-            "extract", videos, "--out", store, "--workers", cores, *flags, cores=cores
-        )
-        return run.seconds - self.start_up_s, hpe.Store(store), run
+        arguments = "extract", videos, "--out", store, "--workers", cores, *flags
+        return watching.hpe(*arguments, cores=cores), hpe.Store(store)
+
+    def seconds(self, videos: Path, *flags: object, cores: int = 1) -> float:
+        return self.extract(videos, *flags, cores=cores)[0].seconds - self.start_up_s
 
     def peer(self, name: str, video: Path) -> list[float]:
         python = self.options.mediapipe if name == "mediapipe" else sys.executable
@@ -70,6 +91,13 @@ class Bench:
         )
         return [float(word) for word in run.printed.split()]
 
+    def bare_s(self, minutes: str, encoding: Encoding = H264) -> float:
+        """The footage repeats, so one minute of each kind is decoded."""
+        return sum(
+            count * self.peer("bare", self.video(kind, encoding))[1]
+            for kind, count in Counter(minutes).items()
+        )
+
     def copies(self, video: Path, count: int) -> Path:
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         for number in range(count):
@@ -77,47 +105,73 @@ class Bench:
         return folder
 
     def table(self) -> None:
-        rows, peers = [], []
-        for people, b_frames, height in itertools.product(
-            (True, False), (True, False), footage.SIZES
-        ):
-            short, times = (
-                self.loop(height, b_frames, people),
-                60 * self.options.minutes // footage.LOOP_S,
-            )
-            video = footage.repeated(short, times)
-            bare_s, (ours_s, store, _) = self.peer("bare", video)[1], self.extract(video)
-            case = {"room": "four" if people else "empty", "B-frames": b_frames, "height": height}
+        def row(room: str, minutes: str, encoding: Encoding) -> dict[str, object]:
+            video = self.video(minutes, encoding)
+            ours, bare = self.runs(lambda: (self.seconds(video), self.bare_s(minutes, encoding))).T
+            return {
+                "room": room,
+                "footage": encoding.name,
+                "bare x real time": 60 * len(minutes) / np.median(bare),
+                "hpe": _spread(ours / bare),
+            }
+
+        for room, (minutes, encodings) in ROOMS.items():
+            show("Time over bare decoding's", [row(room, minutes, one) for one in encodings])
+
+    def ads(self) -> None:
+        minutes, rng, creatives = 16 * "p", np.random.default_rng(0), self.scratch / "creatives"
+        creatives.mkdir()
+        tv = soundtrack.tune(rng, 60 * len(minutes))
+        for start_s, slot in itertools.product(BREAKS_S, range(ADS_A_BREAK)):
+            ad = soundtrack.tune(rng, AD_S)
+            soundtrack.write(creatives / f"{start_s}-{slot}.m4a", ad)
+            tv[(start_s + slot * AD_S) * soundtrack.RATE :][: len(ad)] = ad
+        video, flags = self.scratch / "dubbed.mp4", ("--creatives", creatives)
+        soundtrack.dub(self.video(minutes), soundtrack.in_a_room(rng, tv), video)
+        start_up_s = self.start_up_of(*flags)
+        stores = [self.extract(video, *flags)[1]]
+
+        def ratio() -> float:
+            run, store = self.extract(video, *flags, "--ads-only")
+            stores.append(store)
+            return (run.seconds - start_up_s) / self.bare_s(minutes)
+
+        ratios = self.runs(ratio)
+        whole, part = (
+            hpe.aggregate(s.files.location).store.ad_metrics.set_index("ad_id").attention_rate
+            for s in stores[:2]
+        )
+        row = {
+            "over bare decoding": _spread(ratios),
+            "start-up s": start_up_s,
+            "ads found": len(part),
+            "largest change of a rate, points": 100 * (whole - part).abs().max(),
+        }
+        show("--ads-only --creatives: 16 minutes of four viewers, with two breaks of 2", [row])
+
+    def peers(self) -> None:
+        names = ["plain"] * bool(self.options.teachers)
+        names += ["mediapipe"] * bool(self.options.mediapipe)
+        thesis_start_up_s = self.start_up_of(*THESIS)
+
+        def measured(name: str, video: Path) -> tuple[float, float]:
+            if name == "thesis":
+                run, store = self.extract(video, *THESIS)
+                seconds, faces = run.seconds - thesis_start_up_s, _faces(store)
+            else:
+                _, seconds, faces = self.peer(name, video)
+            return seconds / self.peer("bare", video)[1], faces
+
+        rows = []
+        for people, name in itertools.product((True, False), [*names, "thesis"]):
+            ratios, faces = self.runs(partial(measured, name, self.loop(people=people))).T
             rows.append(
-                case
-                | {
-                    "bare x real time": times * footage.LOOP_S / bare_s,
-                    "ours": ours_s / bare_s,
-                    "faces": _faces(store),
-                }
+                {"people": people, "peer": name, "time": _spread(ratios), "faces": faces[0]}
             )
-            if b_frames and (people or height == 720):
-                thesis_s, store, _ = self.extract(short, *THESIS)
-                row = case | {
-                    "thesis": (thesis_s - self.thesis_start_up_s) * times / bare_s,
-                    "thesis faces": _faces(store),
-                }
-                for name in ["plain"] * bool(self.options.teachers) + ["mediapipe"] * bool(
-                    self.options.mediapipe
-                ):
-                    start_up_s, seconds, faces = self.peer(name, short)
-                    row |= {
-                        name: seconds * times / bare_s,
-                        f"{name} faces": faces,
-                        f"{name} start-up s": start_up_s,
-                    }
-                peers.append(row)
-        show("Time over that of bare decoding, and faces seen in a sample", rows)
-        show(f"The others, on {footage.LOOP_S} s of the same", peers)
+        show(f"The others over bare decoding, on {LOOP_S} s of {H264.name}", rows)
 
     def stages(self) -> None:
-        """Time that is in none of the wrapped calls is decoding, nearly all."""
-        spent: Counter[str] = Counter()
+        spent: defaultdict[str, float] = defaultdict(float)
 
         def timed(owner: type, method: str, stage: str) -> Any:
             inner: Callable[..., Any] = getattr(owner, method)
@@ -125,92 +179,60 @@ class Bench:
             def wrapper(*arguments: Any) -> Any:
                 started = time.perf_counter()
                 result = inner(*arguments)
-                spent[stage] += time.perf_counter() - started  # type: ignore[assignment]
+                spent[stage] += time.perf_counter() - started
                 return result
 
             return mock.patch.object(owner, method, wrapper)
 
-        video = footage.repeated(self.loop(), 3)
-        with (
-            timed(Uprighter, "__call__", "pictures"),
-            timed(NetDetector, "__call__", "detector"),
-            timed(FaceNet, "read", "face network"),
-            timed(EyeNet, "read", "eye network"),
-            timed(BodySearch, "__call__", "bodies and movement"),
-            timed(Track, "advance", "KLT and its check"),
-            timed(Track, "see", "hair and clothes"),
-            timed(Track, "miss", "hair and clothes"),
-        ):
-            for path in (footage.one_frame(self.folder), video):
-                spent.clear()
-                started = time.perf_counter()
-                with path.open("rb") as file:
-                    pipeline.observe(file, Extraction(), lambda *_: None)
-        stages = {"decoding and the rest": time.perf_counter() - started - spent.total(), **spent}
-        show(
-            "720p, four viewers",
-            [{"stage": n, "ms a second of footage": 1000 * s / 60} for n, s in stages.items()],
-        )
+        def observe(video: Path) -> dict[str, float]:
+            spent.clear()
+            started = time.perf_counter()
+            with video.open("rb") as file:
+                pipeline.observe(file, Extraction(), lambda *_: None)
+            return {**spent, "the rest": time.perf_counter() - started - sum(spent.values())}
+
+        video = self.video("pp")
+        with contextlib.ExitStack() as patches:
+            for stage in STAGES:
+                patches.enter_context(timed(*stage))
+            observe(self.tiny)
+            runs = pd.DataFrame(list(self.runs(partial(observe, video))))
+        rows = [{"stage": name, "ms": _spread(1000 * own / 120)} for name, own in runs.items()]
+        show("For each second of four viewers", rows)
 
     def workers(self) -> None:
-        folder = self.copies(footage.repeated(self.loop(), 6), 4)
-        one_s, two_s = (self.extract(folder, cores=cores)[0] for cores in (1, 2))
-        show("Eight minutes in four files", [{"two workers' throughput over one's": one_s / two_s}])
+        folder = self.copies(self.video("pp"), 4)
+        ratios = self.runs(lambda: self.seconds(folder) / self.seconds(folder, cores=2))
+        show("Eight minutes in four files", [{"two workers' speed over one's": _spread(ratios)}])
 
     def files(self) -> None:
         short = self.loop(seconds=10)
-        many_s, one_s = (
-            self.extract(videos)[0]
-            for videos in (self.copies(short, 24), footage.repeated(short, 24))
-        )
-        show("Four minutes", [{"24 files over one": many_s / one_s}])
+        many, one = self.copies(short, 24), footage.joined([short] * 24, self.scratch / "one.mp4")
+        ratios = self.runs(lambda: self.seconds(many) / self.seconds(one))
+        show("Four minutes", [{"24 files over one": _spread(ratios)}])
 
     def hour(self) -> None:
         rows = []
         for minutes in (6, 60):
-            seconds, _, run = self.extract(footage.repeated(self.loop(), 3 * minutes))
-            last_mb = np.median(run.total_mb[-12:-4])
+            run, _ = self.extract(self.video(minutes * "p"))
             rows.append(
                 {
                     "minutes": minutes,
-                    "s a minute": seconds / minutes,
-                    "MB near the end": last_mb,
-                    "peak MB": run.total_mb.max(),
+                    "s a minute": (run.seconds - self.start_up_s) / minutes,
+                    "peak MB of driver, worker and child": run.total_mb.max(),
                 }
             )
-        show("One file; memory is of driver, scheduler, worker and child together", rows)
-
-    def ads(self) -> None:
-        video, log = footage.repeated(self.loop(), 24), self.scratch / "ads.csv"
-        starts = [(ad, opening + 15 * ad) for opening in (97, 331) for ad in range(4)]
-        log.write_text(
-            "ad_id,start,duration\n" + "".join(f"{ad},{start},15\n" for ad, start in starts)
-        )
-        (whole_s, whole, _), (part_s, part, _) = (
-            self.extract(video, "--ads", log, *flags) for flags in ((), ("--ads-only",))
-        )
-        first, second = (
-            hpe.aggregate(s.files.location).store.ad_metrics.set_index("ad_id").attention_rate
-            for s in (whole, part)
-        )
-        show(
-            "Eight minutes, two of them ads",
-            [
-                {
-                    "--ads-only over all": part_s / whole_s,
-                    "largest change of a rate, points": 100 * (first - second).abs().max(),
-                }
-            ],
-        )
+        show("One file of four viewers", rows)
 
     def sound(self) -> None:
         listening.run()
 
     def help(self) -> None:
-        show(
-            "hpe --help",
-            [{"seconds": np.median([watching.hpe("--help").seconds for _ in range(5)])}],
-        )
+        show("hpe --help", [{"s": _spread(self.runs(lambda: watching.hpe("--help").seconds))}])
+
+
+def _spread(values: np.ndarray) -> str:
+    return f"{np.median(values):.2f} ({values.min():.2f} to {values.max():.2f})"
 
 
 def _faces(store: hpe.Store) -> float:
@@ -224,7 +246,7 @@ def _if_there(path: Path) -> Path | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--minutes", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=5, help="for each figure")
     parser.add_argument(
         "--footage", type=Path, default=Path("build/footage"), help="kept between runs"
     )
@@ -246,10 +268,10 @@ def main() -> None:
     parser.add_argument("--mediapipe", type=Path, help="a Python that has it")
     options = parser.parse_args()
     print(f"Viewers: {options.clip or 'staged'}. Room: {options.room or 'drawn'}.")
-    bench = Bench(options)
-    for part in options.only:
-        getattr(bench, part)()
-    shutil.rmtree(bench.scratch)
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options, Path(scratch))
+        for part in options.only:
+            getattr(bench, part)()
 
 
 if __name__ == "__main__":

@@ -18,7 +18,6 @@ class Watched:
     seconds: float
     total_mb: np.ndarray
     """Of the process and its children together, through time."""
-    largest_mb: float
     printed: str
 
 
@@ -27,7 +26,7 @@ def watch(
 ) -> Watched:
     """Use the machine's last cores but for those skipped, and stop at any other exit code."""
     allowed = np.roll(sorted(os.sched_getaffinity(0)), skipped_cores)[-cores:].tolist()
-    started, totals, largest = time.perf_counter(), [], 0.0
+    started, totals = time.perf_counter(), []
     process = psutil.Popen(
         [str(argument) for argument in arguments],
         stdout=subprocess.PIPE,
@@ -41,13 +40,12 @@ def watch(
                 p.memory_info().rss / 1e6 for p in (process, *process.children(recursive=True))
             ]
             totals.append(sum(sizes))
-            largest = max(largest, *sizes)
         with contextlib.suppress(subprocess.TimeoutExpired):
             printed, complaints = process.communicate(timeout=0.25)
             break
     if process.returncode not in codes:
         sys.exit(f"{arguments} failed:\n{complaints}")
-    return Watched(time.perf_counter() - started, np.array(totals), largest, printed)
+    return Watched(time.perf_counter() - started, np.array(totals), printed)
 
 
 def hpe(

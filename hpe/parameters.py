@@ -87,6 +87,10 @@ class Tracking:
     window_size_ratios: tuple[float, float] = (0.75, 1.3)
     """And once the face has shrunk or grown beyond these."""
     colours_every_s: float = 0.9
+    dormant_after_s: float = 10
+    dormant_every_s: float = 0.9
+    """A face that has not moved for the first, as a picture's or a sleeper's, is looked at only
+    this often. Raising it is slower to notice that they wake."""
     # The rest only decide when to stop following a hidden face. Aggregation judges more strictly.
     faint_match: float = 0.35
     faint_change: float = 0.2

@@ -60,21 +60,22 @@ class BodySearch:
         """Those of the tracks that were seen within a likely body."""
         self._can_wait = False
         self._corners = np.empty((0, 2), np.float32)
-        self._searched_s = self._detected_s = self._cornered_s = -math.inf
+        self._searched_s = self._detected_s = self._cornered_s = self._waived_s = -math.inf
 
     def is_due(self, t_s: float, thumbnail: np.ndarray, faces: list[Faces]) -> bool:
         """A search can wait while each body's face is followed and nothing else changes."""
         waited_s = t_s - self._searched_s
         if waited_s < BODY_SEARCH.every_s:
             return False
-        if self._can_wait and not self._has_strayed(faces):
-            likely = self.bodies.xywh[self.bodies.confidence >= BODY_SEARCH.likely_confidence]
-            elsewhere = ~covered(thumbnail.shape, reach_of(likely))
-            changed = stillness.changed(self._thumbnail, thumbnail) & elsewhere
-            return (
-                waited_s >= BODY_SEARCH.followed_every_s or changed.mean() > BODY_SEARCH.stray_share
-            )
-        return True
+        if not self._can_wait or waited_s >= BODY_SEARCH.followed_every_s:
+            return True
+        if self._waived_s > self._searched_s:
+            return False
+        self._waived_s = t_s
+        likely = self.bodies.xywh[self.bodies.confidence >= BODY_SEARCH.likely_confidence]
+        elsewhere = ~covered(thumbnail.shape, reach_of(likely))
+        changed = stillness.changed(self._thumbnail, thumbnail) & elsewhere
+        return self._has_strayed(faces) or bool(changed.mean() > BODY_SEARCH.stray_share)
 
     def __call__(
         self,

@@ -1,6 +1,5 @@
 """From rough boxes to faces with poses, by whichever models the run uses."""
 
-import itertools
 import math
 from dataclasses import dataclass
 
@@ -30,15 +29,17 @@ class FaceAnalyzer:
     def faces(self, picture: Picture) -> Faces:
         """Find every face of one picture, the most confident first."""
         faces = self.confirm(picture, self.detector(picture))
-        self.read_eyes([picture] * len(faces), faces)
+        self.read_eyes([picture] * len(faces), faces, np.arange(len(faces)))
         return faces
 
-    def read_eyes(self, pictures: list[Picture], faces: Faces) -> None:
-        """Fill in the eyes of the faces that are seen, each from its own picture."""
+    def read_eyes(self, pictures: list[Picture], faces: Faces, read_in: np.ndarray) -> None:
+        """Fill in the eyes of the faces that are seen. Each takes those of the row `read_in`,
+        which are read from that row's picture."""
         if self.eye_net and faces.seen.any():
             seen = faces.seen
-            greys = [picture.grey for picture in itertools.compress(pictures, seen)]
-            eyes = self.eye_net.read_each(greys, faces.xywh[seen], faces.angles_deg[seen])
+            rows, source = np.unique(read_in[seen], return_inverse=True)
+            greys = [pictures[row].grey for row in rows.tolist()]
+            eyes = self.eye_net.read_each(greys, faces.xywh[rows], faces.angles_deg[rows])[source]
             faces.gaze_deg[seen], faces.gaze_error_deg[seen] = eyes.gaze_deg, eyes.gaze_error_deg
             faces.eyes_closed[seen], faces.eyes_readable[seen] = eyes.closed, eyes.readable
 

@@ -10,7 +10,7 @@ from hpe import boxes
 from hpe.parameters import APPEARANCE, KLT, TRACKING
 from hpe.picture import Picture
 from hpe.schemas.observations import Faces
-from hpe.tracking import appearance, consistency, klt
+from hpe.tracking import appearance, consistency, klt, movement
 from hpe.tracking.window import FACE_PX, View, Window, half_size_part
 
 _STILL, _UNKNOWN, _NO_POINTS = np.zeros(2), np.full(2, np.nan), np.empty((0, 2), np.float32)
@@ -26,6 +26,8 @@ class Track:
         self.seen = self.consistent = True
         """Whether the face was seen, and whether the last step passed the consistency check."""
         self.unchanged = self.has_moved = False
+        self.is_passed_over = False
+        """Whether the face is dormant, and was not looked at in this sample."""
         self.vacant_s = 0.0
         """How long the place has looked unlike the person since their face was last seen."""
         self._step_s = 0.0
@@ -36,6 +38,8 @@ class Track:
         self._face_change = self._body_change = self._body_match = math.nan
         self._born_s = self._seen_s = self._hinted_s = self._changed_s = t_s
         self._read_s, self._unread_px = t_s, 0.0
+        self._stirred_s = self._compared_s = t_s
+        self._last_row = face
         self._coloured_s, self._colours = -math.inf, np.empty(0, np.uint8)
         self._place_window(picture)
 
@@ -47,9 +51,15 @@ class Track:
 
     def compare(self, t_s: float, picture: Picture) -> None:
         """Measure how much the window has changed."""
-        view = self.window.view(picture)
-        before = self.view.lit_like(view)
         self._step_s, self.t_s, self._last_xywh = abs(t_s - self.t_s), t_s, self.xywh
+        self.is_passed_over = (
+            self._is_dormant() and t_s - self._compared_s < TRACKING.dormant_every_s
+        )
+        if self.is_passed_over:
+            self.unchanged, self.motion = True, _STILL
+            return
+        view, self._compared_s = self.window.view(picture), t_s
+        before = self.view.lit_like(view)
         self._face_change, self._body_change = appearance.changes(before, view)
         was_judged = self.held is not None or not math.isnan(self._body_match)
         change = max(self._face_change, self._body_change)
@@ -61,6 +71,14 @@ class Track:
         self.view, self.motion, self._body_match = view, _UNKNOWN, math.nan
         self.has_moved |= self.seen and self._face_change > TRACKING.clear_change
         self._before = before
+
+    def _is_dormant(self) -> bool:
+        """The search for bodies writes a face's movement into its row, after `see`."""
+        row = self._last_row
+        moved = row.movement_px > 0 and movement.has_moved(row.movement_px, row.xywh)
+        if moved or not self.seen or self.changed_much:
+            self._stirred_s = self.t_s
+        return self.t_s - self._stirred_s > TRACKING.dormant_after_s
 
     @property
     def changed_much(self) -> bool:
@@ -134,7 +152,7 @@ class Track:
             self._place_window(picture)
         elif not self.unchanged:
             self._likeness.learn(self.view)
-        row = self._row(face)
+        row = self._last_row = self._row(face)
         if self.t_s - self._coloured_s > TRACKING.colours_every_s:
             self._coloured_s = self.t_s
             if not (self.unchanged and len(self._colours)):

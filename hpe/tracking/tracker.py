@@ -27,6 +27,7 @@ class _TrackedSample:
     picture: Picture
     brightness: float
     row_of_track: dict[int, Faces] = field(default_factory=dict)
+    passed_over: set[int] = field(default_factory=set)
 
     def seen_boxes(self) -> np.ndarray:
         return np.reshape([row.xywh for row in self.row_of_track.values() if row.seen], (-1, 4))
@@ -93,14 +94,22 @@ class Tracker:
         return self._finished()
 
     def _finished(self) -> list[Faces]:
-        """The eyes are read in every sample, since they move while a pose is held."""
+        """Eyes move while a pose is held, so they are read whenever the face is looked at."""
         samples, self._settled = self._settled, []
         faces = Faces.stacked([row for sample in samples for row in sample.row_of_track.values()])
-        self._analyzer.read_eyes([s.picture for s in samples for _ in s.row_of_track], faces)
+        places = [(sample, track_id) for sample in samples for track_id in sample.row_of_track]
+        last_read: dict[int, int] = {}
+        read_in = np.zeros(len(faces), int)
+        for row, (sample, track_id) in enumerate(places):
+            if track_id not in sample.passed_over:
+                last_read[track_id] = row
+            read_in[row] = last_read.setdefault(track_id, row)
+        self._analyzer.read_eyes([sample.picture for sample, _ in places], faces, read_in)
         return [faces]
 
     def _follow(self, now: _TrackedSample) -> None:
         faces = self._faces(self._tracks, now)
+        now.passed_over = {track.id for track in self._tracks if track.is_passed_over}
         # Where two tracks end on one face, it belongs to the one that followed it there.
         self._tracks.sort(key=lambda track: (not track.consistent, not track.seen, track.id))
         for track in self._tracks:

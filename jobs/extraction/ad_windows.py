@@ -10,7 +10,7 @@ from hpe.jobs.schedule.session_sound import SessionSound
 from hpe.jobs.store.logs import Logs
 from hpe.schemas.settings import Ads
 
-PROGRAMME_SHARE = 0.2
+PROGRAMME_SHARE = 0.04
 """Of a break's length, on each side of it; never more than the setting `programme_s`."""
 MIN_PROGRAMME_S = 5.0
 

@@ -1,6 +1,7 @@
 """Who is there and when, from scripted detections."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 from hypothesis import given
@@ -30,7 +31,7 @@ def body(second, xywh, confidence=0.8, movement_px=2.0, colour=0):
         t_s=second,
         sample=second * RATE,
         xywh=np.array(xywh),
-        confidence=confidence,
+        confidence=confidence + 1e-4 * (second % 2),  # or it would be the same detection, held
         head_xywh=np.array([x + (w / 2 - 25) * (h > w), y, 50, 50]),
         head_confidence=0.5 if h > w else 0.1,
         movement_px=movement_px,
@@ -109,6 +110,11 @@ def test_someone_who_sits_down_and_sleeps_is_not_furniture():
 
 def test_a_weak_box_that_moves_for_an_hour_is_nobody():
     assert who_is_there(3600, [body(t, LYING, 0.38) for t in range(3600)]) == []
+
+
+def test_a_box_that_is_held_counts_as_one_detection():
+    held = [replace(body(t, upright(200)), confidence=0.8) for t in range(8)]
+    assert who_is_there(20, held) == []
 
 
 def test_a_trunk_and_legs_are_one_person_and_neighbours_two():
