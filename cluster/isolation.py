@@ -20,11 +20,14 @@ from typing import Any, Literal
 import psutil
 
 POLL_S = 0.1
+MAX_INHERITED_MB = 330
+"""A child that is larger is replaced between two stages, since the next needs none of it."""
 
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "ORT_DISABLE_TELEMETRY": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own keeps what it frees from everyone else
     # Dask's workers set this low, which makes every frame's buffer a fresh system call.
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -45,6 +48,11 @@ class Call:
     """As `module:name`, so that only the child imports it."""
     arguments: tuple[Any, ...] = field(repr=False)  # Dask logs a failed task, and URLs hold secrets
     limits: Limits = Limits()
+
+    @property
+    def stage(self) -> str:
+        """The function's package."""
+        return self.function.rpartition(".")[0]
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,7 @@ class Child:
         )
         self._pid = self._process.pid
         """Of the interpreter. In a Windows venv, the process that we start only launches it."""
+        self._stage = ""
         self._replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -85,6 +94,14 @@ class Child:
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
+
+    def suits(self, call: Call) -> bool:
+        return self.alive and (call.stage == self._stage or self._memory_mb() <= MAX_INHERITED_MB)
+
+    def _memory_mb(self) -> float:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return float(psutil.Process(self._pid).memory_info().rss / 1e6)
+        return 0
 
     def stop(self) -> None:
         assert self._process.stdin is not None
@@ -102,6 +119,7 @@ class Child:
         with contextlib.suppress(OSError, ValueError):  # a dead child is reported below
             self._process.stdin.write(pickle.dumps((call.function, call.arguments)))
             self._process.stdin.flush()
+        self._stage = call.stage
         started = heard = time.monotonic()
         while True:
             try:
@@ -130,9 +148,8 @@ class Child:
             return Fault("hung", f"It made no progress for {limits.stall_s:g} s.")
         if time.monotonic() - started > limits.deadline_s:
             return Fault("hung", f"It passed its deadline of {limits.deadline_s:.0f} s.")
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if psutil.Process(self._pid).memory_info().rss > limits.memory_mb * 1e6:
-                return Fault("memory", f"It passed its memory limit of {limits.memory_mb:.0f} MB.")
+        if self._memory_mb() > limits.memory_mb:
+            return Fault("memory", f"It passed its memory limit of {limits.memory_mb:.0f} MB.")
         return None
 
 
@@ -150,7 +167,7 @@ def isolated(run_id: str, call: Call) -> Any:
                 return Fault("lost", "The run was stopped.")
             # A driver that was killed never asked for its children to be stopped.
             for other in [other for other in _children if other[1] == key[1]]:
-                if other != key or not _children[other].alive:
+                if other != key or not _children[other].suits(call):
                     _children.pop(other).stop()
             child = _children[key] = _children.get(key) or Child()
         result = child.run(call)

@@ -127,7 +127,8 @@ def _at_even_pace(observed: Observed, skimmed: np.ndarray) -> Observed:
     is_search = skimmed[sample] & (piece > 0) & (piece % max(1, round(1 / step_s)) == 0)
 
     rows, piece = _repeated(pieces[observed.faces.sample])
-    faces = observed.faces[rows]
+    order = np.argsort(firsts[observed.faces.sample[rows]] + piece, kind="stable")
+    faces, piece = observed.faces[rows[order]], piece[order]
     faces.motion = faces.motion / pieces[faces.sample, None]
     faces.colours = faces.colours * (piece == 0)[:, None]
     faces.sample = firsts[faces.sample] + piece
@@ -135,7 +136,7 @@ def _at_even_pace(observed: Observed, skimmed: np.ndarray) -> Observed:
     faces.movement_px[piece > 0] = np.where(is_search, 0, np.nan)[faces.sample[piece > 0]]
     paced = Observed(
         SampleGrid(edges_s, np.repeat(grid.reason, pieces), grid.frame_size),
-        faces.in_time_order(),
+        faces,
         replace(observed.bodies, sample=firsts[observed.bodies.sample]),
         replace(observed.searches, sample=firsts[observed.searches.sample]),
     )

@@ -109,11 +109,11 @@ def _link_cost(earlier: list[_Sighting], later: list[_Sighting]) -> np.ndarray:
 
 def link(tracks: list[SessionFaces], bodies: SessionBodies) -> list[Tracklet]:
     """Every face track ends up whole in one tracklet. A body's row ends up in at most one."""
-    seen = [track[track.seen] for track in tracks]
     # A track that slips onto a chest as its owner stands up is doubtful there, and no second head.
-    sure = [rows.sample[rows.sure] if rows.sure.any() else rows.sample for rows in seen]
-    numbers = np.repeat(np.arange(len(seen)), [len(rows) for rows in seen])
-    faces = SessionFaces.joined(seen)
+    sure = [track.sample[track.sure if track.sure.any() else track.seen] for track in tracks]
+    searched = [track[track.seen & np.isin(track.sample, bodies.sample)] for track in tracks]
+    numbers = np.repeat(np.arange(len(tracks)), [len(rows) for rows in searched])
+    faces = SessionFaces.joined(searched)
     order = np.argsort(faces.sample, kind="stable")
     face_sample, face_xywh, numbers = faces.sample[order], faces.xywh[order], numbers[order]
     face_sure = faces.sure[order]

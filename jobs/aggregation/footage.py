@@ -44,6 +44,14 @@ class Footage:
 
 
 def read(files: Files, session: Session) -> Footage:
+    stored, frames = _joined(files, session)
+    change, noise = frames["change"].to_numpy(), frames["noise"].to_numpy()
+    skimmed = frames["skimmed"].fill_null(False).to_numpy()
+    observed = continuity.as_one_recording(stored.observed, change, noise, skimmed)
+    return Footage(observed, stored.used)
+
+
+def _joined(files: Files, session: Session) -> tuple[Footage, pa.Table]:
     parts = [part for part in session.recordings if part.extraction]
     face_rows = [_rows(files, "faces", part) for part in parts]
     # A file in which nobody shows may not have been turned upright, so it cannot set the size.
@@ -82,15 +90,15 @@ def read(files: Files, session: Session) -> Footage:
         end_s, count = used[-1].to_s, count + len(t_s) - first
     frames = pa.concat_tables(kept_frames)
     reason = np.array(frames["reason"].fill_null("").to_pylist(), "U8")
+    every = SessionFaces.joined(faces)
+    del faces, face_rows  # an evening's faces are large, and sorting copies them again
     observed = Observed(
         SampleGrid(np.append(np.concatenate(starts), end_s).round(6), reason, size),
-        SessionFaces.joined(faces).in_time_order(),
+        every.in_time_order(),
         SessionBodies.joined(bodies),
         _searches(frames),
     )
-    change, noise = frames["change"].to_numpy(), frames["noise"].to_numpy()
-    skimmed = frames["skimmed"].fill_null(False).to_numpy()
-    return Footage(continuity.as_one_recording(observed, change, noise, skimmed), used)
+    return Footage(observed, used), frames
 
 
 def _searches(frames: pa.Table) -> Searches:
