@@ -34,7 +34,7 @@ FRAMES = pa.schema(
             "change", MEASURE, "Most grey levels that an 8 px block changed since the row before"
         ),
         column("noise", MEASURE, "Share of the picture in which blocks both rose and fell"),
-        column("searched", FLAG, "Whether it was searched for bodies, as one a second is"),
+        column("searched", FLAG, "Whether it was searched for bodies, every second or two"),
         column(
             "activity",
             pa.list_(pa.uint8()),

@@ -1,10 +1,11 @@
-"""Child processes behind a launcher, which is what `python.exe` is in a Windows venv."""
+"""Child processes, also behind a launcher, which is what `python.exe` is in a Windows venv."""
 
 import sys
 
 import psutil
 import pytest
 
+from hpe.cluster import isolation
 from hpe.cluster.isolation import Call, Child, Limits
 from tests.cluster.conftest import gone, until
 
@@ -27,3 +28,16 @@ def test_a_child_lives_on_and_is_itself_measured_and_stopped(child):
     limits = Limits(memory_mb=interpreter.memory_info().rss / 2e6)
     assert child.run(Call("time:sleep", (30,), limits)).kind == "memory"
     assert until(lambda: gone([interpreter]))
+
+
+def test_only_a_large_child_is_replaced_and_only_between_stages(monkeypatch):
+    def pid_after(function, *arguments):
+        isolation.isolated("run", Call(function, arguments))
+        return [child._pid for key, child in isolation._children.items() if key[0] == "run"]
+
+    first = pid_after("os.path:basename", "a")
+    assert pid_after("urllib.parse:quote", "a") == first
+    monkeypatch.setattr(isolation, "MAX_INHERITED_MB", 1)
+    assert pid_after("urllib.parse:unquote", "a") == first
+    assert pid_after("os.path:basename", "a") != first
+    isolation.stop_children("run")

@@ -9,13 +9,13 @@ import shutil
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths
 
-_VERSIONED = re.compile(r"_state/\w+/.*\.parquet")
-_SAMPLED = re.compile(r"_state/(catalogue/\d.*|totals/.*-seconds\.parquet)")
+# Of files that are changed one after another in the same way, a few stand for all.
+_ALIKE = re.compile(r"_state/\w+/.*\.parquet|exports/.*|(exposures|tracks|viewer_seconds)/.*")
+_SAMPLED = re.compile(r"_state/(catalogue/\d.*|totals/.*-seconds\.parquet)|exports/homes.csv")
 
 
 def _counts(path):
-    """Versioned files take effect only with the index, so two kinds stand for them all."""
-    if _VERSIONED.fullmatch(path):
+    if _ALIKE.fullmatch(path):
         return bool(_SAMPLED.fullmatch(path))
     return not path.startswith(paths.LOCKS)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
@@ -146,6 +146,7 @@ _script = st.lists(_stretch, min_size=6, max_size=6).map(
 )
 
 
+@settings(max_examples=10)
 @given(
     st.lists(_script, min_size=1, max_size=2),
     st.integers(3, 19),

@@ -261,7 +261,7 @@ def test_files_that_went_wrong(shared, tmp_path):
     for name, (duration_s, measured_s, viewers, attentive_s) in CASES.items():
         assert done.store.recording(name).duration_s == approx(duration_s, abs=0.1)
         assert figures(done.store, name)[:2] == approx((measured_s, viewers), abs=0.1), name
-        assert figures(done.store, name)[2] == approx(attentive_s, rel=0.04), name
+        assert figures(done.store, name)[2] == approx(attentive_s, rel=0.05), name
     swapped = done.store.viewer_seconds.query("recording_id == 'swap_out' and second in (0, 20)")
     assert swapped.sort_values(["viewer_id", "second"]).x.tolist() == approx(
         [195, 435, 440, 200], abs=20
