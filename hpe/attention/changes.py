@@ -61,7 +61,8 @@ class RoomChanges:
         # A search holds the change since the one before, so each sample takes the next search's.
         search = np.searchsorted(self._samples, np.arange(spell.start, spell.stop))
         cover = self._cover(xywh)
-        active = self._active[search[0] : search[-1] + 1, cover > 0]
+        last = np.searchsorted(self._samples, spell.stop)  # which holds the arrival that ends it
+        active = self._active[search[0] : last + 1, cover > 0]
         if not active.size:  # the footage ends before the next search
             return PlaceChanges(np.zeros(len(lost)), np.zeros(len(lost)), lost)
         weights, index = (

@@ -65,6 +65,8 @@ class Linking:
     max_log_area_step: float = 1.6
     max_gap_s: float = 2.5
     """Raising these four follows quicker walkers, and mixes up people who pass each other."""
+    max_body_age_s: float = 2.0
+    """A face has the body of the nearest search if that is this near. Some are 2 s apart."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from hpe.attention import linking
 from hpe.attention.linking import Tracklet
+from hpe.attention.parameters import LINKING
 from hpe.attention.session import SessionBodies, SessionFaces
 
 
@@ -32,7 +33,7 @@ class Sightings:
         body_xywh = np.full((len(sample), 4), np.nan)
         if len(bodies):
             nearest = np.interp(t_s, bodies.t_s, np.arange(len(bodies))).round().astype(int)
-            near = np.abs(bodies.t_s[nearest] - t_s) <= 1
+            near = np.abs(bodies.t_s[nearest] - t_s) <= LINKING.max_body_age_s
             body_xywh[near] = bodies.xywh[nearest[near]]
         return cls(sample, t_s, np.vstack([seen.xywh, bodies.head_xywh])[first], body_xywh, bodies)
 

@@ -86,6 +86,11 @@ class BodySearch:
         after_skim: bool,
     ) -> tuple[Bodies, np.ndarray | None]:
         """Return the bodies and the activity, and set the `movement_px` of these single rows."""
+        is_bare = not faces and not (self.bodies.confidence >= BODY_SEARCH.likely_confidence).any()
+        if after_skim and is_bare and t_s - self._detected_s < SKIMMING.unsearched_s:
+            self._searched_s, count = t_s, len(self.bodies)
+            unmoved = replace(self.bodies, t_s=np.full(count, t_s), movement_px=np.zeros(count))
+            return unmoved, np.zeros(ACTIVITY_SHAPE, np.uint8)
         now, before = Snapshot(picture.grey), self._before
         every_s = BODY_SEARCH.followed_every_s if self._can_wait else BODY_SEARCH.every_s
         self._can_wait = is_explained = False

@@ -78,7 +78,9 @@ class Skimmer:
     ) -> bool:
         """Decode the largest packet of each second straight onto the key frame. The picture that
         this gives is wrong, but it changes only where something was moving."""
-        seconds = _by_second([timed for timed in packets if timed.t_s > seen_to_s])
+        # A visit that is over by the next key frame, and is long enough to matter, began by then.
+        until_s = packets[-1].t_s - SKIMMING.max_unseen_s + 1
+        seconds = _by_second([timed for timed in packets if seen_to_s < timed.t_s <= until_s])
         probes = [max(second, key=lambda packet: packet.size) for second in seconds]
         self._codec.skip_frame = "DEFAULT"
         for first in range(0, len(probes), MAX_REORDER - 1):

@@ -9,8 +9,8 @@ import hpe
 from tests import staging
 from tests.staging import Person
 
-SECONDS, VISIT_S = 36, (22, 27)
-"""The visit lies between two key frames, which are 10 s apart."""
+SECONDS, VISIT_S = 36, (22.1, 27.1)
+"""The visit lies between two key frames, which are 10 s apart, and begins just after a search."""
 CODECS = {
     "b-frames": ("libx264", {"g": "100"}),
     "no b-frames": ("libx264", {"g": "100", "bf": "0"}),
@@ -46,7 +46,7 @@ def folder(tmp_path_factory):
     staging.film(folder / "poster.mp4", with_poster, options={"g": "100"})
     staging.film(folder / "nap.mp4", staging.frames(44, nap))
     staging.film(folder / "dormant.mp4", staging.frames(22, dormant_glance))
-    empty = pictures[: VISIT_S[0] * staging.FPS]
+    empty = pictures[: 22 * staging.FPS]
     staging.film(folder / "blackout.mp4", [p * (not 90 <= n < 150) for n, p in enumerate(empty)])
     times = np.arange(len(empty)) / staging.FPS
     staging.film(folder / "gap.mp4", empty, times=times + 4 * (times >= 12))
