@@ -238,6 +238,8 @@ class Stillness:
     noises: float = 9
     """A pixel has changed if its logarithm did by this many times the median, within those bounds.
     Raising them misses a small, dim visitor; lowering them has empty rooms decoded."""
+    redraw_levels: int = 4
+    """Grey levels by which a key frame may redraw a dark corner."""
     shading_px: int = 9
     """Change that is coarser than this is the light's."""
     shake_px: float = 0.12

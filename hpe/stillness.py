@@ -19,7 +19,8 @@ def changed(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     noise = float(np.median(ratio[::3, ::3]))
     least, most = STILLNESS.min_change
     edges = cv2.morphologyEx(first, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    return ratio - STILLNESS.shake_px * edges > min(max(STILLNESS.noises * noise, least), most)
+    clear = ratio - STILLNESS.shake_px * edges > min(max(STILLNESS.noises * noise, least), most)
+    return clear & (cv2.absdiff(before, after) > STILLNESS.redraw_levels)
 
 
 @dataclass(frozen=True)
