@@ -173,6 +173,8 @@ class BodySearch:
     followed_refresh_s: float = 7.5
     """And this often while all that changes is within bodies whose faces stay put. Raising it
     saves time, and is slower to find someone who comes out from behind them."""
+    first_detections: int = 3
+    """A newcomer's body is detected so often first, since their face may not prove them real."""
     unexplained_activity: int = 50
     stray_blocks: int = 1
     """Outside those bodies, less change or so few blocks are taken for a shadow or a reflection."""

@@ -58,6 +58,8 @@ class BodySearch:
         """The box of each track when the detector last ran."""
         self._embodied: list[int] = []
         """Those of the tracks that were seen within a likely body."""
+        self._detections: dict[int, int] = {}
+        """How often the detector has run during each of the tracks."""
         self._can_wait = False
         self._corners = np.empty((0, 2), np.float32)
         self._searched_s = self._detected_s = self._cornered_s = self._waived_s = -math.inf
@@ -140,7 +142,8 @@ class BodySearch:
     ) -> bool:
         """Whether all clear change is within bodies whose faces are where they were detected."""
         seen = {face.track_id: face.xywh for face in faces if face.seen}
-        if not seen or not seen.keys() <= self._faces_then.keys() or self._has_strayed(faces):
+        is_new = any(self._detections.get(t, 0) < BODY_SEARCH.first_detections for t in seen)
+        if not seen or is_new or self._has_strayed(faces):
             return False
         followed = has_face(self.bodies, np.array(list(seen.values())))
         block = np.array(shape[::-1]) / ACTIVITY_SHAPE[::-1]
@@ -160,6 +163,7 @@ class BodySearch:
 
     def _detect(self, t_s: float, picture: Picture, faces: list[Faces]) -> Bodies:
         self._detected_s, self._faces_then = t_s, {face.track_id: face.xywh for face in faces}
+        self._detections = {t: self._detections.get(t, 0) + 1 for t in self._faces_then}
         if self._detector is not None:
             small, scale = picture, 1
             while min(small.grey.shape) >= 2 * BODY_SEARCH.min_side_px:
