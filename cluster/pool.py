@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
+import dask.config
 import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster, wait
@@ -24,6 +25,18 @@ WINDOW_PER_THREAD = 3
 MAX_WINDOW = 10_000
 WORKER_MB = 700
 POLL_S = 1.0
+
+# Dask watches itself many times a second, which takes a twentieth of a core from the children.
+_QUIET = {
+    "distributed.admin.tick.interval": "2s",
+    "distributed.admin.tick.cycle": "10s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.work-stealing": False,
+    "distributed.worker.memory.monitor-interval": "10s",
+    "distributed.worker.profile.enabled": False,
+}
 
 
 def default_workers() -> int:
@@ -65,17 +78,18 @@ class Pool:
 
     def _start(self) -> Client:
         # The work is done in children, so the workers are only threads that watch over them.
-        cluster = LocalCluster(
-            n_workers=1,
-            threads_per_worker=self._job.workers or default_workers(),
-            processes=False,
-            protocol="tcp://",
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        )
+        with dask.config.set(_QUIET):
+            cluster = LocalCluster(
+                n_workers=1,
+                threads_per_worker=self._job.workers or default_workers(),
+                processes=False,
+                protocol="tcp://",
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+            )
         self._exits.enter_context(cluster)
         client = Client(cluster, set_as_default=False)
         self._exits.callback(client.close)
