@@ -53,14 +53,14 @@ class Trees:
         return self.sizes.cumsum() - self.sizes
 
     @cached_property
-    def _link(self) -> np.ndarray:
+    def link(self) -> np.ndarray:
         """For an inner node, its left child. For a leaf, its number among all the trees' leaves."""
         inner = self.test != LEAF
         tree = np.repeat(np.arange(len(self)), self.sizes)
         return np.where(inner, 2 * inner.cumsum() - 1 + tree, (~inner).cumsum() - 1)
 
     def step(self, value: TestValue, nodes: np.ndarray, samples: np.ndarray) -> np.ndarray:
-        return self._link[nodes] + (value(self.test[nodes], samples) > self.threshold[nodes])
+        return self.link[nodes] + (value(self.test[nodes], samples) > self.threshold[nodes])
 
     def leaves(self, value: TestValue, trees: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """Return the leaf that each sample reaches in each tree, as trees by samples."""
@@ -69,4 +69,4 @@ class Trees:
         moving = np.arange(len(nodes))
         while len(moving := moving[self.test[nodes[moving]] != LEAF]):
             nodes[moving] = self.step(value, nodes[moving], owners[moving])
-        return self._link[nodes].reshape(len(trees), len(samples))
+        return self.link[nodes].reshape(len(trees), len(samples))

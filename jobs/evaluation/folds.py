@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 import pandas as pd
 
+from hpe.jobs.evaluation import occlusion
 from hpe.papers.dirichlet import layers
 from hpe.papers.dirichlet.forest import DirichletForest, Method
-from hpe.training.examples import Examples
+from hpe.training import examples
+from hpe.training.examples import Examples, LocatedFace
 from hpe.training.papers import coarse_to_fine, dirichlet, roi
 from hpe.training.papers.dirichlet import THOROUGH, ForestSize
 
@@ -32,6 +34,10 @@ def answers(
     )
 
 
+def _with_mirror_images(train: Examples) -> Examples:
+    return Examples.joined([train, train.mirrored()])
+
+
 def wu(
     train: Examples, test: Examples, seed: int, with_roi: bool
 ) -> tuple[pd.DataFrame, np.ndarray | None]:
@@ -39,7 +45,7 @@ def wu(
     rng = np.random.default_rng(seed)
     chosen = roi.keypoints(rng, train) if with_roi else None
     region = roi.WHOLE_FACE if chosen is None else roi.rectangle(chosen > 1)
-    model = coarse_to_fine.fit(rng, Examples.joined([train, train.mirrored()]), region)
+    model = coarse_to_fine.fit(rng, _with_mirror_images(train), region)
     return answers(test, model.pose_deg[[model.classify(crop) for crop in test.crops]]), chosen
 
 
@@ -58,27 +64,31 @@ def liu_answers(model: DirichletForest, test: Examples, method: Method) -> pd.Da
 def liu(train: Examples, test: Examples, seed: int, size: ForestSize) -> tuple[pd.DataFrame, None]:
     cv2.setNumThreads(1)
     rng = np.random.default_rng(seed)
-    return liu_answers(
-        dirichlet.fit(rng, dirichlet.Patches(rng, train), size), test, Method()
-    ), None
+    model = dirichlet.fit(rng, dirichlet.Patches(rng, _with_mirror_images(train)), size)
+    return liu_answers(model, test, Method()), None
 
 
 def liu_variants(
-    train: Examples, test: Examples, seed: int, forest: str
-) -> dict[str, pd.DataFrame]:
-    """Grow one of three forests, and answer in each way that the paper tries with it."""
+    train: Examples, faces: list[LocatedFace], seed: int, forest: str
+) -> tuple[dict[str, pd.DataFrame], pd.DataFrame | None]:
+    """Grow one of three forests, and answer in each way that the paper tries with it.
+
+    The whole forest also gives the outcomes on covered faces.
+    """
     cv2.setNumThreads(1)
-    rng = np.random.default_rng(seed)
-    material = dirichlet.Patches(rng, train)
+    rng, test = np.random.default_rng(seed), examples.cropped(faces)
+    material = dirichlet.Patches(rng, _with_mirror_images(train))
     if forest == "flat":
-        model = dirichlet.fit(
-            rng, material, replace(THOROUGH, trees=4 * THOROUGH.trees), layers.FLAT
-        )
-        return {"flat forest": liu_answers(model, test, Method())}
+        size = replace(THOROUGH, trees=4 * THOROUGH.trees)
+        model = dirichlet.refitted(dirichlet.grow(rng, material, size, layers.FLAT), material)
+        return {"flat forest": liu_answers(model, test, Method())}, None
     if forest == "texture":
-        model = dirichlet.fit(rng, material, THOROUGH, geometric_share=0)
-        return {"no geometric features": liu_answers(model, test, Method(offsets=False))}
-    model = dirichlet.fit(rng, material, THOROUGH)
+        counted = dirichlet.grow(rng, material, THOROUGH, geometric_share=0)
+        model = dirichlet.refitted(counted, material)
+        plain = Method(composite_voting=False)  # the composite vote weighs by geometry too
+        return {"no geometric features": liu_answers(model, test, plain)}, None
+    counted = dirichlet.grow(rng, material, THOROUGH)
+    model = dirichlet.refitted(counted, material)
     methods = {
         "everything": Method(),
         "no positive patches": Method(positive_patches=False),
@@ -88,8 +98,7 @@ def liu_variants(
         **{f"pf: {pf}": Method(min_pf=pf) for pf in (0, 0.125, 0.5, 0.75)},
     }
     results = {name: liu_answers(model, test, method) for name, method in methods.items()}
-    for share in (0.1, 0.2, 0.3, 0.4, 0.5):
-        hidden = test[np.arange(len(test))]
-        hidden.crops[:] = [dirichlet.covered(rng, crop, share)[0] for crop in test.crops]
-        results[f"covered: {share:.0%}"] = liu_answers(model, hidden, Method())
-    return results
+    results["no refitting"] = liu_answers(counted, test, Method())
+    rng = np.random.default_rng(seed)  # so that a change to training leaves the covers as they are
+    behind_covers = [occlusion.outcomes(rng, model, faces, cover) for cover in occlusion.COVERS]
+    return results, pd.concat(behind_covers)

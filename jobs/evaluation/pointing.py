@@ -14,7 +14,7 @@ from hpe import models
 from hpe.cluster.isolation import Call, Fault
 from hpe.cluster.pool import Pool
 from hpe.jobs import progress
-from hpe.jobs.evaluation import Tables, folds, plots, scores
+from hpe.jobs.evaluation import Tables, folds, occlusion, plots, scores
 from hpe.picture import Picture
 from hpe.schemas.errors import ClusterLostError, InputError
 from hpe.schemas.settings import Settings
@@ -39,18 +39,22 @@ def _located(
     return located
 
 
-def _examples(folder: Path, teachers: Path | None, with_poles: bool) -> Examples:
-    every = examples.cropped(_located(pointing04.photographs(folder, with_poles), teachers))
+def _examples(located: list[examples.LocatedFace]) -> Examples:
+    every = examples.cropped(located)
     return replace(every, angles_deg=np.column_stack([every.nominal, np.zeros(len(every))]))
+
+
+def _random_split(count: int, seed: int) -> list[np.ndarray]:
+    """Return the indices for training, and those for testing."""
+    return np.split(np.random.default_rng(seed).permutation(count), [round(TRAINING_SHARE * count)])
 
 
 def _splits(
     every: Examples, split: str, count: int | None, seed: int
 ) -> Iterator[tuple[Examples, Examples]]:
     if split == "random":
-        order = np.random.default_rng(seed).permutation(len(every))
-        cut = round(TRAINING_SHARE * len(every))
-        yield every[order[:cut]], every[order[cut:]]
+        train, test = _random_split(len(every), seed)
+        yield every[train], every[test]
         return
     people = np.unique(every.person)
     if len(people) < 2:
@@ -115,7 +119,7 @@ def retrained(
     if name == "net":
         raise InputError("The network is not trained anew for each fold. Use --split none.")
     is_wu = name == "coarse-to-fine"
-    every = _examples(folder, teachers, with_poles=not is_wu)
+    every = _examples(_located(pointing04.photographs(folder, with_poles=not is_wu), teachers))
     # The split by person predicts use, so it grows forests of the size that is shipped.
     forest_size = dirichlet.THOROUGH if split == "random" else dirichlet.SHIPPED
     extra = seed, with_roi if is_wu else forest_size
@@ -149,15 +153,22 @@ def as_shipped(folder: Path, settings: Settings, teachers: Path | None) -> Table
 
 def ablations(folder: Path, settings: Settings, teachers: Path | None, seed: int) -> Tables:
     """Liu's Tables 1, 3 and 4, and figures 10, 11 and 18."""
-    (pair,) = _splits(_examples(folder, teachers, with_poles=True), "random", None, seed)
+    located = _located(pointing04.photographs(folder, with_poles=True), teachers)
+    train, test = ([located[n] for n in part] for part in _random_split(len(located), seed))
+    pair = _examples(train), test
     parts = _on_dask(
         "liu_variants", [(*pair, seed, forest) for forest in ("whole", "texture", "flat")], settings
     )
-    by_model = {name: rows for part in parts for name, rows in part.items()}
+    by_model = {name: rows for part, _ in parts for name, rows in part.items()}
+    covered = pd.concat([outcomes for _, outcomes in parts])
+    unseen = covered[covered.person > pointing04.LAST_TRAINING_PERSON]
     rows = by_model["everything"]
     angles = np.arange(-90, 91, 45)
     right = 100.0 * (rows.group == rows.found_group)
     by_class = right.groupby([angles[rows.group % 5], angles[rows.group // 5]]).mean().unstack()
     return _tables(by_model) | {
-        "accuracy by class": by_class.add_prefix("yaw ").rename_axis("tilt").reset_index()
+        "accuracy by class": by_class.add_prefix("yaw ").rename_axis("tilt").reset_index(),
+        # The shipped models were trained on people 1 to 10, so only the last table is fair to them.
+        "covered faces": occlusion.accuracy(covered),
+        "covered faces of people 11 to 15": occlusion.accuracy(unseen),
     }

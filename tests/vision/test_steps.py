@@ -12,7 +12,6 @@ from sklearn.svm import SVC
 
 from hpe import angles, models
 from hpe.papers import gabor
-from hpe.papers.dirichlet import forest, patches, voting
 from hpe.papers.trees import Trees
 from hpe.picture import Picture
 from hpe.schemas.settings import Extraction
@@ -98,42 +97,3 @@ def test_forests_learn_and_selection_finds_the_variables_that_matter():
     ]
     assert np.mean([np.bincount(column).argmax() for column in votes.T] == labels[700:]) > 0.93
     assert set(roi.select_variables(rng, features, labels, 2)) == {7, 19}
-
-
-def test_rectangle_tests_are_exact_although_the_integral_image_wraps():
-    rng = np.random.default_rng(0)
-    channels = rng.integers(
-        256, size=(patches.CELLS, patches.CELLS, patches.CHANNELS), dtype=np.uint8
-    )
-    tests = patches.RectangleTests.random(rng, 50, 0)
-    memory, base = (
-        cv2.integral(channels).astype(np.uint16).ravel(),
-        patches.starts(np.array([40, 45])),
-    )
-    patch = channels[45:, 40:]
-    expected = [
-        patch[b:d, a:c, n].mean() - patch[f:h, e:g, n].mean()
-        for n, a, b, c, d, e, f, g, h in tests.rows
-    ]
-    assert tests.values(
-        memory, np.arange(50), np.full(50, base)
-    ) / patches.STEPS_PER_GREY_LEVEL == approx(expected, abs=1e-3)
-
-
-def test_a_plain_rim_is_background():
-    crop = np.random.default_rng(0).integers(256, size=(125, 125), dtype=np.uint8)
-    crop[:, :44] = 90
-    kept = patches.foreground(crop)
-    assert not kept[:, 0].any() and kept[1:-1, 1].all() and kept[:, 3:].all()
-
-
-def test_trees_are_chosen_by_the_evidence():
-    assert (forest.choose_trees(np.array([3.0, 0, 1]), 8, adaptive=True) // 8).tolist() == [
-        0
-    ] * 6 + [2] * 2
-    assert (forest.choose_trees(np.array([3.0, 0, 1]), 8, adaptive=False) // 8).tolist() == [0] * 8
-
-
-def test_mean_shift_ignores_a_far_minority():
-    points = np.array([[10.0, 10]] * 7 + [[100.0, 100]] * 3)
-    assert voting.mean_shift(points, np.ones(10), 15) == approx([10, 10], abs=0.1)

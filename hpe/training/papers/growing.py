@@ -40,8 +40,13 @@ def grow(
     candidates: int,
     max_depth: int,
     min_leaf: int,
+    depth_first: bool = False,
 ) -> tuple[Trees, np.ndarray]:
-    """Return a tree, and the leaf of each sample. The samples must come in random order."""
+    """Return a tree, and the leaf of each sample. The samples must come in random order.
+
+    `depth_first` changes only the order of the work. It keeps a node's samples in the processor's
+    cache for its children, which pays when tests read far-apart memory.
+    """
     arguments = (
         tests.features_flat,
         tests.offsets,
@@ -49,10 +54,29 @@ def grow(
         starts.astype(np.uint64),
         labels.astype(np.uint8),
     )
-    test, threshold, leaf = _grow(
-        *arguments, candidates, max_depth, min_leaf, int(rng.integers(1 << 31))
+    test, threshold, spans, node_of_sample = _grow(
+        *arguments, candidates, max_depth, min_leaf, depth_first, int(rng.integers(1 << 31))
     )
-    return Trees(test, threshold, np.array([len(test)])), leaf
+    breadth_first = np.lexsort((spans[:, 0], spans[:, 2]))
+    test, threshold = test[breadth_first], threshold[breadth_first]
+    leaf_of_node = np.empty(len(test), int)
+    leaf_of_node[breadth_first] = (test == LEAF).cumsum() - 1
+    return Trees(test, threshold, np.array([len(test)])), leaf_of_node[node_of_sample]
+
+
+def leaves_reached(tests: Tests, trees: Trees, tree: int, starts: np.ndarray) -> np.ndarray:
+    """Return what `Trees.leaves` does for one tree, several times faster. `starts` has rows."""
+    nodes = _descend(
+        tests.features_flat,
+        tests.offsets,
+        tests.weights,
+        starts.astype(np.uint64),
+        trees.test,
+        trees.threshold,
+        trees.link,
+        trees.roots[tree],
+    )
+    return trees.link[nodes]
 
 
 @numba.njit(inline="always")
@@ -80,6 +104,34 @@ def _value(
     return (
         np.float32(np.uint16(first)) * weights[n, 0] - np.float32(np.uint16(second)) * weights[n, 1]
     )
+
+
+@numba.njit
+def _descend(
+    features_flat: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    starts: np.ndarray,
+    test: np.ndarray,
+    threshold: np.ndarray,
+    link: np.ndarray,
+    root: int,
+) -> np.ndarray:
+    nodes = np.full(starts.shape, root)
+    for row in range(len(starts)):
+        # A row's samples descend a level at a time, so that their waits for memory overlap.
+        moving = np.arange(starts.shape[1])
+        count = len(moving) if test[root] != LEAF else 0
+        while count:
+            left = 0
+            for sample in moving[:count]:
+                node = nodes[row, sample]
+                value = _value(features_flat, starts[row, sample], offsets, weights, test[node])
+                nodes[row, sample] = node = link[node] + (value > threshold[node])
+                moving[left] = sample
+                left += test[node] != LEAF
+            count = left
+    return nodes
 
 
 @numba.njit(fastmath=True)
@@ -128,18 +180,22 @@ def _grow(
     candidates: int,
     max_depth: int,
     min_leaf: int,
+    depth_first: bool,
     seed: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return each node's test, threshold and (start, end, depth); and each sample's last node."""
     np.random.seed(seed)
     size = len(starts)
-    order, leaf = np.arange(size), np.zeros(size, np.int64)
+    order, node_of_sample = np.arange(size), np.zeros(size, np.int64)
     test, threshold = np.full(2 * size, LEAF, np.uint16), np.zeros(2 * size, np.int16)
     n_log_n = np.arange(SPLIT_SAMPLES + 1) * np.log(np.maximum(np.arange(SPLIT_SAMPLES + 1), 1))
     values = np.empty((candidates, SPLIT_SAMPLES), np.float32)
-    nodes = [(0, size, 0)]
-    node = leaves = 0
-    while node < len(nodes):
-        start, end, depth = nodes[node]
+    spans = np.empty((2 * size, 3), np.int64)
+    pending = [(0, size, 0)]
+    node = 0
+    while pending:
+        start, end, depth = pending.pop(-1 if depth_first else 0)
+        spans[node] = start, end, depth
         subset = order[start : min(end, start + SPLIT_SAMPLES)]
         own, totals = _renumbered(labels[subset])
         middle = start
@@ -172,14 +228,13 @@ def _grow(
                 order[start:middle], order[middle:end] = samples[~right], samples[right]
                 test[node] = tried[chosen]
         if start < middle < end:
-            nodes.append((start, middle, depth + 1))
-            nodes.append((middle, end, depth + 1))
+            pending.append((start, middle, depth + 1))
+            pending.append((middle, end, depth + 1))
         else:
             test[node] = LEAF
-            leaf[order[start:end]] = leaves
-            leaves += 1
+            node_of_sample[order[start:end]] = node
         node += 1
-    return test[:node].copy(), threshold[:node].copy(), leaf
+    return test[:node], threshold[:node], spans[:node], node_of_sample
 
 
 @numba.njit
