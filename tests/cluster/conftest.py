@@ -45,13 +45,13 @@ def gone(processes):
     return not any(map(running, processes))
 
 
-@pytest.fixture
-def spawn(tmp_path):
-    """Start a process in a working directory of its own, and end it with the test."""
+@contextlib.contextmanager
+def spawning(root):
+    """Start processes in working directories of their own, and end them with the block."""
     started = []
 
     def start(arguments, **environment):
-        folder = tmp_path / f"process{len(started)}"
+        folder = root / f"process{len(started)}"
         folder.mkdir()
         with (folder / "log").open("w") as log:
             process = subprocess.Popen(
@@ -65,10 +65,18 @@ def spawn(tmp_path):
         started.append(process)
         return process
 
-    yield start
-    for process in started:
-        process.kill()
-        process.wait()
+    try:
+        yield start
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    with spawning(tmp_path) as start:
+        yield start
 
 
 @pytest.fixture

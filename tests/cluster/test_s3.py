@@ -13,7 +13,7 @@ from hpe.jobs.store import lock
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths
 from hpe.schemas.errors import OutageError, StoreError
-from tests.cluster.conftest import free_port, listening, until
+from tests.cluster.conftest import free_port, listening, spawning, until
 from tests.cluster.relay import Relay
 from tests.conftest import need
 from tests.staging import assert_same, cli, command, write
@@ -21,8 +21,8 @@ from tests.staging import assert_same, cli, command, write
 KEY, SECRET = "dummy-access-key", "dummy-secret-key"
 
 
-@pytest.fixture
-def s3(spawn, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def server_port(tmp_path_factory):
     need(
         shutil.which("weed") and find_spec("s3fs"),
         "SeaweedFS's `weed` on the PATH, and the s3 extra",
@@ -32,7 +32,8 @@ def s3(spawn, tmp_path, monkeypatch):
         "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
         "actions": ["Admin", "Read", "Write", "List"],
     }
-    (tmp_path / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    folder = tmp_path_factory.mktemp("seaweedfs")
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     ports = {
         f"{part}.port{kind}": free_port()
         for part in ("master", "volume", "filer", "s3")
@@ -45,22 +46,17 @@ def s3(spawn, tmp_path, monkeypatch):
         "-s3.port.iceberg=0",
         "-master.volumeSizeLimitMB=64",
     ]
-    server = spawn(
-        [
-            "weed",
-            "server",
-            "-s3",
-            "-dir=.",
-            f"-s3.config={tmp_path / 's3.json'}",
-            *quiet,
-            *(f"-{n}={p}" for n, p in ports.items()),
-        ]
-    )
-    assert (
+    arguments = ["weed", "server", "-s3", "-dir=.", f"-s3.config={folder / 's3.json'}", *quiet]
+    with spawning(folder) as spawn:
+        server = spawn([*arguments, *(f"-{name}={port}" for name, port in ports.items())])
         until(lambda: listening(ports["s3.port"]) or server.poll() is not None)
-        and server.poll() is None
-    ), server.said()
-    relay = Relay(ports["s3.port"])
+        assert server.poll() is None, server.said()
+        yield ports["s3.port"]
+
+
+@pytest.fixture
+def s3(server_port, monkeypatch):
+    relay = Relay(server_port)
     environment = {
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
@@ -73,7 +69,8 @@ def s3(spawn, tmp_path, monkeypatch):
     for name, value in (environment | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}).items():
         monkeypatch.setenv(name, value)
     filesystem = fsspec.filesystem("s3", skip_instance_cache=True, use_listings_cache=False)
-    filesystem.mkdir("panel")
+    if not filesystem.exists("panel"):
+        filesystem.mkdir("panel")
 
     def takes_writes():
         with contextlib.suppress(OSError):
@@ -124,26 +121,26 @@ def test_a_night_on_s3(s3, night, monkeypatch):
 
 
 def test_an_outage_stops_the_run_and_blames_no_video(impatient, s3, gated, spawn):
-    arguments = *gated.arguments[:-1], "s3://panel/store", "--workers", 1
+    arguments = *gated.arguments[:-1], "s3://panel/stopped", "--workers", 1
     driver = spawn(command(*arguments))
     gated.reached()
     s3.relay.go_away()
     gated.open()
     assert driver.wait(200) == 1, driver.said()
-    assert "s3://panel/store cannot be reached" in driver.said()
+    assert "s3://panel/stopped cannot be reached" in driver.said()
     assert "Traceback" not in driver.said()
-    down = cli("status", "s3://panel/store")
+    down = cli("status", "s3://panel/stopped")
     assert down.returncode == 1 and "cannot be reached" in down.stderr
     s3.relay.come_back()
-    assert hpe.status("s3://panel/store")["problems"] == []
+    assert hpe.status("s3://panel/stopped")["problems"] == []
     assert cli(*arguments).returncode == 0
-    assert_same(hpe.Store("s3://panel/store"), gated.undisturbed)
+    assert_same(hpe.Store("s3://panel/stopped"), gated.undisturbed)
 
 
 def test_a_claim_outlasts_an_outage_unless_another_run_took_over(impatient, s3, monkeypatch):
     monkeypatch.setattr(lock, "LEASE_S", 2.0)
     monkeypatch.setattr(type(s3), "retries", 1)
-    files = Files("s3://panel/store")
+    files = Files("s3://panel/claimed")
 
     def outage():
         refused = s3.relay.refused
