@@ -1,9 +1,11 @@
 """Run a staged evening of several hours, whole and as files of 10 s, beside its truth.
 
-It exits with 1 if either strays from the truth, or the two from each other.
+It exits with 1 if either strays from the truth, or the two from each other, or if a worker's
+memory grows.
 """
 
 import argparse
+import logging
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -13,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from distributed import Client
 
 import hpe
 from benchmarks import evening, watching
@@ -22,6 +25,7 @@ FILE_S, FIRST_CUT_S = 10, 4
 """The cuts fall within the scenes, where people are in the middle of what they do."""
 ADS, AD_S, BREAK_EVERY_S = 6, 30, 600
 MIN_RIGHT, MAX_RATE_ERROR, MAX_RATE_APART = 0.97, 0.02, 0.01
+MAX_WORKER_MB, MAX_GROWTH_MB = 700, 50
 BRIEF_S = 10
 """A viewer of less than this is a false face. They are shown apart, and their time is limited."""
 STATES = {"a": "attentive", ".": "absent"}
@@ -66,17 +70,37 @@ def _stage(folder: Path, films: list[Path], files: list[np.ndarray], truth: pd.D
 
 
 def _run(folder: Path, core: int) -> watching.Watched:
-    arguments = folder / "recordings.csv", "--ads", folder.parent / "ads.csv", "--workers", 1
-    # Exit code 3, since a file with a dropout is partial.
-    return watching.hpe(
-        "run", *arguments, "--out", folder / "store", skipped_cores=core, codes=(0, 3)
-    )
+    """Run the job on one Dask worker, and watch that worker with its child."""
+    arguments = folder / "recordings.csv", "--ads", folder.parent / "ads.csv"
+    with (
+        ThreadPoolExecutor() as threads,
+        Client(
+            n_workers=0,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        ) as client,
+    ):
+        address = client.scheduler.address
+        worker = sys.executable, "-P", "-m", "dask", "worker", address, "--host", "127.0.0.1"
+        options = "--nthreads", 1, "--memory-limit", 0, "--no-nanny", "--no-dashboard"
+        watched = threads.submit(watching.watch, [*worker, *options], 1, core)
+        client.wait_for_workers(1, timeout=60)
+        arguments += "--out", folder / "store", "--scheduler", address
+        try:
+            # Exit code 3, since a file with a dropout is partial.
+            watching.hpe("run", *arguments, skipped_cores=core, codes=(0, 3))
+        finally:
+            client.retire_workers(list(client.nthreads()), close_workers=True)
+        return watched.result()
 
 
-def _figures(folder: Path, watched: watching.Watched) -> dict[str, object]:
+def _figures(folder: Path, worker: watching.Watched) -> dict[str, object]:
     store, found = hpe.Store(folder / "store"), hpe.validate(folder / "store", folder / "truth.csv")
     status, session = hpe.status(folder / "store"), store.sessions.iloc[0]
     present_s = store.viewer_seconds.groupby("viewer_id").present_s.sum()
+    fifths = np.array_split(worker.total_mb, 5)
     right = np.diag(found.confusion) / found.confusion.sum(axis=1)
     return {
         "run": folder.name,
@@ -88,8 +112,10 @@ def _figures(folder: Path, watched: watching.Watched) -> dict[str, object]:
         "their s": present_s[present_s < BRIEF_S].sum(),
         "right %": 100 * found.overall["accuracy"],
         **{f"{state} %": 100 * right[state] for state in ("attentive", "away", "absent")},
-        "took s": watched.seconds,
-        "peak MB": watched.total_mb.max(),
+        "took s": worker.seconds,
+        "peak MB": worker.total_mb.max(),
+        # The last fifth is left out, since it has the aggregation.
+        "growth MB": fifths[3].max() - fifths[0].max(),
     }
 
 
@@ -109,8 +135,8 @@ def soak(work: Path, cache: Path, hours: float, seed: int) -> list[str]:
     folders = [work / "whole", work / "cut"]
     for folder, files in zip(folders, ([seconds], np.split(seconds, cuts)), strict=True):
         _stage(folder, films, files, truth)
-    with ThreadPoolExecutor() as threads:
-        rows = list(map(_figures, folders, threads.map(_run, folders, range(2))))
+    with ProcessPoolExecutor(2) as pool:
+        rows = list(map(_figures, folders, pool.map(_run, folders, range(2))))
 
     expected = {"run": "truth", "measured s": len(seconds), "viewers": len(evening.SEATS)}
     watching.show(f"A staged evening of {hours:g} hours, seed {seed}", [*rows, expected])
@@ -132,6 +158,8 @@ def _faults(runs: pd.DataFrame, rates: pd.DataFrame, recorded_s: int) -> list[st
         "the count of viewers is wrong": runs.viewers == len(evening.SEATS),
         "false faces took too much time": runs["their s"] < 0.001 * recorded_s,
         "too few seconds are right": runs["right %"] >= 100 * MIN_RIGHT,
+        "a worker took too much memory": runs["peak MB"] <= MAX_WORKER_MB,
+        "a worker's memory grew": runs["growth MB"] <= MAX_GROWTH_MB,
         "a rate is off": (errors <= MAX_RATE_ERROR).all(),
         "cutting changed a rate": (rates.whole - rates.cut).abs() <= MAX_RATE_APART,
     }

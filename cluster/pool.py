@@ -65,6 +65,9 @@ class Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._client is not None and self._job.scheduler and self._client.status == "running":
             with contextlib.suppress(OSError):
                 self._client.run(isolation.stop_children, self._id, on_error="ignore")

@@ -1,6 +1,7 @@
 """ONNX Runtime sessions that keep to one core and send nothing anywhere."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,16 @@ def imported() -> Any:
     return onnxruntime
 
 
+@cache
+def _share_an_arena() -> None:
+    """With an arena each, every network keeps its largest need. With none, the heap fragments."""
+    ort = imported()
+    memory = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({"arena_extend_strategy": 1}))
+
+
 def open_network(path: Path, provider: str = CPU) -> Any:
     onnxruntime = imported()
     if not path.is_file():
@@ -30,7 +41,8 @@ def open_network(path: Path, provider: str = CPU) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
-    options.enable_cpu_mem_arena = False  # each network would keep its own largest need for good
+    _share_an_arena()
+    options.add_session_config_entry("session.use_env_allocators", "1")
     try:
         session = onnxruntime.InferenceSession(str(path), options, providers=[provider])
     except Exception as error:  # ONNX Runtime's errors share no narrower base class

@@ -120,6 +120,9 @@ class InProcess:
     def __exit__(self, *_):
         pass
 
+    def close(self):
+        pass
+
     def threads(self):
         return 1
 

@@ -155,6 +155,7 @@ class _Job:
     def write_report(self) -> None:
         from hpe.jobs.report import writing  # the charts are slow to import
 
+        self.pool.close()  # the workers' memory is of more use to the report
         writing.write(Store(self.out), self.store.files)
 
     def summary(self) -> Summary:
