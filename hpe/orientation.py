@@ -7,12 +7,20 @@ from collections.abc import Iterable
 import numpy as np
 
 from hpe.frame_quality import changed_share
-from hpe.parameters import SEARCH, TURNING
+from hpe.parameters import BODY_SEARCH, SEARCH, TURNING
 from hpe.picture import Picture
 from hpe.pose.net import FaceNet
 from hpe.schemas.camera import MAX_DISSENT
 from hpe.schemas.observations import Faces
 from hpe.tracking.face_analyzer import FaceAnalyzer
+from hpe.tracking.movement import Comparison, Snapshot, corners_of, has_moved
+
+
+def _any_moved(before: Picture, after: Picture, xywh: np.ndarray) -> bool:
+    earlier, later = Snapshot(before.grey), Snapshot(after.grey)
+    comparison = Comparison.of(earlier, later, corners_of(later), xywh)
+    movement_px = [comparison.movement_px(box, BODY_SEARCH.face_tiles, xywh[:0]) for box in xywh]
+    return bool(has_moved(np.array(movement_px), xywh).any())
 
 
 class Orientation:
@@ -21,6 +29,10 @@ class Orientation:
     def __init__(self, analyzer: FaceAnalyzer, face_net: FaceNet) -> None:
         self._analyzer, self._face_net = analyzer, face_net
         self._votes: Counter[int] = Counter()
+        self._lively_votes: Counter[int] = Counter()
+        """Those whose face went on to move. An ornament can look like a face on its side."""
+        self._last_found: dict[int, tuple[Picture, np.ndarray]] = {}
+        """For each turn that got the last vote, the turned picture and its faces."""
         self._voted_s = self._next_search_s = -math.inf
         self._searched: np.ndarray | None = None
         """The thumbnail of the last picture in which no turn showed a face."""
@@ -31,13 +43,17 @@ class Orientation:
         ):
             return
         self._voted_s = t_s
-        if self._has_upright(picture, followed, 0):
+        for deg, (before, xywh) in self._last_found.items():
+            self._lively_votes[deg] += _any_moved(before, picture.turned(deg), xywh)
+        self._last_found = {}
+        if len(self._upright(picture, followed, 0)):
             self._votes[0] += 1
         elif t_s >= self._next_search_s and self._has_changed(small):
-            turned = {deg: picture.turned(deg) for deg in (90, 180, 270)}
-            found = [
-                d for d, p in turned.items() if self._has_upright(p, self._analyzer.faces(p), d)
-            ]
+            for deg in (90, 180, 270):
+                turned = picture.turned(deg)
+                if len(xywh := self._upright(turned, self._analyzer.faces(turned), deg)):
+                    self._last_found[deg] = turned, xywh
+            found = list(self._last_found)
             self._votes.update(found)
             self._searched = None if found else small
             # A search costs three runs of the detector, so it is rarer as the recording goes on.
@@ -51,8 +67,10 @@ class Orientation:
             or changed_share(small, last, SEARCH.min_change) > TURNING.min_changed_share
         )
 
-    def _has_upright(self, picture: Picture, faces: Iterable[Faces], turn_deg: int) -> bool:
-        """The network takes one inverted face in ten for upright, so compare the two ways."""
+    def _upright(self, picture: Picture, faces: Iterable[Faces], turn_deg: int) -> np.ndarray:
+        """Return the boxes of the upright faces. The network takes one inverted face in ten for
+        upright, so compare the two ways."""
+        upright = []
         height, width = picture.grey.shape
         max_roll_deg = TURNING.max_quarter_roll_deg if turn_deg % 180 else TURNING.max_roll_deg
         for face in faces:
@@ -60,11 +78,16 @@ class Orientation:
                 x, y, w, h = face.xywh
                 inverted = picture.turned(180), np.array([width - x - w, height - y - h, w, h])
                 if self._face_net.log_odds(picture, face.xywh) > self._face_net.log_odds(*inverted):
-                    return True
-        return False
+                    upright.append(face.xywh)
+        return np.reshape(upright, (-1, 4))
 
     def _best(self) -> int:
-        best = max((90, 180, 270), key=self._votes.__getitem__)
+        lively = [
+            deg
+            for deg in (90, 180, 270)
+            if self._lively_votes[deg] > TURNING.min_lively_share * self._votes[deg]
+        ]
+        best = max(lively, key=self._votes.__getitem__, default=0)
         votes = self._votes[best]
         needed = TURNING.min_half_turn_votes if best == 180 else TURNING.min_votes
         return best if votes >= needed and self._votes[0] <= MAX_DISSENT * votes else 0

@@ -220,6 +220,9 @@ class Movement:
     tile_px: int = 16
     damping: float = 0.1
     """Raising it ignores more noise, and understates movement."""
+    chance_share: float = 0.05
+    """Of a tile's difference, the share that a shift explains by chance when there is only noise.
+    Raising it loses people who sit still in the dark."""
     noise_quantile: float = 0.3
     """The change of the quietest blocks, up to this share of them, is the camera's noise."""
     min_activity: float = 0.2
@@ -327,6 +330,9 @@ class Turning:
     early_votes: int = 10
     """With this many for a half turn, the rest of the recording is not waited for."""
     min_changed_share: float = 0.003
+    min_lively_share: float = 0.1
+    """Of a turn's votes, those after which the face must have moved. Raising it misses a turned
+    camera whose viewer sits still."""
 
 
 CONFIRMATION, SEARCH, TRACKING, KLT = Confirmation(), Search(), Tracking(), Klt()

@@ -154,7 +154,10 @@ def _shift_of_tiles(before: np.ndarray, after: np.ndarray, shape: tuple[int, int
     )
     damping = MOVEMENT.plain_detail**2 + MOVEMENT.damping * (xx + yy + tt)
     xx, yy = xx + damping, yy + damping
-    return np.hypot(yy * xt - xy * yt, xx * yt - xy * xt) / (xx * yy - xy * xy)
+    x, y = np.array([yy * xt - xy * yt, xx * yt - xy * xt]) / (xx * yy - xy * xy)
+    # A shift that explains little more of the difference than chance would is shrunk towards zero.
+    explained, by_chance = x * xt + y * yt, MOVEMENT.chance_share * tt
+    return np.hypot(x, y) * np.maximum(explained - by_chance, 0) / (explained + 1e-12)
 
 
 def corners_of(snapshot: Snapshot) -> np.ndarray:

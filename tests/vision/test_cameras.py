@@ -81,9 +81,12 @@ def test_an_untagged_camera_is_turned_upright_and_a_manifest_can_say_so(tmp_path
     film(tmp_path / "late.mp4", [np.rot90(p, 2) for p in late])
     gets_up = staging.frames(12, lambda t: [Person(x=250, roll=90) if t < 8 else Person()])
     film(tmp_path / "gets up.mp4", gets_up)
+    for degrees in (90, 180):
+        film(tmp_path / f"ornament {degrees}.mp4", [np.rot90(pictures[0], degrees // 90)] * 60)
     store = hpe.run(tmp_path, tmp_path / "store").store
     turns = store.recordings.set_index("recording_id").rotation_deg
-    assert turns.to_dict() == TURNS | {"late": 180, "gets up": 0}
+    unturned = dict.fromkeys(["gets up", "ornament 90", "ornament 180"], 0)
+    assert turns.to_dict() == TURNS | {"late": 180} | unturned
     every = store.viewer_seconds
     for name in [*TURNS, "late"]:
         seconds = every[every.recording_id == name]

@@ -1,11 +1,14 @@
 """Real people in real rooms, against their model-labelled head counts."""
 
+import cv2
+import numpy as np
 import pytest
 from pytest import approx
 
 import hpe
-from hpe.jobs.evaluation import people
+from hpe.jobs.evaluation import people, stills
 from hpe.jobs.inputs import head_counts
+from hpe.tracking.movement import has_moved
 
 
 @pytest.fixture(scope="module")
@@ -34,3 +37,13 @@ def test_a_poster_is_no_viewer_and_a_phone_is_no_screen(store):
     assert store.sessions.set_index("session_id").viewers["two_and_poster"] == 2
     reader = store.viewer_seconds.query("recording_id == 'phone_reader'")
     assert reader.attentive_s.sum() < 0.1 * reader.present_s.sum()
+
+
+def test_noise_does_not_bring_a_sculpture_in_a_dark_corner_to_life(shared, tmp_path):
+    room = cv2.imread(str(shared / "data/rooms/room074.jpg"))
+    for seed in range(2):
+        stills.film(np.random.default_rng(seed), room, tmp_path / f"{seed}.mp4")
+    store = hpe.extract(tmp_path, tmp_path / "store").store
+    sculpture = store.table("bodies").query("confidence > 0.5").dropna(subset="movement_px")
+    xywh = sculpture[["x", "y", "w", "h"]].to_numpy()
+    assert len(xywh) > 10 and not has_moved(sculpture.movement_px.to_numpy(), xywh).any()
