@@ -22,6 +22,8 @@ from tests.jobs.stopping import stopped_at_each_change
 from tests.staging import assert_same, write
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/store-format-1"
+FORMAT_2 = FORMAT_1.with_name("store-format-2")
+"""Two of the demo's homes on two nights, with logs and creatives. A third home was forgotten."""
 FORMAT_1_TABLES = [name for name in tables.ALL if (FORMAT_1 / name).exists()]
 
 
@@ -143,3 +145,32 @@ def test_a_file_that_was_lost_before_the_upgrade_fails_its_session_alone(old, in
     done = hpe.aggregate(old)
     assert list(done.failed_sessions) == ["home2"]
     assert done.store.ad_metrics.airings.tolist() == [8, 8, 8]
+
+
+def test_a_format_2_store_is_read_whole_and_reading_changes_nothing(tmp_path):
+    old = shutil.copytree(FORMAT_2, tmp_path / "store")
+    for folder in (path for path in FORMAT_2.glob("[a-z]*") if path.is_dir()):
+        stored, read = pd.read_parquet(folder), hpe.Store(old).table(folder.name)
+        assert len(read) == len(stored) and set(stored) <= set(read)
+    assert hpe.status(old)["recordings"]["ok"] == 2
+    assert hpe.logs(old).rows.tolist() == [9, 2]
+    assert contents(old) == contents(FORMAT_2)
+
+
+def test_a_format_2_store_aggregates_without_its_videos_or_creatives(tmp_path, in_process):
+    old = shutil.copytree(FORMAT_2, tmp_path / "store")
+    done = hpe.aggregate(old, programme_s=20)  # a new setting, so that nothing derived is kept
+    assert done.complete and done.sessions_aggregated == 2
+    stored, now = (
+        pd.read_parquet(store / "ad_metrics").set_index("ad_id").attention_rate.to_dict()
+        for store in (FORMAT_2, old)
+    )
+    assert now == approx(stored, abs=0.03)
+    assert done.store.sessions.clock_correction_s.tolist() == approx([0, -3], abs=0.1)
+    counted = done.store.airings.query("reason.isna()")
+    assert counted[["source", "buy_type"]].values.tolist() == [["both", "spot"]] * 6
+    manifest = write(tmp_path / "m.csv", f"path,household_id\n{write(tmp_path / 'x.mp4', 'x')},h8")
+    assert hpe.run(manifest, old, creatives="").store.recordings.household_id.tolist() == [
+        "h2",
+        "h4",
+    ]
