@@ -20,8 +20,9 @@ from typing import Any, Literal
 import psutil
 
 POLL_S = 0.1
-MAX_INHERITED_MB = 330
-"""A child that is larger is replaced between two stages, since the next needs none of it."""
+MAX_INHERITED_MB, MAX_INHERITED_S = 330, 60
+"""A child that is larger or older is replaced between two stages, since the next needs none of its
+memory. In a short run, starting another would be much of the time."""
 
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -80,7 +81,7 @@ class Child:
         )
         self._pid = self._process.pid
         """Of the interpreter. In a Windows venv, the process that we start only launches it."""
-        self._stage = ""
+        self._stage, self._born_s = "", time.monotonic()
         self._replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -96,7 +97,9 @@ class Child:
         return self._process.poll() is None
 
     def suits(self, call: Call) -> bool:
-        return self.alive and (call.stage == self._stage or self._memory_mb() <= MAX_INHERITED_MB)
+        is_young = time.monotonic() - self._born_s <= MAX_INHERITED_S
+        can_be_inherited = is_young and self._memory_mb() <= MAX_INHERITED_MB
+        return self.alive and (call.stage == self._stage or can_be_inherited)
 
     def _memory_mb(self) -> float:
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -30,14 +30,15 @@ def test_a_child_lives_on_and_is_itself_measured_and_stopped(child):
     assert until(lambda: gone([interpreter]))
 
 
-def test_only_a_large_child_is_replaced_and_only_between_stages(monkeypatch):
+@pytest.mark.parametrize("limit", ["MAX_INHERITED_MB", "MAX_INHERITED_S"])
+def test_only_a_large_or_old_child_is_replaced_and_only_between_stages(monkeypatch, limit):
     def pid_after(function, *arguments):
-        isolation.isolated("run", Call(function, arguments))
-        return [child._pid for key, child in isolation._children.items() if key[0] == "run"]
+        isolation.isolated(limit, Call(function, arguments))
+        return [child._pid for key, child in isolation._children.items() if key[0] == limit]
 
     first = pid_after("os.path:basename", "a")
     assert pid_after("urllib.parse:quote", "a") == first
-    monkeypatch.setattr(isolation, "MAX_INHERITED_MB", 1)
+    monkeypatch.setattr(isolation, limit, 0)
     assert pid_after("urllib.parse:unquote", "a") == first
     assert pid_after("os.path:basename", "a") != first
-    isolation.stop_children("run")
+    isolation.stop_children(limit)
