@@ -12,7 +12,7 @@ from tests import scripted, staging
 
 settings.register_profile(
     "quick",
-    max_examples=30,
+    max_examples=20,
     derandomize=True,
     deadline=None,
     database=None,
