@@ -85,7 +85,7 @@ def film(staged: Scene, folder: Path) -> Path:
         options = {"preset": "veryfast", "g": str(GOP_S * FPS), "x264-params": "scenecut=0"}
         with av.open(str(draft), "w") as output:
             stream = output.add_stream("libx264", rate=FPS, options=options)
-            stream.width, stream.height = SIZE
+            stream.codec_context.width, stream.codec_context.height = SIZE
             for picture in scene.with_noise(np.random.default_rng(0), _pictures(staged)):
                 output.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
             output.mux(stream.encode())

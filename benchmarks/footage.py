@@ -61,7 +61,7 @@ def _encode(path: Path, frames: Iterable[av.VideoFrame], encoding: Encoding) -> 
     with av.open(str(path), "w", format="mp4") as output:
         stream = output.add_stream(encoding.codec, encoding.fps, dict(encoding.options))
         assert isinstance(stream, VideoStream)
-        stream.width, stream.height = SIZES[encoding.height]
+        stream.codec_context.width, stream.codec_context.height = SIZES[encoding.height]
         stream.thread_type = "FRAME"  # PyAV's default would cut each frame into slices
         for index, frame in enumerate(frames):
             frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, encoding.fps), 0

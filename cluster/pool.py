@@ -104,17 +104,21 @@ class Pool:
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise ClusterError(f"The scheduler at {address} cannot be reached: {error}") from error
         self._exits.callback(client.close)
-        try:
-            client.wait_for_workers(1, timeout=self._job.wait_for_workers_s)
-        except TimeoutError:
-            raise ClusterError(self._no_workers()) from None
 
         def installed_build() -> str:  # sent by value, so that a worker without hpe can answer
             from hpe.schemas import version
 
             return version.build()
 
-        answers = client.run(installed_build, on_error="return")
+        # An adaptive cluster starts a worker only for a task, so one is submitted to wait for.
+        first = client.submit(installed_build, pure=False)
+        with self._scheduler_needed():
+            try:
+                with client.as_current():
+                    wait([first], timeout=self._job.wait_for_workers_s)
+            except TimeoutError:
+                raise ClusterError(self._no_workers()) from None
+            answers = client.run(installed_build, on_error="return")
         others = {worker: found for worker, found in answers.items() if found != build()}
         if others:
             lines = [f"  {worker}: {found}" for worker, found in sorted(others.items())]

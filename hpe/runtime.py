@@ -49,4 +49,5 @@ def open_network(path: Path, provider: str = CPU) -> Any:
         raise ModelError(f"The model file {path} cannot be loaded: {error}") from error
     if provider not in session.get_providers():
         raise ModelError(f"ONNX Runtime could not start the execution provider {provider!r}.")
+    session.disable_fallback()  # or a provider that fails in a run gives way to the CPU
     return session

@@ -80,7 +80,18 @@ def dav(raw, path, numbers, fps=FPS):
     with av.open(str(raw)) as source, path.open("wb") as file:
         stream = source.streams.video[0]
         codec = {"h264": 8, "hevc": 12}[stream.codec_context.name]
-        extra = bytes([0x80, 0, stream.width // 8, stream.height // 8, 0x81, 0, codec, fps])
+        extra = bytes(
+            [
+                0x80,
+                0,
+                stream.codec_context.width // 8,
+                stream.codec_context.height // 8,
+                0x81,
+                0,
+                codec,
+                fps,
+            ]
+        )
         for number, packet in zip(numbers, source.demux(stream), strict=False):
             when = datetime(2026, 3, 14, 20) + timedelta(seconds=number // fps)
             date = 26 << 26 | 3 << 22 | 14 << 17 | 20 << 12 | when.minute << 6 | when.second

@@ -68,10 +68,10 @@ def film(
     with av.open(str(path), "w", **container) as output:
         quality = {"crf": "20", "g": "10", "preset": "veryfast"} if codec == "libx264" else {}
         stream = output.add_stream(codec, rate=fps, options=quality | (options or {}))
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt, stream.thread_count = pix_fmt, 1
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt, stream.codec_context.thread_count = pix_fmt, 1
         if not quality:
-            stream.bit_rate = 1_500_000
+            stream.codec_context.bit_rate = 1_500_000
         if times is not None:
             stream.codec_context.time_base = Fraction(1, ticks_per_s)
         if prepare:

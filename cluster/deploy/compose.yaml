@@ -4,9 +4,7 @@ name: hpe
 
 x-hpe: &hpe
   image: hpe
-  build:
-    context: ../..
-    dockerfile: cluster/deploy/Dockerfile
+  pull_policy: never
   init: true
   volumes:
     - ${PANEL:?the folder with recordings.csv, ads.csv and the videos}:/panel
@@ -14,6 +12,10 @@ x-hpe: &hpe
 services:
   scheduler:
     <<: *hpe
+    # Only this service builds the image. Three builds of one tag would race.
+    build:
+      context: ../..
+      dockerfile: cluster/deploy/Dockerfile
     command: dask scheduler --no-dashboard
     volumes: []
   worker:

@@ -10,7 +10,7 @@ spec:
     spec:
       containers:
         - name: worker
-          image: hpe:0.1.0
+          image: hpe:0.3.0
           args:
             - dask
             - worker
@@ -28,7 +28,7 @@ spec:
     spec:
       containers:
         - name: scheduler
-          image: hpe:0.1.0
+          image: hpe:0.3.0
           args: [dask, scheduler, --no-dashboard]
           ports:
             - {name: tcp-comm, containerPort: 8786}
@@ -67,7 +67,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: driver
-              image: hpe:0.1.0
+              image: hpe:0.3.0
               args:
                 - hpe
                 - run

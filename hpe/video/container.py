@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
@@ -18,6 +18,8 @@ MIN_LEAD_S = 0.5
 # Playlists and concat scripts would open other files or URLs, so no such format is listed, and
 # the one protocol that is allowed does not exist.
 _FORMATS = "mov,matroska,avi,asf,mpegts,mpeg,flv,ogg,mxf,dv,dhav,h264,hevc"
+# PyAV 18 fails on a title that is not UTF-8 unless it is told otherwise. 19 has no such option.
+_LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 
 
 def opened_container(file: BinaryIO, other_formats: str = "") -> InputContainer:
@@ -27,7 +29,7 @@ def opened_container(file: BinaryIO, other_formats: str = "") -> InputContainer:
     formats = f"{_FORMATS},{other_formats}".rstrip(",")
     options = {"format_whitelist": formats, "protocol_whitelist": "none"}
     try:
-        return av.open(file, "r", container_options=options, metadata_errors="replace")
+        return av.open(file, "r", container_options=options, **_LENIENT)
     except av.FFmpegError as error:
         raise VideoError(
             "The file is not a video in a known container, or its index is missing because it "
@@ -52,13 +54,18 @@ def _video_stream(container: InputContainer) -> VideoStream:
     # Some muxers write cover art as an ordinary stream of one still picture.
     stream = max(
         decodable,
-        key=lambda s: (s.codec_context.name not in ("mjpeg", "png"), s.frames != 1, s.width),
+        key=lambda s: (
+            s.codec_context.name not in ("mjpeg", "png"),
+            s.frames != 1,
+            s.codec_context.width,
+        ),
     )
-    refuse_oversize(stream.width, stream.height)
-    stream.thread_count = 1
-    if stream.codec_context.name == "h264":
+    codec = stream.codec_context
+    refuse_oversize(codec.width, codec.height)
+    codec.thread_count = 1
+    if codec.name == "h264":
         # Skipping it for all frames is a tenth quicker, and loses a point of attentive seconds.
-        stream.codec_context.options = {"skip_loop_filter": "bidir"}
+        codec.options = {"skip_loop_filter": "bidir"}
     return stream
 
 

@@ -117,7 +117,7 @@ def _encode(
         for count, (t_s, bgr) in enumerate(pictures, 1):
             height, width = len(bgr) // 2 * 2, bgr.shape[1] // 2 * 2
             if count == 1:
-                stream.width, stream.height = width, height
+                stream.codec_context.width, stream.codec_context.height = width, height
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(bgr[:height, :width]), "bgr24")
             frame.pts, frame.time_base = max(0, round((t_s - start_s) * 1000)), Fraction(1, 1000)
             output.mux(stream.encode(frame))

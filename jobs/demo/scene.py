@@ -144,6 +144,6 @@ def film(path: Path, frames: Iterable[np.ndarray], fps: int) -> None:
         stream = output.add_stream("libx264", rate=Fraction(fps), options=options)
         for index, bgr in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = bgr.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = bgr.shape[:2]
             output.mux(stream.encode(av.VideoFrame.from_ndarray(bgr, "bgr24")))
         output.mux(stream.encode())

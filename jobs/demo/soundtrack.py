@@ -41,7 +41,7 @@ def add_stream(output: OutputContainer, codec: str = "aac", rate: int = RATE) ->
     stream = output.add_stream(codec, rate=rate, layout="mono")
     assert isinstance(stream, AudioStream)
     if codec == "aac":  # the default coder is several times slower
-        stream.bit_rate, stream.options = 32_000, {"aac_coder": "fast"}
+        stream.codec_context.bit_rate, stream.codec_context.options = 32_000, {"aac_coder": "fast"}
     return stream
 
 

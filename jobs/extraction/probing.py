@@ -23,7 +23,8 @@ def probe(location: str, settings: Extraction, camera: Camera) -> tuple[float, i
         for _ in sampler:
             if declared_s:
                 break
-        return declared_s or sampler.declared_s, stream.width * stream.height
+        codec = stream.codec_context
+        return declared_s or sampler.declared_s, codec.width * codec.height
 
 
 def trial_s(location: str, settings: Extraction, camera: Camera) -> float:

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from distributed import LocalCluster
 
 import hpe
 from tests.cluster.conftest import free_port, listening, until
@@ -63,6 +64,15 @@ def test_a_lost_scheduler_ends_the_run_and_the_next_finishes(gated, cluster, spa
     gated.open()
     assert cli(*gated.arguments).returncode == 0
     assert_same(hpe.Store(gated.store), gated.undisturbed)
+
+
+def test_an_adaptive_cluster_without_workers_is_given_work(clip, tmp_path):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **local) as dask:
+        dask.adapt(minimum=0, maximum=1, interval="100ms")
+        address = dask.scheduler_address
+        done = hpe.extract(clip, tmp_path / "store", scheduler=address, wait_for_workers_s=30)
+    assert done.complete and done.store.recording("clip").duration_s == 4
 
 
 def test_tls(night, cluster, tmp_path, monkeypatch):
