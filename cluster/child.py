@@ -50,7 +50,7 @@ def _die_with_parent(parent: int) -> None:
 
 
 def serve(parent: int) -> None:
-    global _pipe
+    global _pipe, _last_beat
     _die_with_parent(parent)
     # Whatever a library prints must not end up among the replies.
     _pipe = os.fdopen(os.dup(1), "wb")
@@ -62,6 +62,7 @@ def serve(parent: int) -> None:
             name, arguments = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
+        _last_beat = -HEARTBEAT_S  # a call's first beat is always sent
         try:
             module, function = name.split(":")
             result = getattr(__import__(module, fromlist=[function]), function)(*arguments)

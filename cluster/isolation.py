@@ -65,6 +65,8 @@ class Fault:
     trace: str = ""
     classes: tuple[str, ...] = ()
     """The names of the exception's class and its bases."""
+    had_begun: bool = True
+    """False if it crashed before its first heartbeat."""
 
 
 class Child:
@@ -124,27 +126,32 @@ class Child:
             self._process.stdin.flush()
         self._stage = call.stage
         started = heard = time.monotonic()
+        has_begun = False
         while True:
             try:
                 kind, value = self._replies.get(timeout=POLL_S)
                 heard = time.monotonic()
             except queue.Empty:
                 kind, value = "silent", None
+            has_begun |= kind == "beat"
             if kind == "started":
                 self._pid = value
             if kind == "done":
                 return value
             if kind == "raised":
                 return Fault("raised", *value)
-            fault = self._ending() if kind == "ended" else self._breach(call.limits, started, heard)
+            is_over = kind == "ended"
+            fault = (
+                self._ending(has_begun) if is_over else self._breach(call.limits, started, heard)
+            )
             if fault:
                 self.stop()
                 return fault
 
-    def _ending(self) -> Fault:
+    def _ending(self, had_begun: bool) -> Fault:
         code = self._process.wait()
         how = f"signal {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
-        return Fault("crashed", f"The process ended with {how}.")
+        return Fault("crashed", f"The process ended with {how}.", had_begun=had_begun)
 
     def _breach(self, limits: Limits, started: float, heard: float) -> Fault | None:
         if time.monotonic() - heard > limits.stall_s:

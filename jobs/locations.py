@@ -142,6 +142,15 @@ def sibling(location: Location, own_path: str, path: str) -> str:
     return f"{url['before']}{link}{after}"
 
 
+def with_credentials_of(location: str, source: str) -> str | None:
+    """Return how to reach a stored source. None if it is a URL of another server than this one."""
+    if not is_url(source):
+        return source
+    server = "/".join(location.split("/")[:3]) + "/"
+    shown = redacted(server)
+    return server + source.removeprefix(shown) if source.startswith(shown) else None
+
+
 def absolute(location: Location) -> str:
     path = resolve(location)[1]
     return sibling(location, path, path)

@@ -54,6 +54,12 @@ def of_plan(inputs: RunInputs, plan: Plan) -> None:
         log.info("Passed over, because their household was forgotten: %d", len(intake.forgotten))
     listed_as = {name: item.described.recording_id for name, item in intake.listed.items()}
     tell("Kept under another id", (f"{n} as {i}" for i, n in listed_as.items() if n != i))
+    described = (entry.described for entry in intake.entries.values())
+    sessions = {own.session_id: own.session_name for own in described if own.session_name}
+    tell(
+        "A session of its own, since an earlier one has its name",
+        (f"{name} as {own_id}" for own_id, name in sessions.items() if name != own_id),
+    )
 
 
 def of_settings(earlier: Settings, now: Settings, is_first_run: bool) -> None:
@@ -105,6 +111,16 @@ def of_unlogged_channels(sessions: pd.DataFrame) -> None:
         (f"{name} ({n:,} home{'s' * (n > 1)})" for name, n in homes.nlargest(len(homes)).items()),
         logging.WARNING,
     )
+
+
+def of_dayparts(airings: pd.DataFrame) -> None:
+    """`airings` has the rows of that table for this run's dates."""
+    if count := int((airings.start_time.notna() & airings.daypart.isna()).sum()):
+        log.warning(
+            "%s airings have no daypart, since their times were stored without a time zone. Give "
+            "--timezone, or their manifest and log again.",
+            f"{count:,}",
+        )
 
 
 def of_cameras(sessions: pd.DataFrame) -> None:

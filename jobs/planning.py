@@ -1,18 +1,20 @@
 """Everything that can refuse a run, done before anything is written or extracted."""
 
+import functools
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import pandas as pd
 
 from hpe.cluster.pool import Pool
-from hpe.jobs.extraction import ad_windows, lengths, plan
+from hpe.jobs.extraction import ad_windows, plan, previews
+from hpe.jobs.extraction.identity import Compare
 from hpe.jobs.extraction.intake import Intake, take_in
 from hpe.jobs.extraction.task import Recipe, Task
 from hpe.jobs.inputs.ad_log import AdLog
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.inputs.run_inputs import RunInputs
-from hpe.jobs.schedule import dates, layout, new_log, weights
+from hpe.jobs.schedule import dates, layout, log_ids, new_log, session_ids, weights
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.log_check import LogCheck
 from hpe.jobs.store import catalogue, changes, log_changes, log_names
@@ -36,6 +38,8 @@ class Plan:
     """What that log changes."""
     reweighted: list[str]
     """The homes that keep a stored weight, since the inputs give none."""
+    left_out: dict[str, str]
+    """The folders and files that the run cannot take in, each with the cause."""
 
 
 def recipe_of(settings: Settings) -> Recipe:
@@ -48,11 +52,18 @@ def recipe_of(settings: Settings) -> Recipe:
     return Recipe.of(extraction, models.versions(extraction))
 
 
-def make(inputs: RunInputs, state: State, recipe: Recipe | None, settings: Settings) -> Plan:
+def make(
+    inputs: RunInputs, state: State, recipe: Recipe | None, settings: Settings, pool: Pool
+) -> Plan:
     today = datetime.now(UTC).date().isoformat()
     state.index.channel_aliases = settings.ads.channel_aliases
+    if state.index.timezone != settings.inputs.timezone:
+        state.index.timezone = settings.inputs.timezone
+        for table in state.catalogue.table, state.ad_log:
+            state.index.stale_dates |= {d for d, own in table.partitions.items() if own.lacks_zones}
     replaced = _replaced(inputs, state)
-    intake, sessions, reweighted = _take_in_recordings(inputs, state, today)
+    compare = functools.partial(previews.compare, files=state.files, settings=settings, pool=pool)
+    intake, sessions, reweighted = _take_in_recordings(inputs, state, today, compare)
     if inputs.tuning is not None:
         log_changes.add_tuning(state, inputs.tuning, replaced)
     added = airings = None
@@ -65,7 +76,8 @@ def make(inputs: RunInputs, state: State, recipe: Recipe | None, settings: Setti
     if inputs.ads and added is not None:
         can_correct = inputs.creatives or state.creatives.register.library
         log_check = LogCheck(inputs.ads.name, added, state, CONTEXT_S if can_correct else 0)
-    return Plan(state, intake, tasks, log_check, airings, reweighted)
+    left_out = (inputs.listing.unreadable if inputs.listing else {}) | intake.without_start
+    return Plan(state, intake, tasks, log_check, airings, reweighted, left_out)
 
 
 def extraction_tasks(
@@ -104,7 +116,7 @@ def require_a_match(planned: Plan, job: Job, pool: Pool) -> None:
     tasks = {task.recording_id: task for task in planned.tasks}
 
     def with_lengths(names: list[str]) -> Entries:
-        probed = lengths.probe([tasks[name] for name in names], job, pool)
+        probed = previews.probe([tasks[name] for name in names], job, pool)
         # A video that cannot be read leaves its recording as it is.
         entries, readable = planned.intake.entries, (video for video in probed if not video.error)
         by_id = {video.task.recording_id: video for video in readable}
@@ -115,12 +127,15 @@ def require_a_match(planned: Plan, job: Job, pool: Pool) -> None:
 
 
 def _take_in_recordings(
-    inputs: RunInputs, state: State, today: str
+    inputs: RunInputs, state: State, today: str, compare: Compare
 ) -> tuple[Intake, list[Session], list[str]]:
     """Also return the sessions of the run's recordings, and the homes that keep their weight."""
     problems, entries = Problems(), state.catalogue.entries
-    intake = take_in(inputs.listing.recordings if inputs.listing else [], state, today, problems)
-    unweighted = [e for name, e in intake.entries.items() if not intake.listed[name].states_weight]
+    listed = inputs.listing.recordings if inputs.listing else []
+    intake = take_in(listed, state, today, compare, problems)
+    before = {name: entry.described for name, entry in entries.items()}
+    session_ids.assign(intake.entries, state.catalogue)
+    unweighted = [e for n, e in intake.entries.items() if "weight" not in intake.listed[n].columns]
     reweighted = weights.carry_over(unweighted, state.catalogue, problems)
     entries.update(intake.entries)
     state.catalogue.load_with(catalogue.id_keys(intake.entries.values()))
@@ -129,6 +144,7 @@ def _take_in_recordings(
     layout.check_agreement(own, problems)
     problems.raise_any()
     changes.stage_entries(state)
+    log_ids.follow(state, before, intake.entries)
     # A forgotten home's later recordings are forgotten too, since a log may name them alone.
     later = [entry for entry in intake.forgotten if entry.described.recording_id not in entries]
     state.forgotten = state.forgotten.plus_recordings(later)
@@ -144,7 +160,7 @@ def _addressed(
     scope: list[Session] | None,
 ) -> pd.DataFrame:
     """Return the rows to store. Without a `scope`, the log is about the whole store."""
-    log = new_log.with_stored_ids(log, state.catalogue, set(intake.listed))
+    log = log_ids.translated(log, state, intake.entries)
     state.catalogue.load(new_log.reachable_dates(state, log.rows, scope is None))
     scope = layout.sessions(state.catalogue.entries.values()) if scope is None else scope
     return new_log.addressed(log, tuning, scope, state.logs(()).channel_key)

@@ -56,10 +56,10 @@ class Summary:
         failed |= recording_files.lost(store.files, entries.values())
         return cls(
             store=store,
-            recordings=len(attempts),
+            recordings=len(attempts) + len(plan.intake.without_start),
             extracted=len(plan.tasks),
             sessions_aggregated=run.sessions_aggregated,
-            failed=listened.failed | failed | (inputs.listing.unreadable if inputs.listing else {}),
+            failed=listened.failed | failed | plan.left_out,
             partial=partial,
             failed_sessions=failed_sessions,
             passed_over=[

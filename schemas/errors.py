@@ -29,6 +29,10 @@ class VideoError(HpeError):
     """A file holds no video that can be decoded."""
 
 
+class ProgramError(HpeError):
+    """hpe or a library that it uses failed, and no input is to blame. What was done is kept."""
+
+
 class ClusterError(HpeError):
     """The Dask cluster cannot be reached, or cannot do the work."""
 

@@ -24,6 +24,8 @@ class Partition(BaseModel):
     path: str = ""
     period: Period | None = None
     """The wall-clock time that its rows bear on."""
+    lacks_zones: bool = True
+    """Whether some of its times may have been stored without their time zone."""
     delays_s: tuple[float, float] = (0, 0)
     """Of a tuning log: the least and the greatest."""
     segments: list[str] = []
@@ -79,6 +81,8 @@ class Index(BaseModel):
     """Each log gets the next number."""
     channel_aliases: dict[str, str] = {}
     """The setting of that name, which everything that reads the logs needs."""
+    timezone: str | None = None
+    """Also a setting. It gives the local time of starts that were stored without their zone."""
     columns: dict[str, list[str]] = {}
     """The columns that every file of a table is known to have."""
     unpublished_dates: set[str] = set()

@@ -33,6 +33,9 @@ NOTE = "_state/note.json"  # a line for the top of every report
 RUNS = "_state/runs"
 LOCKS = "_state/locks"
 
+UPGRADING = "recordings/0-upgrade-unfinished-run-hpe-aggregate.parquet"
+"""It is no Parquet file, so any reader fails and names it, and none shows half of the table."""
+
 PLACEHOLDER_DATE = "1970-01-01"
 
 

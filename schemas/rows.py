@@ -14,6 +14,8 @@ CAMERA_POSITION = ("camera_above_m", "camera_right_m")
 """Columns of a manifest that take the place of the settings of the same names."""
 UNKNOWN_LENGTH_S = 86_400.0
 """A recording that has not been read is taken to be no longer than this."""
+NEW_EVENING_S = 12 * 3600.0
+"""Two starts that are further apart are of two evenings, whatever names they share."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -23,9 +25,13 @@ class Description:
     recording_id: str
     id_stated: bool = False
     session_id: str
+    session_name: str | None = None
+    """What a manifest calls the session. If an earlier one has that name, the id differs."""
     household_id: str
     household_stated: bool = False
     start_time: datetime | None = None
+    start_stated: bool | None = None
+    """Whether a manifest's cell gave it, and not the path."""
     local_date: str | None = None
     utc_offset_s: float | None = None
     """Of the time zone in which its start was given."""
@@ -45,7 +51,7 @@ class Description:
 
 
 def dated_id(name: str, described: Description) -> str | None:
-    """Return the id of one night of a file that a camera writes under the same name every night."""
+    """Return the id of one night of a recording or session whose name is used on many."""
     return f"{name}@{described.start_time:%Y%m%dT%H%M%SZ}" if described.start_time else None
 
 
@@ -117,6 +123,13 @@ class Entry:
     def __post_init__(self) -> None:
         self.listed_as = self.listed_as or self.described.recording_id
 
+    def name_in_logs(self, kind: str) -> str:
+        """Return what the inputs last called it or its session. `kind` is in `ID_AUDIENCES`."""
+        own = self.described
+        if kind == "session_id" and (own.session_name or own.session_id != own.recording_id):
+            return own.session_name or own.session_id
+        return self.listed_as
+
     @property
     def last_attempt(self) -> Outcome:
         return self.failed_redo or self.outcome
@@ -151,9 +164,10 @@ class Entry:
         """Record an extraction, and return whether its rows replace any that are stored."""
         old = self.outcome
         # A changed file that is cut short is probably still being uploaded.
-        worse = new.status == Status.PARTIAL and new.content != old.content
+        is_shorter = new.opening and new.opening == old.opening and new.file_size < old.file_size
+        worse = (new.status == Status.PARTIAL or is_shorter) and new.content != old.content
         if old.has_rows and (not new.has_rows or (worse and new.measured_s < old.measured_s)):
-            error = f"{new.error} Its earlier results stand."
+            error = f"{new.error or 'The file has been cut short.'} Its earlier results stand."
             self.failed_redo = replace(new, status=Status.FAILED, error=error)
             return False
         self.outcome, self.failed_redo = new, None
@@ -176,12 +190,15 @@ class FailedSession:
     error: str
     earlier_results: bool
     """Whether the rows of an earlier aggregation stand in the tables."""
+    is_program_fault: bool = False
 
 
 CATALOGUE = pa.schema(
     [
         *tables.RECORDINGS,
         ("id_stated", FLAG),
+        ("session_name", TEXT),
+        ("start_stated", FLAG),
         ("segments", pa.map_(TEXT, TEXT)),
         ("fingerprint", TEXT),
         ("content", TEXT),
@@ -263,7 +280,7 @@ TUNING_LOG = pa.schema(
     ]
 )
 
-AGGREGATION_VERSION = 4
+AGGREGATION_VERSION = 5
 """Raise this with any change to how derived rows or tallies are computed, to have them redone."""
 FINGERPRINTS = pa.schema([("session_id", TEXT), ("fingerprint", TEXT)])
 """What each session's derived rows were made from. No id stands for the unmatched airings."""

@@ -177,6 +177,7 @@ AIRINGS = pa.schema(
         column("impressions", NUMBER, "The spot's figure for the whole market, from the ad log"),
         column("spot_id", TEXT, "The row of the log, which many sessions may share"),
         column("start_time", MOMENT, "The logged start, if the log gives wall-clock times"),
+        column("start_local_date", TEXT, "Of `start_time`. The cost is counted on this date"),
         column("start_s", NUMBER, "The ad's own start, from the session's first frame"),
         column("duration_s", NUMBER, "The logged length"),
         column("recorded_s", NUMBER, "The part that was on screen while the camera ran"),

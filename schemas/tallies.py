@@ -104,15 +104,20 @@ _RATE = {"households": COUNT, "effective_households": NUMBER, "no_interval": TEX
 _RATE |= {field.name: field.type for field in (*tables.RATE, *tables.STARTER_ATTENTION)}
 _DATED = {"shard": COUNT, "date": TEXT}
 
+SEEN_SPOTS = ["count", "cost", "impressions"]
+"""The airings, and the price of those that were measured. These go by the session's date."""
+PAID_SPOTS = ["spots", "spend", "bought_cost", "bought_impressions"]
+"""Of all the spots that have a cost. These go by the date of airing."""
+
 # These cannot be added up, so a total holds the dates' rows side by side.
 DATED = {
     "spots": pa.schema(
         _DATED
         | {"spot_id": TEXT}  # of one that has a cost, which `ads.each_spot_once` needs
-        | dict.fromkeys(["ad_id", "name", "brand", "campaign", "currency"], TEXT)
-        | dict.fromkeys(["duration_s", "count", "cost", "impressions"], NUMBER)
-        # Those two are of the spots that were measured; these are of all that have a cost.
-        | dict.fromkeys(["spots", "spend", "bought_cost", "bought_impressions"], NUMBER)
+        | dict.fromkeys(
+            ["ad_id", "name", "brand", "campaign", "currency", "start_local_date"], TEXT
+        )
+        | dict.fromkeys(["duration_s", *SEEN_SPOTS, *PAID_SPOTS], NUMBER)
     ),
     # A row without an ad is for all the date's ads together.
     "day_rates": pa.schema(_DATED | {"ad_id": TEXT} | _RATE | dict.fromkeys(VIEWING, NUMBER)),

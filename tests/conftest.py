@@ -61,6 +61,13 @@ def clip(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def other_clip(tmp_path_factory):
+    """Four seconds of a viewer who never watches."""
+    path = tmp_path_factory.mktemp("other") / "other.mp4"
+    return staging.film(path, staging.frames(4, lambda t: [staging.Person(yaw=56)]))
+
+
 @pytest.fixture
 def videos(tmp_path, clip):
     """A folder of three recordings: a, b and c."""

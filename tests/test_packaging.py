@@ -8,10 +8,14 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
 
+from hpe import runtime, weights
 from hpe.jobs.extras import EXTRA_OF_MODULE
-from tests.staging import cli, write
+from hpe.video import container
+from tests.staging import cli, film, frames, write
 
 ROOT = Path(__file__).parents[1]
 
@@ -49,6 +53,61 @@ def test_the_wheel_is_one_whole_package_that_runs_on_its_own(tmp_path, clip, mon
     assert where.stdout.startswith(str(tmp_path / "site"))
     assert cli("--version", cwd=tmp_path).stdout == checkouts_build
     assert cli("run", clip, "--out", tmp_path / "store", cwd=tmp_path).returncode == 0
+
+
+def test_a_title_that_is_not_utf_8_does_not_keep_a_video_shut(tmp_path):
+    """PyAV 18 and 19 must be asked for this in different ways."""
+    path = film(tmp_path / "a.mkv", frames(0.1, lambda t: []), prepare=titled)
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("cp1252")))
+    with path.open("rb") as file, container.opened(file) as (video, _):
+        assert video.metadata["title"].startswith("caf")
+
+
+def titled(output, _):
+    output.metadata["title"] = "cafe"
+
+
+@pytest.mark.parametrize("minor", [10, 15])
+def test_make_says_in_a_line_that_a_python_is_not_supported(tmp_path, minor):
+    hook = f"import sys; sys.version_info = (3, {minor}, 0)"
+    (tmp_path / "sitecustomize.py").write_text(hook)
+    done = subprocess.run(
+        ["make", "--silent", "demo", f"PYTHON={sys.executable}", f"VENV={tmp_path}/venv"],
+        cwd=ROOT,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode and not (tmp_path / "venv").exists()
+    assert re.match(rf"hpe needs Python 3.11 to 3.14, and \S+ is 3.{minor}\.", done.stderr)
+
+
+def test_the_changelog_and_the_image_have_the_packages_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    headings = re.findall(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)
+    images = re.findall(
+        r"image: (.*)", (ROOT / "cluster/deploy/kubernetes.yaml").read_text("utf-8")
+    )
+    assert headings[0] == version and set(images) == {f"hpe:{version}"}
+
+
+def test_one_service_builds_the_image_and_a_killed_child_does_not_end_the_night():
+    compose = yaml.safe_load((ROOT / "cluster/deploy/compose.yaml").read_text("utf-8"))
+    assert ["build" in own for own in compose["services"].values()] == [True, False, False]
+    assert "\nOOMPolicy=continue\n" in (ROOT / "cluster/deploy/hpe.service").read_text("utf-8")
+
+
+def test_a_provider_that_fails_in_a_run_does_not_give_way_to_another(monkeypatch):
+    session = runtime.open_network(weights.locate("eyes.onnx"))
+    failure = runtime.imported().capi._pybind_state.EPFail
+
+    class Failing:
+        def run(self, *_):
+            raise failure("the device is gone")
+
+    monkeypatch.setattr(session, "_sess", Failing())
+    with pytest.raises(failure):
+        session.run(None, {own.name: np.zeros(1) for own in session.get_inputs()})
 
 
 def test_each_optional_package_is_advised_from_an_extra_that_has_it():

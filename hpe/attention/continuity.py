@@ -7,20 +7,28 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from hpe import boxes, freezes
-from hpe.attention.parameters import CONTINUITY
+from hpe.attention.parameters import CONTINUITY, LINKING
 from hpe.attention.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
 from hpe.freezes import SeenFaces
-from hpe.parameters import TRACKING
+from hpe.parameters import FREEZES, TRACKING
 from hpe.schemas.states import Unmeasured
 
 
 def as_one_recording(
-    observed: Observed, change: np.ndarray, noise: np.ndarray, skimmed: np.ndarray
+    observed: Observed,
+    brightness: np.ndarray,
+    change: np.ndarray,
+    noise: np.ndarray,
+    skimmed: np.ndarray,
 ) -> Observed:
     """The arrays are those of `frames`, for each sample."""
     faces = _each_face_once(_with_one_track_a_head(_with_tracks_joined(observed.faces)))
     grid = _with_freezes(observed.grid, faces, change, noise)
-    return _at_even_pace(replace(observed, grid=grid, faces=faces), skimmed)
+    observed = replace(observed, grid=grid, faces=faces)
+    if _is_frozen_throughout(observed, brightness, change, noise, skimmed):
+        reason = np.where(grid.measured, Unmeasured.FROZEN.value, grid.reason)
+        observed = replace(observed, grid=replace(grid, reason=reason))
+    return _at_even_pace(observed, skimmed)
 
 
 def _with_tracks_joined(faces: SessionFaces) -> SessionFaces:
@@ -102,6 +110,30 @@ def _with_freezes(
     reason[pictured[~np.isnan(noise[pictured])]] = ""
     reason[pictured[frozen]] = Unmeasured.FROZEN.value
     return replace(grid, reason=reason)
+
+
+def _is_frozen_throughout(
+    observed: Observed,
+    brightness: np.ndarray,
+    change: np.ndarray,
+    noise: np.ndarray,
+    skimmed: np.ndarray,
+) -> bool:
+    """No live footage lies beside such a freeze. But a person is never as still as that, and a
+    sensor never gives the same picture for minutes, even with its noise removed."""
+    grid, faces = observed.grid, observed.faces[observed.faces.seen]
+    lengths_s, noises = np.diff(grid.edges_s), noise[grid.measured & ~np.isnan(noise)]
+    if (
+        lengths_s[grid.measured & ~np.isnan(noise)].sum() < FREEZES.min_frozen_s
+        or np.mean(noises >= FREEZES.min_live_noise) >= FREEZES.min_live_share
+        or (change[grid.measured] > FREEZES.max_still_change).any()
+        or (np.linalg.norm(faces.motion, axis=1) > FREEZES.min_motion_px).any()
+        or np.ptp(brightness[grid.measured]) > CONTINUITY.max_frozen_drift
+    ):
+        return False
+    repeats = skimmed & (np.diff(brightness, append=np.nan) == 0)
+    shows_someone = faces.sure.any() or (observed.bodies.confidence >= LINKING.own_confidence).any()
+    return bool(shows_someone or lengths_s[repeats].sum() >= CONTINUITY.min_frozen_empty_s)
 
 
 def _repeated(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -22,6 +22,10 @@ class Continuity:
     """Within this, a doubtful face may be the other's hair or neck."""
     pace_slack: float = 0.25
     """A sample that lasts this much less than two usual ones already counts as two."""
+    max_frozen_drift: float = 0.5
+    """Grey levels by which an encoder may move the mean of a picture that is frozen throughout."""
+    min_frozen_empty_s: float = 600
+    """A room with nobody in it is frozen if its key frames repeat exactly for this long."""
 
 
 @dataclass(frozen=True)

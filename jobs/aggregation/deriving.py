@@ -12,10 +12,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from hpe.cluster.isolation import Call
+from hpe.cluster.isolation import Call, Fault
 from hpe.cluster.pool import Pool
-from hpe.jobs import progress
-from hpe.jobs.aggregation import faults, uncounted
+from hpe.jobs import faults, progress
+from hpe.jobs.aggregation import failures, uncounted
 from hpe.jobs.schedule import ad_breaks, copy_tests, hearing
 from hpe.jobs.schedule.dates import DateSchedule
 from hpe.jobs.schedule.layout import Session
@@ -169,9 +169,12 @@ class _Batch:
         for session in self.changed:
             cause = self._unreadable.get(session.session_id)
             result = {} if cause else next(answers)[1]
-            if cause := cause or faults.cause_of(result):
-                matcher = self._schedule.matcher
-                result, failure = faults.stand_in(self._store.files, session, matcher, cause)
+            is_ours = False
+            if isinstance(result, Fault):
+                cause, is_ours = faults.cause_of(result), faults.is_the_programs(result)
+            if cause is not None:
+                files, matcher = self._store.files, self._schedule.matcher
+                result, failure = failures.stand_in(files, session, matcher, cause, is_ours)
                 self.failed.append(failure)
                 self._wanted[session.date][session.session_id] = None  # so that it is tried again
             yield result

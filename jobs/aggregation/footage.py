@@ -45,9 +45,9 @@ class Footage:
 
 def read(files: Files, session: Session) -> Footage:
     stored, frames = _joined(files, session)
-    change, noise = frames["change"].to_numpy(), frames["noise"].to_numpy()
+    brightness, change, noise = (frames[n].to_numpy() for n in ("brightness", "change", "noise"))
     skimmed = frames["skimmed"].fill_null(False).to_numpy()
-    observed = continuity.as_one_recording(stored.observed, change, noise, skimmed)
+    observed = continuity.as_one_recording(stored.observed, brightness, change, noise, skimmed)
     return Footage(observed, stored.used)
 
 
@@ -79,13 +79,13 @@ def _joined(files: Files, session: Session) -> tuple[Footage, pa.Table]:
         same_way_up = (size[0] < size[1]) == (part.size[0] < part.size[1])
         scale = np.divide(size if same_way_up else size[::-1], part.size)
         used.append(Used(part, end_s, part.offset_s + to_s[-1], scale))
-        own = _on_session_clock(SessionFaces.from_table(rows), t_s[first:], count, used[-1])
+        own = _on_session_clock(_record(SessionFaces, rows, part), t_s[first:], count, used[-1])
         own.recording[:] = len(used) - 1
         own.track_id = own.stored_track_id = own.track_id + own.recording * TRACKS_A_PART
         own.sure = own.confidence >= (IDENTITY.sure_confidence if part.confirmed else 0)
         faces.append(own)
         if "bodies" in part.tables:  # format 1 has none
-            found = SessionBodies.from_table(_rows(files, "bodies", part))
+            found = _record(SessionBodies, _rows(files, "bodies", part), part)
             bodies.append(_on_session_clock(found, t_s[first:], count, used[-1]))
         end_s, count = used[-1].to_s, count + len(t_s) - first
     frames = pa.concat_tables(kept_frames)
@@ -120,6 +120,16 @@ def _rows(files: Files, table: str, part: PlacedRecording) -> pa.Table:
             f"{path} cannot be read ({cause}). Restore it, or delete it and run on the recording."
         ) from error
     return with_schema(content, tables.BY_RECORDING[table])
+
+
+def _record(kind: type[Rows], rows: pa.Table, part: PlacedRecording) -> Rows:
+    try:
+        return kind.from_table(rows)
+    except ValueError as error:
+        raise StoreError(
+            f"ValueError in the stored rows of {part.recording_id} ({error}). Restore them, or "
+            "delete them and run on the recording."
+        ) from error
 
 
 def _frames(files: Files, part: PlacedRecording, is_last: bool) -> pa.Table:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from hpe.cluster.isolation import Call, Fault
 from hpe.cluster.pool import Pool
-from hpe.jobs.aggregation import faults
+from hpe.jobs import faults
 from hpe.jobs.aggregation.summing import PartToSum, SummedPart
 from hpe.jobs.metrics import ads, totals
 from hpe.jobs.store import tally_files
@@ -30,17 +30,18 @@ _SUMMING = "hpe.jobs.aggregation.summing"
 
 def _result(answer: Any, what: str) -> Any:
     if isinstance(answer, Fault):
-        error = LostFileError if "LostFileError" in answer.classes else StoreError
-        raise error(f"{what}: {faults.cause_of(answer)}")
+        message = f"{what}: {faults.cause_of(answer)}"
+        faults.raise_any([message] if faults.is_the_programs(answer) else [])
+        raise (LostFileError if "LostFileError" in answer.classes else StoreError)(message)
     return answer
 
 
 def tally_dates(store: StoreWriter, dates: list[str], pool: Pool) -> None:
     """Call once the dates' derived rows and `recordings` are written."""
     versions = {date: new_version() for date in dates if date in store.index.derived}
-    has_sessions = store.state.catalogue.table.partitions
+    entries = {date: own.path for date, own in store.state.catalogue.table.partitions.items()}
     calls = (
-        Call(f"{_SUMMING}:tally_date", (store.files.location, date, version, date in has_sessions))
+        Call(f"{_SUMMING}:tally_date", (store.files.location, date, version, entries.get(date)))
         for date, version in versions.items()
     )
     answers = dict(pool.map("tally", calls))

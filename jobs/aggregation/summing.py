@@ -6,11 +6,13 @@ import pandas as pd
 import pyarrow as pa
 
 from hpe.jobs.metrics import ads, tallying, totals
-from hpe.jobs.store import tally_files
+from hpe.jobs.schedule import layout
+from hpe.jobs.store import catalogue, tally_files
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables, tallies
 from hpe.schemas.arrow import as_frame
 from hpe.schemas.index import Totals
+from hpe.schemas.rows import CATALOGUE
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,23 @@ class SummedPart:
     """In its largest tally."""
 
 
-def tally_date(store: str, date: str, version: str, has_sessions: bool) -> int:
-    """Write the date's tallies, and return how many rows the largest has."""
-    files = Files(store)
-    rows = {n: files.read_table(paths.of_date(n, date), tables.BY_DATE[n]) for n in tallying.TABLES}
-    rows["recordings"] = tables.RECORDINGS.empty_table()
-    if has_sessions:
+def tally_date(store: str, date: str, version: str, catalogue_path: str | None) -> int:
+    """Write the date's tallies, and return how many rows the largest has.
+
+    A date without sessions has no file in the catalogue.
+    """
+    files, entries = Files(store), []
+    stored = {
+        n: files.read_table(paths.of_date(n, date), tables.BY_DATE[n]) for n in tallying.TABLES
+    }
+    stored["recordings"] = tables.RECORDINGS.empty_table()
+    if catalogue_path:
+        entries = catalogue.entries_of(files.read_table(catalogue_path, CATALOGUE))
         with files.parquet(paths.recordings_of(date)) as parquet:
-            rows["recordings"] = parquet.read(use_threads=False)
-    made = tallying.of_date(date, {name: as_frame(table) for name, table in rows.items()})
+            stored["recordings"] = parquet.read(use_threads=False)
+    rows = {name: as_frame(table) for name, table in stored.items()}
+    rows["airings"]["recording_id"] = layout.recordings_of(rows["airings"], entries)
+    made = tallying.of_date(date, rows)
     for name, table in made.items():
         tally_files.write(files, paths.tally(name, date, version), table)
     return max(map(len, made.values()))

@@ -8,7 +8,7 @@ import typer
 
 from hpe.jobs import extras
 from hpe.jobs.cli import evaluate, job, results, vision
-from hpe.schemas.errors import ClusterLostError, HpeError, OutageError
+from hpe.schemas.errors import ClusterLostError, HpeError, OutageError, ProgramError
 
 app = typer.Typer(
     help="Measure whether people watch TV ads. Start with `hpe demo`.",
@@ -66,4 +66,5 @@ def main() -> None:
         from hpe.jobs.locations import safe_message
 
         print(f"Error: {safe_message(str(error))}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, ClusterLostError | OutageError | OSError) else 2)
+        is_stopped = isinstance(error, ClusterLostError | OutageError | ProgramError | OSError)
+        sys.exit(1 if is_stopped else 2)

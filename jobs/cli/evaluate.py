@@ -41,7 +41,8 @@ def _show(tables: "Tables", out: Path | None, as_json: bool) -> None:
 
     if out:
         for name, table in tables.items():
-            exports.write_csv(table, out / f"{'_'.join(name.replace(chr(39), '').split())}.csv")
+            stem = "_".join(name.replace("'", "").split())
+            (out / f"{stem}.csv").write_bytes(exports.as_csv(table))
         if "predictions" in tables and tables["predictions"].found_yaw.notna().any():
             plots.cumulative_error(tables["predictions"], out / "cumulative_error.png")
             plots.confusion(tables["predictions"], out / "confusion.png")

@@ -23,7 +23,10 @@ def report(
     ] = None,
     where: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN=VALUE", help="Only airings with this value in the log or manifest."),
+        Option(
+            metavar="COLUMN=VALUE",
+            help="Only airings with this value in the log or manifest. With !=, all the others.",
+        ),
     ] = None,
     by: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Add a cut, such as programme or week.")

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from hpe import models
 from hpe.cluster.isolation import Fault
 from hpe.cluster.pool import Pool
-from hpe.jobs import notices, planning, progress, sound_notices
+from hpe.jobs import faults, notices, planning, progress, sound_notices
 from hpe.jobs.configuration import SettingsLike, settings_of
-from hpe.jobs.extraction import lengths
-from hpe.jobs.extraction.lengths import Probed
+from hpe.jobs.extraction import previews
+from hpe.jobs.extraction.previews import Probed
 from hpe.jobs.extraction.probing import TRIAL_S
 from hpe.jobs.inputs import run_inputs
 from hpe.jobs.inputs.run_inputs import RunInputs
@@ -85,17 +85,18 @@ def check(
     inputs = run_inputs.read(
         recordings, ads, tuning, chosen.inputs, replaces, chosen.inputs.creatives
     )
-    plan = planning.make(inputs, State(files), planning.recipe_of(chosen), chosen)
-    notices.of_plan(inputs, plan)
     probed = {}
     with Pool(chosen.job) as pool:
+        plan = planning.make(inputs, State(files), planning.recipe_of(chosen), chosen, pool)
+        notices.of_plan(inputs, plan)
         _check_creatives(inputs, chosen.job, pool)
         with progress.showing("Probing", len(plan.tasks), len(plan.tasks)) as advance:
-            for video in lengths.probe(plan.tasks, chosen.job, pool):
+            for video in previews.probe(plan.tasks, chosen.job, pool):
                 probed[video.task.recording_id] = video
                 advance(1)
+        faults.raise_any([str(v.error) for v in probed.values() if v.is_program_fault])
         readable = [v for task in plan.tasks if not (v := probed[task.recording_id]).error]
-        workers = pool.threads() if readable else 1
+        workers = max(1, pool.threads()) if readable else 1
         costs_s = _costs_s(readable, pool, chosen.job)
     entries = dict(sorted(plan.intake.entries.items()))
     entries |= {name: video.applied_to(entries[name]) for name, video in probed.items()}
@@ -108,7 +109,7 @@ def check(
         hours=sum(outcome.duration_s for outcome in outcomes.values() if outcome.has_rows) / 3600,
         to_extract=len(plan.tasks),
         unreadable={name: o.error or "" for name, o in outcomes.items() if not o.has_rows}
-        | (inputs.listing.unreadable if inputs.listing else {}),
+        | plan.left_out,
         log_rows=inputs.ads.counts if inputs.ads else {},
         airings=len(plan.log_check.airings) if plan.log_check else 0,
         airings_matched=plan.log_check.matched() if plan.log_check else 0,
@@ -121,12 +122,14 @@ def check(
 def _costs_s(videos: list[Probed], pool: Pool, job: Job) -> list[float]:
     """Time a few videos' first seconds, and scale that to each video by its pixels."""
     tried = videos[:: max(1, -(-len(videos) // TRIALS))]
-    calls = (lengths.probing_call("trial_s", video.task, job) for video in tried)
+    calls = (previews.probing_call("trial_s", video.task, job) for video in tried)
     timed_s = pixel_s = 0.0
     for index, result in pool.map("trial", calls):
         if not isinstance(result, Fault):
             timed_s += result
             pixel_s += min(tried[index].length_s, TRIAL_S) * tried[index].pixels
+        elif faults.is_the_programs(result):
+            faults.raise_any([faults.cause_of(result)])
     return [timed_s / max(pixel_s, 1) * video.pixels * _decoded_s(video) for video in videos]
 
 

@@ -37,9 +37,12 @@ def forget(store: Location, household_id: str) -> int:
         if not (is_known or _is_logged(files, forgotten)):
             raise InputError(f"{files.name} has no household {household_id!r}.")
         with runs.recording(files, "forget") as record:
-            writer.mark_stale()  # no report can be written from here on
-            removed, left = erasing.erase(files, [e.described.recording_id for e in entries])
+            writer.mark_stale()  # no report can be begun from here on
+            recording_ids = [entry.described.recording_id for entry in entries]
+            removed, left = erasing.erase(files, recording_ids)
             forgetting.begin(writer, forgotten)
+            # A report that was under way may have ended since. Any later one removes itself.
+            removed += erasing.erase(files, recording_ids)[0]
             forgetting.finish(writer)
             record.sessions_aggregated = update.update(writer, settings, pool)
             writer.remove_stray_files()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from hpe.cluster.pool import Pool
-from hpe.jobs import sound_notices
+from hpe.jobs import faults, sound_notices
 from hpe.jobs.configuration import SettingsLike, settings_of
 from hpe.jobs.inputs import run_inputs
 from hpe.jobs.inputs.listed import Listed
@@ -44,6 +44,8 @@ def listen(
     inputs = run_inputs.read(recordings, None, None, chosen.inputs, creatives=creatives)
     assert inputs.listing and inputs.creatives
     listed = {item.described.recording_id: item for item in inputs.listing.recordings}
+    undated = {name: own.start_problem for name, own in listed.items() if own.start_problem}
+    listed = {name: item for name, item in listed.items() if name not in undated}
     entries = {
         name: Entry(source=item.source, intake_date="", described=item.described)
         for name, item in listed.items()
@@ -51,7 +53,7 @@ def listen(
     problems = Problems()
     layout.check_agreement(entries.values(), problems)
     problems.raise_any()
-    failed, without_sound = dict(inputs.listing.unreadable), []
+    failed, without_sound = inputs.listing.unreadable | undated, []
     with tempfile.TemporaryDirectory(prefix="hpe-") as scratch, Pool(chosen.job) as pool:
         files = Files(scratch)
         prepared, known = (
@@ -61,12 +63,16 @@ def listen(
         library.install(prepared, files, known, chosen.job, pool)
         sound_notices.of_creatives(inputs.creatives, known.register)
         tasks = (_task(item, files, known.register.library, chosen) for item in listed.values())
-        for name, result in dispatch.results(tasks, known.register, chosen.job, pool):
+        program_faults: list[str] = []
+        for name, result in dispatch.results(
+            tasks, known.register, chosen.job, pool, program_faults
+        ):
             if isinstance(result, Hearing) and not result.error:
                 entries[name] = entries[name].as_heard(result)
                 without_sound += [name] * (not result.duration_s)
             else:
                 failed[name] = result if isinstance(result, str) else str(result.error)
+    faults.raise_any(program_faults)
     every = pd.DataFrame(
         [row for session in layout.sessions(entries.values()) for row in _rows(session)],
         columns=COLUMNS,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from hpe.cluster.pool import Pool
-from hpe.jobs import notices, planning, sound_notices
+from hpe.jobs import faults, notices, planning, sound_notices
 from hpe.jobs.aggregation import update
 from hpe.jobs.configuration import SettingsLike, settings_of
 from hpe.jobs.extraction import dispatch
@@ -108,6 +108,8 @@ class _Job:
     failed_sessions: dict[str, str]
     creatives: library.Prepared | None
     listened: listening.Listened = field(default_factory=listening.Listened)
+    program_faults: list[str] = field(default_factory=list)
+    """They are raised last, so that one video which hpe cannot handle costs the night no other."""
 
     def listen(self) -> None:
         if not (self.creatives and self.inputs.creatives):
@@ -123,17 +125,18 @@ class _Job:
         else:
             self.listened = listening.to_the_run(self.plan.intake, store, settings, self.pool)
         sound_notices.of_gone(self.listened.gone)
+        self.program_faults += self.listened.program_faults
         if self.recipe and settings.job.ads_only:
             tasks = planning.extraction_tasks(self.plan.intake, store.state, self.recipe, settings)
             self.plan, self.record.to_extract = replace(self.plan, tasks=tasks), len(tasks)
 
     def extract(self) -> None:
         assert self.recipe
-        store, limits = self.store, self.settings.job
-        dispatch.extract_all(self.plan.tasks, store, self.pool, limits, self.record)
+        store, pool, job, record = self.store, self.pool, self.settings.job, self.record
+        self.program_faults += dispatch.extract_all(self.plan.tasks, store, pool, job, record)
         turning = turning_tasks(self.plan.intake, store.state, self.recipe, self.settings)
         # On a copy of the record, which has already counted these recordings.
-        dispatch.extract_all(turning, store, self.pool, limits, replace(self.record))
+        self.program_faults += dispatch.extract_all(turning, store, pool, job, replace(record))
         notices.of_extraction(self.plan.tasks, store.entries)
         notices.of_recipes(store.state.catalogue)
 
@@ -148,17 +151,26 @@ class _Job:
         notices.of_cameras(sessions)
         if self.store.state.ad_log.partitions:
             notices.of_unlogged_channels(sessions)
+            times = derived.rows_of_dates(
+                self.store.files, "airings", dates, "start_time", "daypart"
+            )
+            notices.of_dayparts(as_frame(times))
         sound_notices.of_dates(self.store.files, sessions, dates)
         failed = failed_sessions.load(self.store.files)
         self.failed_sessions = {session.session_id: session.error for session in failed}
+        self.program_faults += [session.error for session in failed if session.is_program_fault]
 
     def write_report(self) -> None:
         from hpe.jobs.report import writing  # the charts are slow to import
 
         self.pool.close()  # the workers' memory is of more use to the report
-        writing.write(Store(self.out), self.store.files)
+        store = Store(self.out)
+        # An empty report would pass for a night on which nothing was watched.
+        if not self.program_faults or store.ad_metrics.airings.any():
+            writing.write(store, self.store.files)
 
     def summary(self) -> Summary:
+        faults.raise_any(self.program_faults)
         return Summary.of(
             Store(self.out),
             self.inputs,
@@ -194,7 +206,7 @@ def _started(
     with Pool(settings.job) as pool:
 
         def validated_plan(state: State) -> Plan:
-            plan = planning.make(inputs, state, recipe, settings)
+            plan = planning.make(inputs, state, recipe, settings, pool)
             planning.require_a_match(plan, settings.job, pool)
             return plan
 

@@ -7,12 +7,11 @@ from dataclasses import replace
 
 from hpe.cluster.isolation import Call, Fault, Limits
 from hpe.cluster.pool import Pool
-from hpe.jobs import locations, progress
+from hpe.jobs import faults, progress
 from hpe.jobs.extraction.task import Task
 from hpe.jobs.store import receipts
 from hpe.jobs.store.runs import Run
 from hpe.jobs.store.writing import StoreWriter
-from hpe.schemas.errors import ModelError, OutageError
 from hpe.schemas.rows import Outcome
 from hpe.schemas.settings import Job
 from hpe.schemas.states import Status
@@ -39,24 +38,24 @@ def _call(task: Task, job: Job) -> Call:
     return Call(EXTRACT, (task,), limits)
 
 
-def _failure(task: Task, fault: Fault) -> Outcome:
-    """What is wrong with the store or the models stops the run, and is blamed on no video."""
-    message = locations.safe_message(fault.message)
-    log.debug("%s", locations.safe_message(fault.trace))
-    if fault.kind == "raised" and "ModelError" in fault.classes:
-        raise ModelError(message)
-    if fault.kind == "raised" and "OutageError" in fault.classes:
-        raise OutageError(message.removeprefix("OutageError: "))
-    if fault.kind == "raised" and "OSError" in fault.classes and "FFmpegError" not in fault.classes:
-        raise OSError(errno.EIO, f"A worker could not write its results. {message}")
-    outcome = task.outcome(Status.FAILED, f"{_CAUSES[fault.kind]} {message}")
+def _failure(task: Task, fault: Fault) -> Outcome | str:
+    """Return only the cause if the video is not to blame. A fault of the store stops the run."""
+    try:
+        cause = faults.cause_of(fault, OSError)
+    except OSError as error:
+        raise OSError(errno.EIO, f"A worker could not write its results. {error}") from None
+    if faults.is_the_programs(fault) or not fault.had_begun:
+        return cause
+    outcome = task.outcome(Status.FAILED, f"{_CAUSES[fault.kind]} {cause}")
     outcome.retries_left = max(task.retries_left, fault.kind == "lost")
     return outcome
 
 
-def extract_all(tasks: list[Task], store: StoreWriter, pool: Pool, job: Job, run: Run) -> None:
+def extract_all(tasks: list[Task], store: StoreWriter, pool: Pool, job: Job, run: Run) -> list[str]:
+    """Return the causes of the program's own faults. Their recordings are left as they were."""
+    program_faults: list[str] = []
     if not tasks:
-        return
+        return program_faults
     for why, count in Counter(task.why for task in tasks).items():
         log.info("To extract, because %s: %d", why, count)
     for task in tasks:
@@ -72,12 +71,17 @@ def extract_all(tasks: list[Task], store: StoreWriter, pool: Pool, job: Job, run
         for index, result in pool.map("extract", calls):
             name = tasks[index].recording_id
             store.check_lock()
+            advance(work[index])
             if isinstance(result, Fault):
                 result = _failure(tasks[index], result)
+                if isinstance(result, str):
+                    log.warning("Not extracted, through a fault of hpe: %r", name)
+                    program_faults.append(result)
+                    continue
                 receipts.leave(store.files, batch, name, result)
             entry = store.entries[name]
             receipts.take_in(store.files, batch, entry, result)
             run.count(entry)
-            advance(work[index])
     store.commit()
     receipts.close_batch(store.files)
+    return program_faults

@@ -5,7 +5,9 @@ name every night. So footage is matched first, and paths and ids only among what
 """
 
 import itertools
+import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hpe.jobs import locations
@@ -13,7 +15,10 @@ from hpe.jobs.extraction.candidates import Digests
 from hpe.jobs.inputs.listed import Listed, stat
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.store.catalogue import Catalogue, file_name
-from hpe.schemas.rows import Description, Entry, dated_id
+from hpe.schemas.rows import NEW_EVENING_S, Description, Entry, dated_id
+
+Compare = Callable[[list[tuple[Listed, Entry]]], list[bool | None]]
+"""Says whether each file shows its entry's footage, or gives None if the pictures cannot tell."""
 
 
 @dataclass
@@ -31,12 +36,23 @@ def _start_s(described: Description) -> float:
     return described.start_time.timestamp() if described.start_time else 0
 
 
+def _recency_s(entry: Entry) -> float:
+    return _start_s(entry.described) or entry.outcome.extracted_at_s or math.inf
+
+
+def _starts_apart_s(item: Listed, entry: Entry) -> float | None:
+    sides = _start_s(item.described), _start_s(entry.described)
+    return abs(sides[0] - sides[1]) if all(sides) else None
+
+
 def _same_start(item: Listed, entry: Entry) -> bool:
     """Starts within half the recording's length are one start, of which one is a correction."""
-    if not (item.described.start_time and entry.described.start_time):
-        return True
-    apart_s = abs(_start_s(item.described) - _start_s(entry.described))
-    return apart_s <= entry.outcome.duration_s / 2
+    return (_starts_apart_s(item, entry) or 0) <= entry.outcome.duration_s / 2
+
+
+def _same_evening(item: Listed, entry: Entry) -> bool:
+    is_near = (_starts_apart_s(item, entry) or 0) <= NEW_EVENING_S
+    return is_near and not _is_a_later_night(item, entry)
 
 
 def _is_a_later_night(item: Listed, entry: Entry) -> bool:
@@ -45,8 +61,13 @@ def _is_a_later_night(item: Listed, entry: Entry) -> bool:
     return 0 < _start_s(entry.described) <= measured_s < _start_s(item.described)
 
 
+def _is_left_over(item: Listed, entry: Entry) -> bool:
+    """Whether the entry's footage is only listed again because a later night's is missing."""
+    return _is_a_later_night(item, entry) and (_starts_apart_s(item, entry) or 0) > NEW_EVENING_S
+
+
 def _could_be(item: Listed, entry: Entry) -> bool:
-    """Whether the manifest leaves it open that these are one recording."""
+    """Whether these can be one recording without a correction of its home or its start."""
     new, old = item.described, entry.described
     homes_differ = new.household_stated and old.household_stated
     return _same_start(item, entry) and not (homes_differ and new.household_id != old.household_id)
@@ -84,8 +105,8 @@ class Identifier:
             lambda: defaultdict(list)
         )
         self._listed_at: dict[str, list[Listed]] = defaultdict(list)
-        # Each list of entries has the latest start first.
-        for entry in sorted(entries.values(), key=lambda e: -_start_s(e.described)):
+        # Each list of entries has the latest first.
+        for entry in sorted(entries.values(), key=lambda e: -_recency_s(e)):
             self._by_source[entry.source].append(entry)
             if entry.outcome.footage:
                 self._by_footage[entry.outcome.footage].append(entry)
@@ -96,17 +117,49 @@ class Identifier:
         for item in listed:
             self._listed_at[item.source].append(item)
         self._claimed: set[str] = set()
+        self._shows: dict[tuple[str, str], bool | None] = {}
+        """What `Compare` said, by a file's path and a recording's id."""
 
-    def identities(self) -> list[Identity]:
+    def identities(self, compare: Compare) -> list[Identity]:
         """Return one for each listed file, in order."""
         found: dict[int, Identity] = {}
-        steps = self._unchanged, self._moved, self._renamed, self._grown, self._changed, self._new
-        for step in steps:
-            for index, item in enumerate(self._listed):
+
+        def identify(*steps: Callable[[Listed], Identity | None]) -> None:
+            for step, (index, item) in itertools.product(steps, enumerate(self._listed)):
                 if index not in found and (identity := step(item)):
                     found[index] = identity
                     self._claimed.add(identity.recording_id)
+
+        identify(self._unchanged, self._moved, self._renamed)
+        left = (item for index, item in enumerate(self._listed) if index not in found)
+        if pairs := [(item, entry) for item in left for entry in self._in_doubt(item)]:
+            keys = ((item.source, entry.described.recording_id) for item, entry in pairs)
+            self._shows = dict(zip(keys, compare(pairs), strict=True))
+        identify(self._grown, self._changed, self._new)
         return [found[index] for index in range(len(self._listed))]
+
+    def _in_doubt(self, item: Listed) -> list[Entry]:
+        """Return the recordings that a changed file may be, where no start time settles it."""
+        earlier = self._at_its_path(item)[:1] + self._begun_alike(item) if item.size else []
+        return [
+            entry
+            for entry in earlier
+            if entry.outcome.has_rows
+            and _same_evening(item, entry)
+            and not (_starts_apart_s(item, entry) is not None and _could_be(item, entry))
+        ]
+
+    def _is_another_version(self, item: Listed, entry: Entry) -> bool:
+        """Whether a file that differs from the entry's is that footage, completed or repaired."""
+        key = item.source, entry.described.recording_id
+        if key not in self._shows:
+            return _same_start(item, entry)
+        if (shows := self._shows[key]) is not None:
+            return shows
+        opening = self._digests.opening(item)
+        if opening and entry.outcome.opening:
+            return opening == entry.outcome.opening
+        return item.size < entry.outcome.file_size  # it may have been cut short
 
     def _holds(self, item: Listed, entry: Entry) -> bool:
         """Whether the file is the one that the entry was made from."""
@@ -143,27 +196,29 @@ class Identifier:
                 return self._known(item, entry)
         return None
 
-    def _is_still_there(self, entry: Entry) -> bool:
-        """Whether its file is unchanged at its path. A URL that the run does not list is not."""
+    def _is_still_there(self, entry: Entry, beside: Listed) -> bool:
+        """Whether its file is unchanged at its path. One on another server than `beside` is not."""
         if entry.source in self._listed_at:
             return any(self._holds(item, entry) for item in self._listed_at[entry.source])
-        if locations.is_url(entry.source):
+        if not (location := locations.with_credentials_of(beside.location, entry.source)):
             return False
         try:
-            info = stat(*locations.resolve(entry.source))
+            with locations.reaching(location):
+                info = stat(*locations.resolve(location))
         except OSError:
             return False
         return info is not None and locations.fingerprint(info) == entry.outcome.fingerprint
 
     def _same_footage(self, item: Listed) -> list[Entry]:
-        """Of several, unclaimed ones come first, and of those the one with the closest path."""
+        """Of several, unclaimed ones come first, then uncorrected ones, then the closest path."""
         if not item.size or item.size not in self._sizes:
             return []
         found = self._by_footage[self._digests.content(item)] + self._by_footage[item.fingerprint]
         return sorted(
-            (entry for entry in found if _could_be(item, entry) and not _is_named(item, entry)),
+            (e for e in found if not (_is_named(item, e) or _is_left_over(item, e))),
             key=lambda entry: (
                 not self._unclaimed([entry]),
+                not _could_be(item, entry),
                 -_shared_ending(item.source, entry.source),
             ),
         )
@@ -185,7 +240,8 @@ class Identifier:
         name = item.described.recording_id
         for entry in (entry for entry in same_footage if self._continues(item, entry)):
             known_id = entry.described.recording_id
-            if not item.described.id_stated:
+            # An id often holds the home or the start, and is then corrected with it.
+            if not (item.described.id_stated and _could_be(item, entry)):
                 return Identity(known_id, entry, is_copy=known_id in self._claimed)
             if _same_home_and_start(item, entry) or not entry.described.id_stated:
                 self._problems.add(
@@ -201,28 +257,41 @@ class Identifier:
 
         A copy under another name, while the original is still there, is a recording of its own.
         """
-        repeats = file_name(item.source) == file_name(entry.source)
+        repeats = file_name(item.source) == file_name(entry.source) and _could_be(item, entry)
         repeats = (repeats or _same_home_and_start(item, entry)) and not self._at_its_path(item)
-        return repeats or (bool(self._unclaimed([entry])) and not self._is_still_there(entry))
+        is_corrected = item.source == entry.source and not _could_be(item, entry)
+        is_left = (is_corrected and _same_evening(item, entry)) or not self._is_still_there(
+            entry, item
+        )
+        return repeats or (bool(self._unclaimed([entry])) and is_left)
+
+    def _begun_alike(self, item: Listed) -> list[Entry]:
+        """Return those of shorter files, gone from elsewhere, with this name and opening."""
+        namesakes = item.fingerprint and self._by_opening.get(file_name(item.source))
+        alike = self._unclaimed(namesakes[self._digests.opening(item)]) if namesakes else []
+        return [
+            entry
+            for entry in alike
+            if entry.source != item.source
+            and entry.outcome.file_size < item.size
+            and (_is_named(item, entry) or not item.described.id_stated)
+            and not self._is_still_there(entry, item)
+        ]
 
     def _grown(self, item: Listed) -> Identity | None:
-        """A file that was read in mid-upload, and has since been finished and perhaps moved."""
-        namesakes = item.fingerprint and self._by_opening.get(file_name(item.source))
-        for entry in self._unclaimed(namesakes[self._digests.opening(item)]) if namesakes else []:
-            is_meant = _is_named(item, entry) or not item.described.id_stated
-            if (
-                entry.outcome.file_size < item.size
-                and is_meant
-                and _could_be(item, entry)
-                and not self._is_still_there(entry)
-            ):
+        """A file that was read in mid-upload, and has since been finished and moved."""
+        for entry in self._begun_alike(item):
+            if self._is_another_version(item, entry):
                 return Identity(entry.described.recording_id, entry, has_grown=True)
         return None
 
     def _changed(self, item: Listed) -> Identity | None:
         """A known path or id whose file has changed, or is gone."""
         there = self._at_its_path(item)
-        if entry := next((entry for entry in there if _same_start(item, entry)), None):
+        timed = [e for e in there if _starts_apart_s(item, e) is not None and _same_start(item, e)]
+        if entry := next(
+            (e for e in timed or there[:1] if self._is_another_version(item, e)), None
+        ):
             identity = self._known(item, entry)
             identity.holds_another_night |= self._is_overwritten(item, entry)
             return identity
@@ -242,7 +311,7 @@ class Identifier:
                 return True
         return any(
             other is not entry
-            and (_start_s(other.described) > _start_s(entry.described) or self._holds(item, other))
+            and (_recency_s(other) > _recency_s(entry) or self._holds(item, other))
             for other in self._by_source[item.source]
         )
 
@@ -258,7 +327,9 @@ class Identifier:
                 "or run on the folder that holds both, so that their ids differ.",
                 kind="Recording ids that are taken",
             )
-        numbered = (f"{name}@{number}" for number in itertools.count(2))
+        endings = (entry.described.recording_id.rpartition("@")[2] for entry in self._by_name[name])
+        last = max((int(own) for own in endings if own.isdecimal() and own != name), default=1)
+        numbered = (f"{name}@{number}" for number in itertools.count(last + 1))
         ids = itertools.chain([name, dated_id(name, item.described)], numbered)
         unused = next(i for i in ids if i and i not in self._claimed and not self._catalogue.get(i))
         return Identity(unused, holds_another_night=self._holds_an_earlier_night(item))

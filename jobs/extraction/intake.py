@@ -3,13 +3,25 @@
 from dataclasses import dataclass, field, replace
 
 from hpe.jobs.extraction import candidates
-from hpe.jobs.extraction.identity import Identifier, Identity
+from hpe.jobs.extraction.identity import Compare, Identifier, Identity
+from hpe.jobs.inputs.headings import plain
 from hpe.jobs.inputs.listed import Listed
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.store.catalogue import Entries
 from hpe.jobs.store.state import State
-from hpe.schemas.rows import Description, Entry, Outcome
+from hpe.schemas.rows import CAMERA_POSITION, Description, Entry, Outcome
 from hpe.schemas.states import Status
+
+_FIELDS = {
+    "recording_id": ("id_stated",),
+    "session_id": ("session_id", "session_name"),
+    "household_id": ("household_id", "household_stated"),
+    "start_time": ("start_time", "start_stated", "local_date", "utc_offset_s"),
+    "rotation_deg": ("stated_rotation_deg",),
+    "frame_rate": ("stated_frame_rate",),
+    **{name: (name,) for name in ("clock_offset_s", "channel", "weight", *CAMERA_POSITION)},
+}
+"""The fields of a `Description` that each column of a manifest sets."""
 
 
 @dataclass
@@ -24,12 +36,16 @@ class Intake:
     """Files that repeat a recording, each with its id."""
     overwritten: set[str] = field(default_factory=set)
     """Recordings whose path now holds another night's footage."""
+    without_start: dict[str, str] = field(default_factory=dict)
+    """Files that are left out because their start is in doubt, each with the cause."""
 
 
-def take_in(listed: list[Listed], state: State, today: str, problems: Problems) -> Intake:
+def take_in(
+    listed: list[Listed], state: State, today: str, compare: Compare, problems: Problems
+) -> Intake:
     intake, digests, forgotten = Intake(), candidates.Digests(), state.forgotten
     candidates.load(listed, state.catalogue, digests)
-    identities = Identifier(listed, state.catalogue, digests, problems).identities()
+    identities = Identifier(listed, state.catalogue, digests, problems).identities(compare)
     for item, identity in zip(listed, identities, strict=True):
         name, entry = identity.recording_id, _entry(item, identity, today)
         # Footage that comes back renamed, and with no home stated, is known by its content.
@@ -40,6 +56,8 @@ def take_in(listed: list[Listed], state: State, today: str, problems: Problems) 
             intake.forgotten.append(entry)
         elif identity.is_copy:
             intake.copies[item.source] = name
+        elif item.start_problem and not entry.described.start_time:
+            intake.without_start[name] = item.start_problem
         else:
             intake.entries[name], intake.listed[name] = entry, item
             if identity.holds_another_night:
@@ -49,22 +67,21 @@ def take_in(listed: list[Listed], state: State, today: str, problems: Problems) 
 
 def _described(item: Listed, identity: Identity) -> Description:
     """Keep what the store knows of the recording, wherever the inputs say nothing."""
-    new, old = item.described, identity.known and identity.known.described
-    dated = new if new.start_time or item.states_start or not old else old
-    if old and not item.from_manifest:
-        new = old
-    elif identity.recording_id != new.recording_id:
-        if new.session_id == new.recording_id:
-            new = replace(new, session_id=identity.recording_id)
-        if not new.household_stated:
-            new = replace(new, household_id=new.session_id)
-    return replace(
-        new,
-        recording_id=identity.recording_id,
-        start_time=dated.start_time,
-        local_date=dated.local_date,
-        utc_offset_s=dated.utc_offset_s,
-    )
+    new = replace(item.described, recording_id=identity.recording_id)
+    new.session_id = new.session_name or new.recording_id
+    if identity.known:
+        old, given = identity.known.described, set(item.columns)
+        if item.start_problem:
+            given.discard("start_time")
+        elif new.start_time and not old.start_stated:  # so that a path's follows the time zone
+            given.add("start_time")
+        kept = (name for column in _FIELDS.keys() - given for name in _FIELDS[column])
+        segments = {name: value for name, value in old.segments.items() if plain(name) not in given}
+        new = replace(new, **{name: getattr(old, name) for name in kept})
+        new.segments = segments | new.segments
+    if not new.household_stated:
+        new.household_id = new.session_name or new.session_id
+    return new
 
 
 def _entry(item: Listed, identity: Identity, today: str) -> Entry:
@@ -73,7 +90,7 @@ def _entry(item: Listed, identity: Identity, today: str) -> Entry:
         known or Entry(source=item.source, intake_date=today, described=described),
         described=described,
     )
-    if not known or item.from_manifest or not known.described.id_stated:
+    if not (known and known.described.id_stated) or "recording_id" in item.columns:
         entry.listed_as = item.described.recording_id
     if known and known.source != item.source and (item.fingerprint or not known.outcome.has_rows):
         entry.source = item.source

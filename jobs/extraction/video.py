@@ -56,6 +56,7 @@ def extract(task: Task) -> Outcome:
     if Recipe.of(task.settings, models.versions(task.settings)) != task.recipe:
         raise ModelError("A worker's model files are not those of the driver.")
     models.load(task.settings)
+    heartbeat()  # only a crash from here on can be the video's doing
     started = time.perf_counter()
     files = Files(task.store)
     outcome = _with_retries(task, files)

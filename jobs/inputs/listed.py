@@ -3,8 +3,8 @@
 import posixpath
 import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -26,10 +26,20 @@ class Listed:
     fingerprint: str | None
     """None if there is no such file."""
     described: Description
-    from_manifest: bool
-    states_start: bool = False
-    """Whether a manifest has a column for its start, so that an empty cell means none."""
-    states_weight: bool = False
+    columns: frozenset[str] = frozenset()
+    """Its manifest's: ours by name, and the others as plain headings. The rest are not changed."""
+    zone_name: str | None = None
+    start_problem: str | None = None
+    """Why its path does not give its start, though the settings say that it should."""
+
+    def start_at(self, began: datetime, is_stated: bool) -> None:
+        self.described = replace(
+            self.described,
+            start_time=began.astimezone(UTC),
+            start_stated=is_stated,
+            local_date=began.date().isoformat(),
+            utc_offset_s=timestamps.utc_offset_s(began),
+        )
 
     @property
     def source(self) -> str:
@@ -40,14 +50,10 @@ def default_id(relative_path: str) -> str:
     return unicodedata.normalize("NFC", posixpath.splitext(relative_path)[0])
 
 
-def listed_file(
-    location: str, info: dict[str, Any] | None, described: Description, from_manifest: bool = False
-) -> Listed:
+def listed_file(location: str, info: dict[str, Any] | None, described: Description) -> Listed:
     if info is None:
-        return Listed(location, 0, None, described, from_manifest)
-    return Listed(
-        location, info["size"] or 0, locations.fingerprint(info), described, from_manifest
-    )
+        return Listed(location, 0, None, described)
+    return Listed(location, info["size"] or 0, locations.fingerprint(info), described)
 
 
 def stat(filesystem: AbstractFileSystem, path: str) -> dict[str, Any] | None:

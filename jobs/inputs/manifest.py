@@ -4,11 +4,11 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from datetime import UTC, datetime
+from datetime import datetime
 
 from hpe.jobs import locations
 from hpe.jobs.inputs import headings, numbers, sheet, timestamps
-from hpe.jobs.inputs.listed import Listed, default_id, listed_file, stat_all, time_in_path
+from hpe.jobs.inputs.listed import Listed, default_id, listed_file, stat_all
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.locations import Location
 from hpe.schemas.camera import MAX_FRAME_RATE, MAX_OFFSET_M
@@ -33,19 +33,32 @@ def read(location: Location, settings: Inputs, problems: Problems) -> list[Liste
         )
 
     found = rows.parsed("path", full)
-    pairs = [
-        (where, d) for where, d in zip(found, _descriptions(rows, settings), strict=True) if where
-    ]
-    infos = stat_all([where for where, _ in pairs])
-    listed, is_weighted = [], not all(map(numbers.is_nothing, rows["weight"]))
-    for (where, described), info in zip(pairs, infos, strict=True):
+    starts, descriptions = _starts(rows, settings), _descriptions(rows)
+    is_weighted = not all(map(numbers.is_nothing, rows["weight"]))
+    unset = set() if is_weighted else {"weight"}
+    columns = frozenset(rows.columns.keys() - unset | set(map(headings.plain, rows.others)))
+    named = [(row, where) for row, where in enumerate(found) if where]
+    listed, zones = [], rows["timezone"]
+    for (row, where), info in zip(named, stat_all([where for _, where in named]), strict=True):
         decomposed = unicodedata.normalize("NFD", where)  # as a Mac writes accents
         if info is None and decomposed != where and (info := stat_all([decomposed])[0]):
             where = decomposed
-        listed.append(listed_file(where, info, described, from_manifest=True))
-        listed[-1].states_start = "start_time" in rows.columns
-        listed[-1].states_weight = is_weighted
+        listed.append(item := listed_file(where, info, descriptions[row]))
+        item.columns, item.zone_name = columns, zones[row]
+        if began := starts[row]:
+            item.start_at(began, is_stated=True)
     return listed
+
+
+def _starts(rows: sheet.Sheet, settings: Inputs) -> list[datetime | None]:
+    times, days, zones = rows["start_time"], rows["date"], rows["timezone"]
+    calendar = timestamps.Calendar(
+        settings.timezone, settings.date_order or timestamps.proven_order({*times, *days})
+    )
+    given = [row for row, text in enumerate(times) if not numbers.is_nothing(text)]
+    return rows.parsed(
+        "start_time", lambda row: calendar.moment(times[row], days[row], zones[row]), given
+    )
 
 
 def _households(rows: sheet.Sheet) -> list[str]:
@@ -61,21 +74,11 @@ def _households(rows: sheet.Sheet) -> list[str]:
     return homes
 
 
-def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
+def _descriptions(rows: sheet.Sheet) -> list[Description]:
     mark = numbers.decimal_mark(rows, ("weight", "clock_offset_s", *CAMERA_POSITION))
     weight_mark = numbers.mark_of_weights(rows, "weight", ("clock_offset_s", *CAMERA_POSITION))
     rows.check_ids(("recording_id", "session_id", "household_id", "channel"))
     homes = _households(rows)
-    times, days, zones = rows["start_time"], rows["date"], rows["timezone"]
-    calendar = timestamps.Calendar(
-        settings.timezone, settings.date_order or timestamps.proven_order({*times, *days})
-    )
-    pattern = settings.start_time_pattern
-
-    def start(row: int) -> datetime | None:
-        if not numbers.is_nothing(times[row]):
-            return calendar.moment(times[row], days[row], zones[row])
-        return None
 
     def offset(row: int) -> float:
         text = rows["clock_offset_s"][row]
@@ -127,14 +130,7 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
     above_m, right_m = map(metres, CAMERA_POSITION)
     rotations = rows.parsed("rotation_deg", rotation, filled("rotation_deg"))
     frame_rates = rows.parsed("frame_rate", frame_rate, filled("frame_rate"))
-    starts, offsets = rows.parsed("start_time", start), rows.parsed("clock_offset_s", offset)
-    if pattern:
-        paths = rows["path"]
-        unset = [row for row in range(len(rows)) if numbers.is_nothing(times[row]) and zones[row]]
-        named = rows.parsed(
-            "path", lambda row: time_in_path(paths[row], pattern, zones[row]), unset
-        )
-        starts = [stated or other for stated, other in zip(starts, named, strict=True)]
+    offsets = rows.parsed("clock_offset_s", offset)
     weighted = not all(map(numbers.is_nothing, rows["weight"]))
     weights = rows.parsed("weight", weight, None if weighted else [])
     described = []
@@ -145,17 +141,15 @@ def _descriptions(rows: sheet.Sheet, settings: Inputs) -> list[Description]:
         name = stated_id or default_id(
             locations.redacted(path).replace("\\", "/").removeprefix("./")
         )
-        began, stated_weight = starts[row], weights[row]
+        stated_weight = weights[row]
         described.append(
             Description(
                 recording_id=name,
                 id_stated=bool(stated_id),
                 session_id=session or name,
+                session_name=session or None,
                 household_id=household or session or name,
                 household_stated=bool(household),
-                start_time=began and began.astimezone(UTC),
-                local_date=began.date().isoformat() if began else None,
-                utc_offset_s=timestamps.utc_offset_s(began) if began else None,
                 clock_offset_s=offsets[row] or 0.0,
                 channel=channel or None,
                 weight=1.0 if stated_weight is None else stated_weight,

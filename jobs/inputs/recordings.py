@@ -4,13 +4,12 @@ import glob
 import posixpath
 import re
 from dataclasses import dataclass, field
-from datetime import UTC
 
 from fsspec import AbstractFileSystem
 from fsspec.utils import glob_translate
 
 from hpe.jobs import locations
-from hpe.jobs.inputs import folders, manifest
+from hpe.jobs.inputs import folders, manifest, timestamps
 from hpe.jobs.inputs.listed import Listed, default_id, listed_file, stat, time_in_path
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.locations import Location
@@ -103,17 +102,28 @@ def _files(location: Location, folder: str, contents: folders.Contents) -> Listi
 
 
 def _start_times_from_paths(listed: list[Listed], settings: Inputs, problems: Problems) -> None:
+    """A path without a usable time fails alone, unless none fits the settings."""
     assert settings.start_time_pattern
-    for item in listed:
-        if item.described.start_time is None:
-            try:
-                began = time_in_path(item.source, settings.start_time_pattern, settings.timezone)
-            except ValueError as error:
-                hint = 'A store keeps this setting; start_time_pattern = "" ends it.'
-                problems.add(f"{item.source} {error} {hint}", kind="Start times in paths")
-            else:
-                item.described.start_time = began.astimezone(UTC)
-                item.described.local_date = began.date().isoformat()
+    misfits = []
+    for item in (item for item in listed if item.described.start_time is None):
+        zone_name = item.zone_name or settings.timezone
+        try:
+            began = time_in_path(item.source, settings.start_time_pattern, zone_name)
+        except timestamps.ClockChangeError as error:
+            item.start_problem = (
+                f"The time in its path {error.cause}. List it in a manifest, with the start_time "
+                f"{' or '.join(own.isoformat() for own in error.readings)}."
+            )
+        except ValueError as error:
+            item.start_problem = (
+                f"Its path {error} Rename it, or give its start_time in a manifest."
+            )
+            misfits.append(f"{item.source} {error}")
+        else:
+            item.start_at(began, is_stated=False)
+    for misfit in misfits if len(misfits) == len(listed) else ():
+        hint = 'A store keeps this setting; start_time_pattern = "" ends it.'
+        problems.add(f"{misfit} {hint}", kind="Start times in paths")
 
 
 def _without_repeats(listed: list[Listed], problems: Problems) -> list[Listed]:

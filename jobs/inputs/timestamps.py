@@ -132,6 +132,19 @@ def _time_of_day(text: str, fps: float | None) -> tuple[timedelta, str]:
     return timedelta(hours=hour, minutes=minute, seconds=second), found[8]
 
 
+class ClockChangeError(ValueError):
+    """A local time that happens twice, or never. It could mean either of `readings`."""
+
+    def __init__(self, first: datetime, second: datetime) -> None:
+        self.readings = first, second
+        self.cause = (
+            f"does not exist in {first.tzinfo}: the clocks skip it"
+            if first.timestamp() > second.timestamp()
+            else f"happens twice in {first.tzinfo}, as the clocks go back"
+        )
+        super().__init__(f"{self.cause}. Add {first:%z} or {second:%z}.")
+
+
 def localised(naive: datetime, where: tzinfo | None) -> datetime:
     if where is None:
         raise ValueError(
@@ -139,11 +152,7 @@ def localised(naive: datetime, where: tzinfo | None) -> datetime:
         )
     first, second = naive.replace(tzinfo=where), naive.replace(tzinfo=where, fold=1)
     if first.utcoffset() != second.utcoffset():
-        if first.timestamp() > second.timestamp():
-            raise ValueError(f"does not exist in {where}: the clocks skip it.")
-        raise ValueError(
-            f"happens twice in {where}, as the clocks go back. Add {first:%z} or {second:%z}."
-        )
+        raise ClockChangeError(first, second)
     return first
 
 

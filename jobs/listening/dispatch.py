@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from hpe.cluster.isolation import Call, Fault
 from hpe.cluster.pool import Pool
-from hpe.jobs import locations, progress
+from hpe.jobs import faults, locations, progress
 from hpe.jobs.extraction.intake import Intake
 from hpe.jobs.inputs import listed
 from hpe.jobs.listening import library
@@ -13,6 +13,7 @@ from hpe.jobs.listening.task import Task
 from hpe.jobs.store import receipts
 from hpe.jobs.store.creatives import Register
 from hpe.jobs.store.writing import StoreWriter
+from hpe.schemas.errors import StoreError
 from hpe.schemas.hearing import Hearing
 from hpe.schemas.rows import Entry
 from hpe.schemas.settings import Job, Settings
@@ -27,6 +28,7 @@ class Listened:
     """By recording, the cause. Every run tries these again."""
     gone: list[str] = field(default_factory=list)
     """Recordings that were not searched for these creatives, since their files are gone."""
+    program_faults: list[str] = field(default_factory=list)
 
 
 def _is_current(entry: Entry, fingerprint: str | None, store: StoreWriter) -> bool:
@@ -91,7 +93,8 @@ def _listen(tasks: list[Task], store: StoreWriter, job: Job, pool: Pool, done: L
     store.commit()
     batch = receipts.open_batch(store.files)
     register = store.state.creatives.register
-    for name, result in results((replace(t, batch=batch) for t in tasks), register, job, pool):
+    batched = (replace(task, batch=batch) for task in tasks)
+    for name, result in results(batched, register, job, pool, done.program_faults):
         store.check_lock()
         if isinstance(result, Hearing):
             store.entries[name].take_hearing(result)
@@ -103,7 +106,7 @@ def _listen(tasks: list[Task], store: StoreWriter, job: Job, pool: Pool, done: L
 
 
 def results(
-    tasks: Iterable[Task], register: Register, job: Job, pool: Pool
+    tasks: Iterable[Task], register: Register, job: Job, pool: Pool, program_faults: list[str]
 ) -> Iterator[tuple[str, Hearing | str]]:
     """Yield each recording's id, with what was heard or why it could not be listened to."""
     ordered = sorted(tasks, key=lambda task: -task.size)
@@ -115,6 +118,8 @@ def results(
     with progress.showing("Listening", len(work), sum(work)) as advance:
         for index, result in pool.map("listen", calls):
             if isinstance(result, Fault):
-                result = f"Listening to it failed. {library.cause_of(result)}"
+                cause = faults.cause_of(result, StoreError, OSError)
+                program_faults += [cause] if faults.is_the_programs(result) else []
+                result = f"Listening to it failed. {cause}"
             yield ordered[index].recording_id, result
             advance(work[index])

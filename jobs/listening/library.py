@@ -5,13 +5,13 @@ from typing import Any
 
 from hpe.cluster.isolation import Call, Fault, Limits
 from hpe.cluster.pool import Pool
-from hpe.jobs import locations, progress
+from hpe.jobs import faults, progress
 from hpe.jobs.inputs.creatives import CreativeFile, CreativeFolder
 from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.store.creatives import Creatives, Labels, Printed, Register
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths
-from hpe.schemas.errors import OutageError, StoreError
+from hpe.schemas.errors import StoreError
 from hpe.schemas.settings import Job
 from hpe.sound import parameters
 
@@ -85,18 +85,16 @@ def _print_all(files: list[CreativeFile], job: Job, pool: Pool) -> list[tuple[Cr
                 elif len(group) > 1:  # one of them is to blame, so each is tried alone
                     suspects += group
                 else:
-                    done.append((group[0], f"Decoding it failed. {cause_of(result)}"))
+                    done.append((group[0], f"Decoding it failed. {_cause_of(result)}"))
             groups = [[file] for file in suspects]
     return sorted(done, key=lambda pair: pair[0].ad_id)
 
 
-def cause_of(fault: Fault) -> str:
-    """What is wrong with the store or a server stops the run, and is blamed on no file."""
-    message = locations.safe_message(fault.message)
-    for kind in OutageError, StoreError, OSError:
-        if kind.__name__ in fault.classes and "FFmpegError" not in fault.classes:
-            raise kind(message.partition(": ")[2])
-    return message
+def _cause_of(fault: Fault) -> str:
+    """Nothing can be listened to without the creatives, so hpe's own fault stops the run."""
+    cause = faults.cause_of(fault, StoreError, OSError)
+    faults.raise_any([cause] if faults.is_the_programs(fault) else [])
+    return cause
 
 
 def limits_for(register: Register, job: Job, size: int = 0) -> Limits:
@@ -119,5 +117,5 @@ def install(prepared: Prepared, files: Files, creatives: Creatives, job: Job, po
         call = Call(f"{WORKER}:duplicates", arguments, limits_for(register, job))
         ((_, pairs),) = pool.map("compare", [call])
         if isinstance(pairs, Fault):
-            raise StoreError(f"The creatives cannot be loaded. {cause_of(pairs)}")
+            raise StoreError(f"The creatives cannot be loaded. {_cause_of(pairs)}")
         creatives.save(register.model_copy(update={"duplicates": pairs}))

@@ -1,5 +1,7 @@
 """Each ad's metrics, from tallies that have been summed over any dates."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -24,6 +26,14 @@ def each_spot_once(spots: pd.DataFrame) -> pd.DataFrame:
         ids = spots.spot_id.where(spots[name] > 0)
         once[name] = spots[name].mask(ids.notna() & ids.duplicated(), 0)
     return spots.assign(**once)
+
+
+def spots_of_dates(spots: pd.DataFrame, dates: Collection[str]) -> pd.DataFrame:
+    """Keep what the tally of that name has for these dates. A session may run past midnight."""
+    is_seen, is_paid = spots.date.isin(dates), spots.start_local_date.fillna(spots.date).isin(dates)
+    amounts = {name: spots[name] * is_seen for name in tallies.SEEN_SPOTS}
+    amounts |= {name: spots[name] * is_paid for name in tallies.PAID_SPOTS}
+    return spots.assign(**amounts)[is_seen | (is_paid & (spots.spots > 0))]
 
 
 def attention_index(

@@ -23,23 +23,27 @@ def lengths(duration_s: pd.Series) -> pd.Series:
 
 
 def segments(recordings: pd.DataFrame) -> pd.DataFrame:
-    """Return each session's values of the manifest's own columns, named as cuts."""
+    """Return each recording's values of the manifest's own columns, named as cuts."""
     names = recordings.columns.difference(tables.RECORDINGS.names).tolist()
-    return recordings.groupby("session_id")[names].first().add_prefix(BY_SEGMENT)
+    return recordings.set_index("recording_id")[names].add_prefix(BY_SEGMENT)
 
 
-def values(column: str, date: str, airings: pd.DataFrame, by_session: pd.DataFrame) -> pd.Series:
-    """Return each airing's value of a column, as text. `by_session` is from `segments`."""
-    if column in by_session:
-        found = airings.session_id.map(by_session[column])
+def period(column: str, date: str) -> str:
+    """Return a date's `day`, or its `week`'s Monday."""
+    day = pd.Timestamp(date)
+    return f"{day - pd.Timedelta(days=day.weekday() if column == 'week' else 0):%Y-%m-%d}"
+
+
+def values(column: str, date: str, airings: pd.DataFrame, by_recording: pd.DataFrame) -> pd.Series:
+    """Return each airing's value of a column, as text. `by_recording` is from `segments`."""
+    if column in by_recording:
+        found = airings.recording_id.map(by_recording[column])
     elif column == "length":
         found = lengths(airings.duration_s)
     elif column == "slot":
         found = slots(airings)
     elif column in ("day", "week"):
-        day = pd.Timestamp(date)
-        day -= pd.Timedelta(days=day.weekday() if column == "week" else 0)
-        found = pd.Series(f"{day:%Y-%m-%d}", airings.index)
+        found = pd.Series(period(column, date), airings.index)
     elif column in ("position", "break_size"):
         found = airings[column].astype("Int64")
     else:

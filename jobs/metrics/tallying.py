@@ -13,7 +13,7 @@ from hpe.schemas.arrow import Columns, table_of
 from hpe.schemas.states import Status
 
 TABLES = ("sessions", "airings", "exposures", "airing_seconds")
-"""Those that `of_date` needs, beside `recordings`."""
+"""Those that `of_date` needs, beside `recordings`. `airings` also needs a `recording_id`."""
 
 
 def completed(rows: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
@@ -50,6 +50,11 @@ def of_date(
         "first_exposures": breakdowns.first_exposures(counted[counted.present_s > 0]),
     }
     return {name: _table(name, date, made[name]) for name in tallies.SCHEMAS}
+
+
+def spots_of(date: str, airings: pd.DataFrame) -> pa.Table:
+    """Return that one tally."""
+    return _table("spots", date, _spots(airings))
 
 
 def _table(name: str, date: str, rows: pd.DataFrame) -> pa.Table:
@@ -135,7 +140,7 @@ def _spots(airings: pd.DataFrame) -> pd.DataFrame:
     once = priced & ~airings.spot_id.where(priced).duplicated()
     paid = airings.cost.notna() & ~airings.spot_id.duplicated()
     bought = paid & (airings.impressions > 0)
-    keys = ["ad_id", "name", "brand", "campaign", "currency", "duration_s"]
+    keys = ["ad_id", "name", "brand", "campaign", "currency", "start_local_date", "duration_s"]
     spots = airings[keys].assign(
         count=1,
         cost=airings.cost.where(once, 0),
@@ -152,7 +157,7 @@ def _spots(airings: pd.DataFrame) -> pd.DataFrame:
 def _cuts(
     date: str, counted: pd.DataFrame, columns: Sequence[str], segments: pd.DataFrame
 ) -> pd.DataFrame:
-    """Repeat the airings for each way of dividing them. `segments` is by session."""
+    """Repeat the airings for each way of dividing them. `segments` is by recording."""
     counted = counted[counted.present_s > 0]
     rows = counted[[*tallies.AD_AND_HOME, "daypart", "weight", *tallies.WATCHING]]
     each = [

@@ -26,7 +26,7 @@ from hpe.jobs.store import failed_sessions
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import State
 from hpe.schemas import paths, tallies
-from hpe.schemas.errors import InputError, LostFileError
+from hpe.schemas.errors import InputError, LostFileError, StoreError
 from hpe.schemas.slots import SLOTS
 from hpe.schemas.tables import VARIANTS
 from hpe.schemas.tallies import AD_AND_HOME, HOME, VIEWING, WATCHING
@@ -59,10 +59,23 @@ def analyse(
     state = State(store.files)
     selection = resolve(state, since, until, brand, where, by, compare)
     try:
-        return _analysis(store, state, selection)
+        found = _analysis(store, state, selection)
     except LostFileError as error:
-        store.require_aggregated()  # a run may have begun since, and replaced the file
+        require_unchanged(store, _version(state))  # a run may have replaced the file
         raise LostFileError(f"{error} `hpe aggregate --verify` makes it again.") from error
+    require_unchanged(store, found.about.version)
+    return found
+
+
+def _version(state: State) -> str | None:
+    return state.index.totals.version if state.index.totals else None
+
+
+def require_unchanged(store: Store, version: str | None) -> None:
+    """Readers take no lock, so what they have read may be partly from before a run."""
+    store.require_aggregated()
+    if _version(State(store.files)) != version:
+        raise StoreError(f"A run has changed {store.files.name} meanwhile. Ask again.")
 
 
 @dataclass(frozen=True)
@@ -119,6 +132,7 @@ def _analysis(store: Store, state: State, selection: Selection) -> Analysis:
     own = homes.assign(length=homes.ad_id.map(lengths))
     later = joined["home_exposures"]
     about = About(
+        version=_version(state),
         conditions=source.conditions() if isinstance(source, SelectedTallies) else {},
         named_cuts=[selection.titles[column] for column in selection.by],
         named_pair=named,

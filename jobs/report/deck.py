@@ -2,7 +2,6 @@
 
 import io
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -222,7 +221,7 @@ class _Deck:
                 frame.paragraphs[0].alignment = PP_ALIGN.RIGHT if place else PP_ALIGN.LEFT
 
 
-def write(view: View, path: Path) -> None:
+def render(view: View) -> bytes:
     deck, analysis, headline = _Deck(view), view.analysis, view.headline
     warnings = [*filter(None, [analysis.about.note]), *headline.caveats]
     found = view.bullets[:MAX_FINDINGS]
@@ -246,5 +245,6 @@ def write(view: View, path: Path) -> None:
         deck.delivery()
     holds = f"{_TESTED} {wording.robustness(analysis)}"
     deck.bullets("How to read this", "", [*_METHOD, holds] if len(analysis.robustness) else _METHOD)
-    with path.open("wb") as file:
-        deck.file.save(file)
+    file = io.BytesIO()
+    deck.file.save(file)
+    return file.getvalue()

@@ -1,5 +1,6 @@
 """Find the reports and overlays that lie anywhere inside a store, by their content."""
 
+import contextlib
 import io
 import posixpath
 import zipfile
@@ -27,7 +28,10 @@ def _has_part(content: bytes, part: str, mark: str) -> bool:
 
 
 def _is_chart(files: Files, path: str) -> bool:
-    return path.lower().endswith((".png", ".svg")) and CHART_MARK.encode() in files.read_bytes(path)
+    with contextlib.suppress(FileNotFoundError):  # another report may be replacing them too
+        is_picture = path.lower().endswith((".png", ".svg"))
+        return is_picture and CHART_MARK.encode() in files.read_bytes(path)
+    return False
 
 
 def erase_charts(files: Files, folder: str) -> None:

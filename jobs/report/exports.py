@@ -1,7 +1,7 @@
 """The report's figures as CSV files and a workbook, in which no text can become a formula."""
 
+import io
 from dataclasses import asdict
-from pathlib import Path
 
 import pandas as pd
 import xlsxwriter
@@ -30,18 +30,19 @@ def tables(view: View) -> dict[str, pd.DataFrame]:
     return every | {"findings": pd.DataFrame(said + list(map(asdict, view.findings)))}
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
+def as_csv(table: pd.DataFrame) -> bytes:
     """CSV has no types, so text that a spreadsheet would run gets an apostrophe before it."""
     guarded = {
         name: table[name].astype("str").str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
         for name in table.columns
         if pd.api.types.infer_dtype(table[name]) == "string"
     }
-    table.assign(**guarded).to_csv(path, index=False, encoding="utf-8-sig")
+    return table.assign(**guarded).to_csv(index=False).encode("utf-8-sig")
 
 
-def write_workbook(sheets: dict[str, pd.DataFrame], path: Path) -> None:
-    with path.open("wb") as file, xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+def as_workbook(sheets: dict[str, pd.DataFrame]) -> bytes:
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
         bold = book.add_format({"bold": True})
         for name, table in sheets.items():
             sheet = book.add_worksheet(name)
@@ -56,3 +57,4 @@ def write_workbook(sheets: dict[str, pd.DataFrame], path: Path) -> None:
                 for row, value in zip(values.index + 1, values.tolist(), strict=True):
                     write = sheet.write_string if isinstance(value, str) else sheet.write
                     write(row, column, value)
+    return file.getvalue()

@@ -8,6 +8,8 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class About:
+    version: str | None
+    """Of the store's totals, when they were read."""
     conditions: dict[str, list[str]]
     """The values that were selected, by column."""
     named_cuts: list[str]

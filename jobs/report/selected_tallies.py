@@ -9,9 +9,10 @@ from collections.abc import Iterable
 import pandas as pd
 import pyarrow as pa
 
-from hpe.jobs.metrics import benchmark, cuts, tallying, totals, uncertainty
+from hpe.jobs.metrics import ads, benchmark, cuts, tallying, totals, uncertainty
 from hpe.jobs.metrics.uncertainty import MIN_HOUSEHOLDS
-from hpe.jobs.report.selection import Selection, folded
+from hpe.jobs.report.selection import Selection, folded, folded_each
+from hpe.jobs.schedule import layout
 from hpe.jobs.store import publishing, tally_files
 from hpe.jobs.store.state import State
 from hpe.schemas import paths, tables, tallies
@@ -22,6 +23,7 @@ DATES_AT_A_TIME = 14
 """Tallies wait until this many dates have been read, and are then added up."""
 MAX_VALUES_LISTED = 20
 _EVERY_SHARD = range(tallies.SHARDS)
+_OF_THE_DATE = ("day", "week")
 _AN_AIRING = ["ad_id", "session_id", "start_s"]
 
 
@@ -34,7 +36,11 @@ def rows_of(state: State, date: str) -> dict[str, pd.DataFrame]:
         name: state.files.read_table(paths.of_date(name, date), s) for name, s in schemas.items()
     }
     rows["recordings"] = publishing.recordings_of(state.catalogue, date)
-    return tallying.completed({name: as_frame(table) for name, table in rows.items()})
+    frames = {name: as_frame(table) for name, table in rows.items()}
+    frames["airings"]["recording_id"] = layout.recordings_of(
+        frames["airings"], state.catalogue.read(date)
+    )
+    return tallying.completed(frames)
 
 
 def sessions_tally(state: State) -> pd.DataFrame:
@@ -46,10 +52,6 @@ def sessions_tally(state: State) -> pd.DataFrame:
     dates = state.index.derived if state.format_version == 1 else ()
     each = (tallying.of_date(date, rows_of(state, date))["sessions"] for date in dates)
     return as_frame(totals.added("sessions", each))
-
-
-def _folded(values: pd.Series) -> pd.Series:
-    return values.map({value: folded(value) for value in values.dropna().unique()}).astype("str")
 
 
 class SelectedTallies:
@@ -68,50 +70,87 @@ class SelectedTallies:
         self._spellings: dict[str, dict[str, str]] = defaultdict(dict)
         """For each column of a condition, the values that it has, by their folded form."""
         self._homes: dict[tuple[str, str], set[str]] = defaultdict(set)
-        """For each column of a condition and each folded value, the homes that it selects."""
-        for number, date in enumerate(selection.dates, 1):
+        """By column and folded value, the homes that a condition selects, or leaves out."""
+        self._selected_homes: set[str] = set()
+        self._spots: list[pa.Table] = []
+        """Of the airings that meet every condition but those on the date."""
+        self._dates = self._dates_met()
+        for number, date in enumerate(selection.dates + self._dates_paid_from(), 1):
             self._add(date, rows_of(state, date))
             if number % DATES_AT_A_TIME == 0:
                 self._tallies = {n: [totals.added(n, own)] for n, own in self._tallies.items()}
         self._check_conditions()
 
+    def _dates_met(self) -> list[str]:
+        """Return those that meet the conditions on the date. One may have costs and no airing."""
+        dates = pd.Series(self._selection.dates, dtype="str")
+        is_met = pd.Series(True, dates.index)
+        for column in self._selection.where.keys() & _OF_THE_DATE:
+            values = pd.Series([cuts.period(column, date) for date in dates], dtype="str")
+            self._spellings[column] |= {value: value for value in values}
+            is_met &= self._selection.where[column].is_met(values)
+        return dates[is_met].tolist()
+
+    def _dates_paid_from(self) -> list[str]:
+        """Return other dates whose sessions were shown spots that aired on the selected ones."""
+        state, dates = self._state, self._selection.dates
+        if not state.index.totals or len(dates) == len(state.index.derived):
+            return []
+        spots = as_frame(
+            tally_files.of_totals(state.files, "spots", state.index.totals, _EVERY_SHARD)
+        )
+        return sorted(set(ads.spots_of_dates(spots, dates).date) - set(dates))
+
     def _add(self, date: str, rows: dict[str, pd.DataFrame]) -> None:
-        airings, sessions = rows["airings"], rows["sessions"]
+        airings, sessions, recordings = rows["airings"], rows["sessions"], rows["recordings"]
         airings = airings.assign(brand=airings.brand.fillna(airings.ad_id.map(self._brands)))
-        by_session, values = cuts.segments(rows["recordings"]), {}
-        of_the_ad = in_context = pd.Series(True, airings.index)
-        for column, wanted in self._selection.where.items():
-            stated = cuts.values(column, date, airings, by_session)
-            self._spellings[column] |= {folded(own): own for own in stated.dropna().unique()}
-            values[column], keys = _folded(stated), list(map(folded, wanted))
-            if column in cuts.OF_THE_AD:
-                of_the_ad = of_the_ad & values[column].isin(keys)
-            else:
-                in_context = in_context & values[column].isin(keys)
-            if column in self._selection.segments or column in ("day", "week"):
-                own = _folded(cuts.values(column, date, sessions, by_session))
-                sessions = sessions[own.isin(keys)]
-        chosen = airings[of_the_ad & in_context]
-        homes = chosen.household_id[
-            chosen.session_id.isin(sessions.session_id[sessions.household_stated])
-        ]
+        by_recording, where = cuts.segments(recordings), self._selection.where
+        values = {column: cuts.values(column, date, airings, by_recording) for column in where}
+        is_met = pd.DataFrame({c: where[c].is_met(own) for c, own in values.items()}, airings.index)
         for column, own in values.items():
-            for value, ids in homes.groupby(own[homes.index]):
-                self._homes[column, str(value)].update(ids)
-        self._note_others(airings[in_context & ~of_the_ad], sessions)
-        self._own_brands.update(_folded(chosen.brand).fillna(""))
+            self._spellings[column] |= {folded(value): value for value in own.dropna().unique()}
+        paid = airings[is_met.drop(columns=list(_OF_THE_DATE), errors="ignore").all(axis=1)]
+        self._spots.append(tallying.spots_of(date, paid))
+        if date not in self._selection.dates:
+            return
+        self._note_homes(airings, sessions, values, is_met)
+        if segments := where.keys() & self._selection.segments:
+            for column in segments:
+                own = cuts.values(column, date, recordings, by_recording)
+                recordings = recordings[where[column].is_met(own)]
+            sessions = sessions[sessions.session_id.isin(recordings.session_id)]
+        sessions = sessions if date in self._dates else sessions[:0]
+        chosen = airings[is_met.all(axis=1)]
+        in_context = is_met.drop(columns=list(cuts.OF_THE_AD), errors="ignore").all(axis=1)
+        self._note_others(airings[in_context].drop(chosen.index), sessions)
+        self._own_brands.update(folded_each(chosen.brand).fillna(""))
         selected = {
             name: rows[name][rows[name].airing_id.isin(chosen.airing_id)]
             for name in ("exposures", "airing_seconds")
         }
-        selected |= {"airings": chosen, "sessions": sessions, "recordings": rows["recordings"]}
+        selected |= {"airings": chosen, "sessions": sessions, "recordings": recordings}
         for name, table in tallying.of_date(date, selected, self._columns).items():
-            self._tallies[name].append(table)
+            self._tallies[name] += [table] if name != "spots" else []
+
+    def _note_homes(
+        self,
+        airings: pd.DataFrame,
+        sessions: pd.DataFrame,
+        values: dict[str, pd.Series],
+        is_met: pd.DataFrame,
+    ) -> None:
+        """Count the homes that are left out too: they are the difference between two reports."""
+        is_stated = airings.session_id.isin(sessions.session_id[sessions.household_stated])
+        for column, own in values.items():
+            homes = airings.household_id[is_stated & is_met.drop(columns=column).all(axis=1)]
+            for value, ids in homes.groupby(folded_each(own[homes.index])):
+                self._homes[column, str(value)].update(ids)
+        self._selected_homes.update(airings.household_id[is_stated & is_met.all(axis=1)])
 
     def _note_others(self, airings: pd.DataFrame, sessions: pd.DataFrame) -> None:
         rows = tallying.with_sessions(airings[airings.present_s > 0], sessions)
         rows = rows.assign(
-            brand=_folded(rows.brand).fillna(""), length=cuts.lengths(rows.duration_s)
+            brand=folded_each(rows.brand).fillna(""), length=cuts.lengths(rows.duration_s)
         )
         self._others.append(uncertainty.summed(rows, benchmark.KEYS, tallies.WATCHING))
         if len(self._others) > DATES_AT_A_TIME:
@@ -123,36 +162,53 @@ class SelectedTallies:
 
     def _check_conditions(self) -> None:
         where, titles = self._selection.where, self._selection.titles
-        conditions = [(column, value) for column, own in where.items() for value in own]
+        conditions = [
+            (column, value) for column, own in where.items() for value in own.wanted + own.excluded
+        ]
         for column, value in conditions:
             if folded(value) not in self._spellings[column]:
                 known = _some(self._spellings[column].values()) if column in cuts.BUILT_IN else ""
                 if (twin := f"{titles[column]} (manifest)") in titles.values():
                     known += f" The manifest's column of that name is {twin!r}."
                 raise InputError(f"No airing in these dates has {titles[column]} {value!r}.{known}")
-        if where and not sum(map(len, self._tallies["spots"])):
+        if where and self.tally("spots", _EVERY_SHARD).empty:
             raise InputError("No airing in these dates meets all of those conditions together.")
         for column, value in conditions:
-            if column in self._selection.segments and not self._is_shared(column, value):
+            leaves_out_nobody = (
+                value in where[column].excluded and not self._homes[column, folded(value)]
+            )
+            if column in self._selection.segments and not (
+                leaves_out_nobody or self._is_shared(column, value)
+            ):
                 raise InputError(
                     f"Fewer than {MIN_HOUSEHOLDS} known homes in this selection have "
                     f"{titles[column]} {value!r}, so a report of them could identify someone."
                 )
+        if where.keys() & self._selection.segments and len(self._selected_homes) < MIN_HOUSEHOLDS:
+            raise InputError(
+                f"Fewer than {MIN_HOUSEHOLDS} known homes are left in this selection, so a report "
+                "of them could identify someone."
+            )
 
     def _is_shared(self, column: str, value: str) -> bool:
         return len(self._homes[column, folded(value)]) >= MIN_HOUSEHOLDS
 
     def conditions(self) -> dict[str, list[str]]:
         """Return the conditions as a report may show them, in the inputs' own spelling."""
-        return {
-            self._selection.titles[column]: [
-                self._spellings[column][folded(value)]
-                if column in cuts.PUBLIC or self._is_shared(column, value)
-                else "(withheld)"
-                for value in wanted
-            ]
-            for column, wanted in self._selection.where.items()
-        }
+        shown = {}
+        for column, condition in self._selection.where.items():
+            title = self._selection.titles[column]
+            for label, values in (
+                (title, condition.wanted),
+                (f"{title} other than", condition.excluded),
+            ):
+                shown[label] = [
+                    self._spellings[column][folded(value)]
+                    if column in cuts.PUBLIC or self._is_shared(column, value)
+                    else "(withheld)"
+                    for value in values
+                ]
+        return {label: values for label, values in shown.items() if values}
 
     def others(self) -> pd.DataFrame | None:
         """Return the viewing of other brands' ads, if the selection is of certain ads."""
@@ -162,6 +218,8 @@ class SelectedTallies:
         return rows[~rows.brand.isin(self._own_brands)]
 
     def tally(self, name: str, shards: range) -> pd.DataFrame:
+        if name == "spots":
+            return ads.spots_of_dates(as_frame(totals.added(name, self._spots)), self._dates)
         rows = as_frame(totals.added(name, self._tallies[name]))
         return self._first_exposures(rows) if name == "first_exposures" else rows
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pyarrow.compute as pc
 
-from hpe.jobs.metrics import totals
+from hpe.jobs.metrics import ads, totals
 from hpe.jobs.store import tally_files
 from hpe.jobs.store.files import Files
 from hpe.schemas import tallies
@@ -22,6 +22,8 @@ class StoredTallies:
         """Return a tally, summed over the dates. First exposures are those of the whole store."""
         if self.is_whole_store or name in tallies.DATED:
             rows = tally_files.of_totals(self._files, name, self._stored, shards)
+            if not self.is_whole_store and name == "spots":
+                return ads.spots_of_dates(as_frame(rows), self._dates)
             if not self.is_whole_store and name != "first_exposures":
                 rows = rows.filter(pc.field("date").isin(self._dates))
             return as_frame(rows)

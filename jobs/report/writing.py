@@ -1,6 +1,5 @@
 """Write the report's files."""
 
-import contextlib
 import logging
 import posixpath
 from collections.abc import Sequence
@@ -8,15 +7,15 @@ from collections.abc import Sequence
 from hpe.jobs import locations
 from hpe.jobs.locations import Location
 from hpe.jobs.report import charts, drawing, erasing, exports, page, text
-from hpe.jobs.report.analysis import analyse
+from hpe.jobs.report.analysis import analyse, require_unchanged
 from hpe.jobs.report.figures import Analysis
 from hpe.jobs.report.selection import Day, Names, Where
 from hpe.jobs.report.view import View
-from hpe.jobs.store import lock
 from hpe.jobs.store.files import Files
+from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
 from hpe.schemas import paths
-from hpe.schemas.errors import InputError, OutageError
+from hpe.schemas.errors import InputError, OutageError, StoreError
 
 log = logging.getLogger("hpe")
 
@@ -43,20 +42,28 @@ def report(
     folder, or a name ending in `.html` or `.pptx`; by default the files go into the store.
     """
     opened = Store(store)
-    target, name = (opened.files, paths.REPORT) if out is None else _destination(out)
-    with lock.exclusive(target) if out is None else contextlib.nullcontext():
-        analysis = analyse(
-            opened, since=since, until=until, brand=brand, where=where, by=by, compare=compare
-        )
-        if out is None and (conditions := analysis.about.conditions):
-            # The store's own report is replaced each night by one of every advertiser.
-            label = text.slug(" ".join(value for own in conditions.values() for value in own))
-            folder = f"{label or 'report'}-{paths.digest(conditions)[:6]}"
-            name = f"{paths.SELECTED_REPORTS}/{folder}/{name}"
-        frames = _frames(analysis, creatives) if creatives else _remembered_frames(analysis, opened)
-        if creatives and not frames:
-            log.warning("No video in the folder of creatives is named for one of the report's ads.")
-        _write(View(analysis, frames), target, name, with_charts=True)
+    # No lock is taken, so that the night is never refused. Its run clears the store's own drafts.
+    target, name = (Files(store, drafts=""), paths.REPORT) if out is None else _destination(out)
+    forgotten = Forgotten.load(opened.files)
+    analysis = analyse(
+        opened, since=since, until=until, brand=brand, where=where, by=by, compare=compare
+    )
+    if out is None and (conditions := analysis.about.conditions):
+        # The store's own report is replaced each night by one of every advertiser.
+        label = text.slug(" ".join(value for own in conditions.values() for value in own))
+        folder = f"{label or 'report'}-{paths.digest(conditions)[:6]}"
+        name = f"{paths.SELECTED_REPORTS}/{folder}/{name}"
+    frames = _frames(analysis, creatives) if creatives else _remembered_frames(analysis, opened)
+    if creatives and not frames:
+        log.warning("No video in the folder of creatives is named for one of the report's ads.")
+    contents = _contents(View(analysis, frames), name, with_charts=True)
+    if out is None and name == paths.REPORT:  # it must not replace a night's newer one
+        require_unchanged(opened, analysis.about.version)
+    _publish(contents, target, name)
+    if Forgotten.load(opened.files) != forgotten:
+        for path in contents:
+            target.remove(path)
+        raise StoreError("A household was forgotten while this report was made. Make it again.")
     if (brands := analysis.ads.brand.nunique()) > 1 and "brand" not in analysis.about.conditions:
         log.warning("This report shows the ads of %d brands. For one client, give --brand.", brands)
     return locations.redacted(f"{target.location}/{name}")
@@ -66,7 +73,7 @@ def write(store: Store, target: Files) -> None:
     """Write the store's own report, of every ad and date."""
     analysis = analyse(store)
     view = View(analysis, _remembered_frames(analysis, store))
-    _write(view, target, paths.REPORT, with_charts=False)
+    _publish(_contents(view, paths.REPORT, with_charts=False), target, paths.REPORT)
 
 
 def _destination(out: Location) -> tuple[Files, str]:
@@ -115,24 +122,36 @@ def _chart_files(view: View) -> dict[str, bytes]:
     }
 
 
-def _write(view: View, target: Files, name: str, with_charts: bool) -> None:
-    stem, extension = posixpath.splitext(name)
-    with target.replacing(name) as main:  # made first and published last
-        if extension.lower() == ".pptx":
-            from hpe.jobs.report import deck  # it needs an extra
+def _prefix(name: str) -> str:
+    """Return what comes before the names of the folders that go with a page or a deck."""
+    folder, own_name = posixpath.split(name)
+    return (
+        posixpath.join(folder, "")
+        if own_name == paths.REPORT
+        else f"{posixpath.splitext(name)[0]}-"
+    )
 
-            deck.write(view, main)
-        else:
-            main.write_bytes(page.render(view).encode())
-        folder, own_name = posixpath.split(name)
-        prefix = posixpath.join(folder, "") if own_name == paths.REPORT else f"{stem}-"
-        sheets = exports.tables(view)
-        for sheet, table in sheets.items():
-            with target.replacing(f"{prefix}{paths.EXPORTS}/{sheet}.csv") as draft:
-                exports.write_csv(table, draft)
-        with target.replacing(f"{stem}.xlsx") as draft:
-            exports.write_workbook(sheets, draft)
-        # An earlier report's charts may be of another client's ads.
-        erasing.erase_charts(target, prefix + paths.CHARTS)
-        for file_name, content in _chart_files(view).items() if with_charts else ():
-            target.write_bytes(f"{prefix}{paths.CHARTS}/{file_name}", content)
+
+def _contents(view: View, name: str, with_charts: bool) -> dict[str, bytes]:
+    """Return each of the report's files by its path, the page or the deck last."""
+    (stem, extension), prefix = posixpath.splitext(name), _prefix(name)
+    if extension.lower() == ".pptx":
+        from hpe.jobs.report import deck  # it needs an extra
+
+        main = deck.render(view)
+    else:
+        main = page.render(view).encode()
+    sheets, drawn = exports.tables(view), _chart_files(view) if with_charts else {}
+    return {
+        **{f"{prefix}{paths.EXPORTS}/{n}.csv": exports.as_csv(own) for n, own in sheets.items()},
+        f"{stem}.xlsx": exports.as_workbook(sheets),
+        **{f"{prefix}{paths.CHARTS}/{own}": content for own, content in drawn.items()},
+        name: main,
+    }
+
+
+def _publish(contents: dict[str, bytes], target: Files, name: str) -> None:
+    # An earlier report's charts may be of another client's ads.
+    erasing.erase_charts(target, _prefix(name) + paths.CHARTS)
+    for path, content in contents.items():
+        target.write_bytes(path, content)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from hpe.jobs.schedule import layout
+from hpe.jobs.schedule import labels, layout
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.store import links, logs
@@ -50,6 +51,25 @@ def logs_before_extraction(state: State, sessions: list[Session]) -> logs.Logs:
     return state.logs(*(of(state, sessions, UNKNOWN_LENGTH_S) for of in (ad_dates, tuning_dates)))
 
 
+def _in_zone(entry: Entry, zone_name: str | None) -> Entry:
+    own = entry.described
+    if own.utc_offset_s is not None or not (own.start_time and zone_name):
+        return entry
+    offset_s = labels.offset_in_zone(own.start_time.timestamp(), own.local_date, zone_name)
+    return replace(entry, described=replace(own, utc_offset_s=offset_s))
+
+
+def _ads_in_zone(ads: pd.DataFrame, zone_name: str | None) -> pd.DataFrame:
+    if not zone_name:
+        return ads
+    bare = ads[ads.wall_clock & ads.utc_offset_s.isna() & ads.start_s.notna()]
+    times = zip(bare.start_s, bare.local_date, strict=True)
+    offsets_s = pd.Series(
+        [labels.offset_in_zone(*own, zone_name) for own in times], bare.index, float
+    )
+    return ads.assign(utc_offset_s=ads.utc_offset_s.fillna(offsets_s))
+
+
 @dataclass(frozen=True)
 class DateSchedule:
     entries: list[Entry]
@@ -61,7 +81,7 @@ class DateSchedule:
     @classmethod
     def load(cls, state: State, dates: list[str]) -> Self:
         entries = [entry for date in dates for entry in state.catalogue.read(date)]
-        sessions = layout.sessions(entries)
+        sessions = layout.sessions(_in_zone(entry, state.index.timezone) for entry in entries)
         # An ad of these dates may reach a session of another, such as one begun before midnight.
         reachable: set[str] = set()
         rivals = set(dates)  # another date's file may hold a row that overrules one of these
@@ -71,9 +91,8 @@ class DateSchedule:
             reachable |= links.session_dates(state, logs.airtime_of(own), logs.ids_named(own))
         others = sorted(reachable - set(dates))
         every = sessions + layout.sessions(e for date in others for e in state.catalogue.read(date))
-        matcher = Matcher(
-            state.logs({*rivals, *ad_dates(state, sessions)}, tuning_dates(state, every))
-        )
+        stored = state.logs({*rivals, *ad_dates(state, sessions)}, tuning_dates(state, every))
+        matcher = Matcher(replace(stored, ads=_ads_in_zone(stored.ads, state.index.timezone)))
         every = [matcher.with_clock(session) for session in every]
         sessions = every[: len(sessions)]
         for session in every:
@@ -86,5 +105,7 @@ class DateSchedule:
         positions = np.flatnonzero(matcher.aired & ~matcher.reached)
         left = logs.ad_dates(matcher.rows.iloc[positions])
         by_date = {str(date): own for date, own in left.groupby(left).indices.items()}
-        unmatched = {date: positions[by_date[date]] for date in dates if date in by_date}
+        # A date on which money was spent is reported on, even if its spots' sessions began earlier.
+        paid = set(logs.ad_dates(matcher.rows[matcher.aired & matcher.rows.cost.notna()]))
+        unmatched = {d: positions[by_date.get(d, [])] for d in dates if d in by_date or d in paid}
         return cls(entries, sessions, matcher, unmatched)

@@ -1,11 +1,13 @@
 """The columns of `airings` that follow from an airing's time, its session and its log's row."""
 
 import json
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hpe.jobs.inputs import timestamps
 from hpe.jobs.schedule.layout import Session
 
 DAYPARTS = {0: "night", 6: "morning", 12: "afternoon", 17: "early evening", 20: "prime time"}
@@ -17,6 +19,12 @@ def dayparts(utc_s: pd.Series, utc_offset_s: pd.Series | float) -> pd.Series:
     hours = (utc_s + utc_offset_s) % 86_400 / 3600
     names = np.array(list(DAYPARTS.values()))[np.searchsorted(list(DAYPARTS), hours, "right") - 1]
     return pd.Series(names, utc_s.index, "str").where(hours.notna())
+
+
+def offset_in_zone(utc_s: float, local_date: str | None, zone_name: str) -> float | None:
+    """Return the zone's UTC offset at a time, unless the time's stored date shows another zone."""
+    local = datetime.fromtimestamp(utc_s, timestamps.zone(zone_name))
+    return timestamps.utc_offset_s(local) if local.date().isoformat() == local_date else None
 
 
 def of_session(airings: pd.DataFrame, session: Session) -> pd.DataFrame:

@@ -6,6 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+
 from hpe import weights
 from hpe.jobs.inputs.headings import plain
 from hpe.jobs.inputs.problems import Problems
@@ -118,6 +121,27 @@ def _by_session(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 def sessions(entries: Iterable[Entry]) -> list[Session]:
     return [_session(own) for own in _by_session(entries).values()]
+
+
+def recordings_of(airings: pd.DataFrame, entries: Iterable[Entry]) -> pd.Series:
+    """Return the recording in which most of each airing lies, or else the nearest."""
+    found = np.full(len(airings), None, object)
+    times_s, positions = (
+        airings[["start_s", "duration_s"]].to_numpy(float),
+        airings.groupby("session_id").indices,
+    )
+    for name, own in _by_session(entries).items():
+        rows = positions.get(name, [])
+        if len(own) == 1:
+            found[rows] = own[0].described.recording_id
+            continue
+        placed = _session(own).recordings
+        from_s, length_s = np.array([(one.offset_s, one.duration_s) for one in placed]).T
+        start_s, duration_s = times_s[rows].T[..., None]
+        shared_s = np.minimum(start_s + duration_s, from_s + length_s) - np.maximum(start_s, from_s)
+        best = np.lexsort((np.abs(start_s - from_s), -shared_s.round(3)))[:, 0]
+        found[rows] = [placed[number].recording_id for number in best]
+    return pd.Series(found, airings.index, "str")
 
 
 def check_agreement(entries: Iterable[Entry], problems: Problems) -> None:

@@ -17,8 +17,8 @@ from hpe.jobs.store.links import CONTEXT_S
 from hpe.jobs.store.logs import Logs, within_span
 from hpe.schemas.rows import EVERYONE, NOT_AIRED, SPOT_LABELS
 
-LABELS = ["ad_id", *SPOT_LABELS]
-"""The columns of the log that `airings` has too."""
+LABELS = ["ad_id", "start_local_date", *SPOT_LABELS]
+"""The columns of `Matcher.rows` that `airings` has too."""
 DETAILS = ["duration_s", "utc_offset_s", "lists_all_ads", "others"]
 
 NO_CHANNEL = "(not given)"
@@ -60,6 +60,7 @@ class Matcher:
         self.rows = rows = precedence.ads(logs).sort_values(
             [*key, "start_s", "ad_id", "duration_s"], ignore_index=True
         )
+        rows["start_local_date"] = rows.local_date.where(rows.wall_clock)
         self._channel_key = functools.cache(logs.channel_key)
         self._is_marker = rows.skipped.eq(NOT_AIRED).to_numpy()
         self.aired = rows.skipped.isna().to_numpy()

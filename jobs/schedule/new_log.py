@@ -1,8 +1,6 @@
-"""Say whom the rows of a new ad log are for, by the ids that the store uses."""
+"""Say whom the rows of a new ad log are for, and which sessions they can reach."""
 
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 
 import pandas as pd
 
@@ -10,54 +8,9 @@ from hpe.jobs.inputs.ad_log import AdLog
 from hpe.jobs.inputs.cells import MAX_ROWS
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.store import links, logs
-from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.state import State
 from hpe.schemas.errors import InputError
-from hpe.schemas.rows import AUDIENCES, EVERYONE, ID_AUDIENCES, Entry, dated_id
-
-
-def with_stored_ids(log: AdLog, catalogue: Catalogue, listed: set[str]) -> AdLog:
-    """Translate the manifest's names into the store's ids. `listed` is the run's recordings.
-
-    The two differ after a file has moved, or a camera has used one file name for several nights.
-    """
-    meant, rows = _recordings_by_name(log, catalogue, listed), log.rows.copy()
-    for kind in ID_AUDIENCES:
-        own, ids = rows.audience_kind == kind, {}
-        for name in sorted(set(rows.audience[own]) & meant.keys()):
-            described = [entry.described for entry in meant[name]]
-            found = [d.recording_id for d in described if getattr(d, kind) == d.recording_id]
-            if len(found) > 1:
-                raise InputError(
-                    f"{log.name} names {name!r}, which could be any of {len(found)} nights. Give "
-                    f"the log with that night's manifest, or name one, such as "
-                    f"{dated_id(name, described[0]) or found[-1]!r}."
-                )
-            ids[name] = found[0] if found else name
-        rows.loc[own, "audience"] = [ids.get(name, name) for name in rows.audience[own]]
-    return replace(log, rows=rows)
-
-
-def _recordings_by_name(
-    log: AdLog, catalogue: Catalogue, listed: set[str]
-) -> dict[str, list[Entry]]:
-    """A name that the run's own inputs use means their recording, and not an earlier night's."""
-    names = {name for _, name in logs.ids_named(log.rows)}
-    names -= {catalogue.entries[name].listed_as for name in listed}
-    known = catalogue.table.dates_by_key(("recording_id", name) for name in names)
-    undated = {name.rpartition("@")[0] for name in names if ("recording_id", name) not in known}
-    catalogue.load_with(
-        (kind, n) for n in names | undated for kind in ("recording_id", "listed_as")
-    )
-    meant = defaultdict(list)
-    for name in sorted(catalogue.entries):
-        meant[catalogue.entries[name].listed_as].append(catalogue.entries[name])
-    for name, entries in list(meant.items()):
-        for entry in entries if len(entries) > 1 else []:
-            meant[dated_id(name, entry.described) or entry.described.recording_id] = [entry]
-        if tonight := [entry for entry in entries if entry.described.recording_id in listed]:
-            meant[name] = tonight
-    return meant
+from hpe.schemas.rows import AUDIENCES, EVERYONE, ID_AUDIENCES
 
 
 def reachable_dates(state: State, rows: pd.DataFrame, is_for_whole_store: bool) -> set[str]:

@@ -69,6 +69,8 @@ def _keys(entry: Entry) -> Iterator[Key]:
     yield "source", entry.source
     if entry.listed_as != described.recording_id:
         yield "listed_as", entry.listed_as
+    if described.session_name and described.session_name != described.session_id:
+        yield "session_name", described.session_name
     if outcome.footage:
         yield "size", str(outcome.file_size)
         yield "footage" if described.start_time else "undated footage", outcome.footage
@@ -92,6 +94,9 @@ def _partition(entries: list[Entry]) -> Partition:
     weights = [entry.described.weight for entry in entries if entry.described.weight] or [1]
     return Partition(
         period=period_of(entries),
+        lacks_zones=any(
+            e.described.start_time and e.described.utc_offset_s is None for e in entries
+        ),
         segments=sorted({heading for entry in entries for heading in entry.described.segments}),
         weights=(min(weights), max(weights)),
         recipes=[(*recipe, count) for recipe, count in recipes.items()],

@@ -21,9 +21,9 @@ def _schemas(store: StoreWriter) -> dict[str, pa.Schema]:
     return tables.BY_DATE | {"airings": pa.schema([*tables.AIRINGS, *own])}
 
 
-def rows_of_dates(files: Files, name: str, dates: list[str]) -> pa.Table:
-    """Read some dates of a table without listing its others."""
-    schema = tables.BY_DATE[name]
+def rows_of_dates(files: Files, name: str, dates: list[str], *columns: str) -> pa.Table:
+    """Read some dates of a table without listing its others. By default, every column is read."""
+    schema = pa.schema(f for f in tables.BY_DATE[name] if not columns or f.name in columns)
     each = (files.read_table(paths.of_date(name, date), schema) for date in dates)
     return pa.concat_tables([schema.empty_table(), *each])
 

@@ -109,6 +109,12 @@ class Files:
         with self.reaching():
             return int(self.filesystem.size(self.path(relative)))
 
+    def modified_s(self, relative: str) -> float | None:
+        """Return None on a file system that keeps no times."""
+        with self.reaching(), contextlib.suppress(NotImplementedError):
+            return float(self.filesystem.modified(self.path(relative)).timestamp())
+        return None
+
     def _listing(self, folder: str) -> dict[str, dict[str, Any]]:
         found = []
         with self.reaching(), contextlib.suppress(FileNotFoundError):

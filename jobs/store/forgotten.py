@@ -3,7 +3,7 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -18,20 +18,34 @@ from hpe.schemas.rows import ID_AUDIENCES, Description, Entry
 HIDDEN_LOG = "hidden-"
 MAX_WORDS = 24
 """Only the first so many words of an id are searched for a household's name."""
+_DATE = re.compile(
+    r"(?<!\d)((19|20)\d\d([-/_.])\d\d?\3\d\d?|\d\d?([-/_.])\d\d?\4(19|20)\d\d)(?!\d)"
+)
 
 
-def _homes_named_in(name: str) -> Iterator[str]:
-    """Yield the parts of a recording's or session's id that could be its home, the longest first.
+def _parts(name: str) -> list[str]:
+    """Return the runs of words of a recording's or session's id, the longest first, less dates."""
+    found = []
+    for piece in _DATE.sub("\0", name).split("\0"):
+        words = list(itertools.islice(re.finditer(r"[^\W_]+", piece), MAX_WORDS))
+        pairs = itertools.combinations_with_replacement(words, 2)
+        found += [piece[first.start() : last.end()] for first, last in pairs]
+    return sorted(found, key=len, reverse=True)
 
-    A bare number could be a date or a count, so it must be the id's start or a folder's name.
+
+def _home_of(name: str, homes: list[str]) -> str | None:
+    """Choose among the known homes that are `_parts` of an id.
+
+    A bare number could be an hour or a count. It must begin the id, or be its only home and a
+    folder's name or all that stands beside a date.
     """
-    words = list(itertools.islice(re.finditer(r"[^\W_]+", name), MAX_WORDS))
-    pairs = itertools.combinations_with_replacement(words, 2)
-    spans = ((first.start(), last.end()) for first, last in pairs)
-    for start, end in sorted(spans, key=lambda span: span[0] - span[1]):
-        part = name[start:end]
-        if start == 0 or re.search(r"[^\W\d_]", part) or part in name.split("/")[:-1]:
-            yield part
+    for home in homes:
+        if re.search(r"[^\W\d_]", home) or re.match(
+            rf"{re.escape(home)}(?![^\W_])", _DATE.sub("x", name)
+        ):
+            return home
+    is_plain = len(set(homes)) == 1 and (homes[0] in name.split("/")[:-1] or _parts(name) == homes)
+    return homes[0] if is_plain else None
 
 
 @dataclass(frozen=True)
@@ -51,8 +65,9 @@ class Forgotten:
     def plus_recordings(self, entries: Iterable[Entry]) -> "Forgotten":
         digests = set()
         for entry in entries:
-            digests.add(paths.digest("recording_id", entry.described.recording_id))
-            digests.add(paths.digest("session_id", entry.described.session_id))
+            for kind in ID_AUDIENCES:
+                names = getattr(entry.described, kind), entry.name_in_logs(kind)
+                digests |= {paths.digest(kind, name) for name in names}
             digests.add(paths.digest("source", entry.source))
             if entry.outcome.has_rows:
                 digests.add(paths.digest("content", entry.outcome.content))
@@ -91,7 +106,7 @@ class Forgotten:
         forgotten_homes = {home for home in stated if self.has("household_id", home)}
         stored_ids = catalogue.table.dates_by_key(named).keys()
         # Nothing but its id says whose a recording is that never arrived.
-        guesses = {key[1]: list(_homes_named_in(key[1])) for key in named if key not in stored_ids}
+        guesses = {key[1]: _parts(key[1]) for key in named if key not in stored_ids}
         wanted = (household_key(home) for own in guesses.values() for home in own)
         other_homes = {home for _, home in catalogue.table.dates_by_key(wanted)}
         other_homes |= stated - forgotten_homes
@@ -101,12 +116,10 @@ class Forgotten:
                 return False
             if home:
                 return home in forgotten_homes
-            for guess in guesses[name] if kind in ID_AUDIENCES else []:
-                if guess in other_homes:
-                    break
-                if self.has("household_id", guess):
-                    return True
-            return self.has(kind, name)
+            parts = guesses[name] if kind in ID_AUDIENCES else []
+            homes = [own for own in parts if own in other_homes or self.has("household_id", own)]
+            guess = _home_of(name, homes)
+            return (guess is not None and guess not in other_homes) or self.has(kind, name)
 
         keys = pd.MultiIndex.from_frame(
             ads[["audience_kind", "audience", "household_id"]].fillna("")

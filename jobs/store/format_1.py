@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hpe.jobs.store import catalogue, receipts, revisions
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.logs import Logs
+from hpe.jobs.store.logs import PATHLESS, Logs
 from hpe.schemas import paths, rows, tables
 from hpe.schemas.arrow import as_frame
 from hpe.schemas.errors import StoreError
@@ -51,7 +51,7 @@ def logs(files: Files) -> Logs:
     ads, tuning = _read(files, AD_LOG, rows.AD_LOG), _read(files, TUNING_LOG, rows.TUNING_LOG)
     old, tuned = as_frame(ads), as_frame(tuning)
     old = old.assign(
-        log_path="earlier-ads-" + old.log.astype("str"),
+        log_path=f"{PATHLESS}ads-" + old.log.astype("str"),
         channel=old.audience.where(old.audience_kind == "channel"),
         lists_all_ads=old.groupby("log").brand.transform("nunique") != 1,
         said_aired=False,
@@ -63,7 +63,7 @@ def logs(files: Files) -> Logs:
     offset_s = by_log.transform("max").clip(lower=0)
     offset_s += (by_log.transform("min") + revisions.DAY_S - 1).clip(upper=0)
     days = revisions.broadcast_days(tuned.from_s, 0.002, tuned.household_id)
-    tuned = tuned.assign(log=0, log_path="earlier-tuning", broadcast_day=days)
+    tuned = tuned.assign(log=0, log_path=f"{PATHLESS}tuning", broadcast_day=days)
     return Logs(revisions.with_broadcast_days(Logs(old, tuned), offset_s), tuned)
 
 

@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -18,38 +19,67 @@ from hpe.schemas.errors import OutageError, StoreError
 
 LEASE_S = 120.0
 """A claim from another machine lapses when it has not been renewed for this long."""
+RENEWALS_A_LEASE = 8
 
 _own_claims: set[str] = set()
 """The claims that this process holds now. After an outage, an earlier one may still be stored."""
 
+Claims = dict[str, dict[str, Any]]
+"""By the name of each one's file."""
+
 
 def _machine() -> str:
-    """Containers can share a host's name and yet not see its processes."""
-    namespace = os.readlink("/proc/self/ns/pid") if psutil.LINUX else ""  # noqa: PTH115
-    return f"{socket.gethostname()} {namespace}".strip()
+    """Containers can share a host's name and not its processes, and clones its namespace's id."""
+    if not psutil.LINUX:
+        return f"{socket.gethostname()} {uuid.getnode()}"
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{socket.gethostname()} {boot_id} {Path('/proc/self/ns/pid').readlink()}"
 
 
-def _is_live(name: str, claim: dict[str, Any]) -> bool:
-    renewed = bool(time.time() - claim["renewed"] < LEASE_S)
+def _claims(files: Files) -> Claims:
+    """Each gains the time at which it was `stored`, by the store's clock and not its writer's."""
+    found = {}
+    for name in files.names(paths.LOCKS):
+        with contextlib.suppress(FileNotFoundError):
+            if claim := files.read_json(path := f"{paths.LOCKS}/{name}"):
+                found[name] = claim | {"stored": files.modified_s(path) or claim["renewed"]}
+    return found
+
+
+def _is_alive(name: str, claim: dict[str, Any]) -> bool | None:
+    """Return None if its process cannot tell: it is on another machine, or its id may be reused."""
     if claim["machine"] != _machine():
-        return renewed
+        return None
     if claim["pid"] == os.getpid():
         return name in _own_claims
-    # A process's start time cannot tell a reused id, since it moves with the system's clock.
     with contextlib.suppress(psutil.NoSuchProcess):
         status = psutil.Process(claim["pid"]).status()
-        return status == psutil.STATUS_STOPPED or (renewed and status != psutil.STATUS_ZOMBIE)
+        return {psutil.STATUS_STOPPED: True, psutil.STATUS_ZOMBIE: False}.get(status)
     return False
 
 
-def _claims(files: Files) -> dict[str, dict[str, Any]]:
-    found = {name: files.read_json(f"{paths.LOCKS}/{name}") for name in files.names(paths.LOCKS)}
-    return {name: claim for name, claim in found.items() if claim}
+def _live(claims: Claims, besides: str = "") -> dict[str, Any] | None:
+    """Return a claim that stands. `besides` is our own, just written, which tells the time."""
+    now_s = claims[besides]["stored"] if besides in claims else time.time()
+    for name in claims.keys() - {besides}:
+        is_alive = _is_alive(name, claims[name])
+        if is_alive or (is_alive is None and now_s - claims[name]["stored"] < LEASE_S):
+            return claims[name]
+    return None
 
 
-def holder(files: Files, besides: str = "") -> dict[str, Any] | None:
-    live = (c for name, c in _claims(files).items() if name != besides and _is_live(name, c))
-    return next(live, None)
+def holder(files: Files) -> dict[str, Any] | None:
+    return _live(_claims(files))
+
+
+def _renewing(files: Files, lapsed: Claims) -> dict[str, Any] | None:
+    """Watch claims that only a clock calls lapsed. Some file systems keep the writer's time."""
+    doubtful = [n for n, own in lapsed.items() if _is_alive(n, own) is None]
+    if not doubtful:
+        return None
+    time.sleep(1.5 * LEASE_S / RENEWALS_A_LEASE)
+    now = _claims(files)
+    return next((now[n] for n in doubtful if n in now and now[n] != lapsed[n]), None)
 
 
 class _Claim:
@@ -69,11 +99,15 @@ class _Claim:
         for _ in range(4):
             with contextlib.suppress(FileNotFoundError):  # a new holder clears unfinished files
                 self._renewed_s = self._write(files)
-            rival = holder(files, besides=self.name)
+            claims = _claims(files)
+            others = claims.keys() - {self.name}
+            rival = _live(claims, self.name)
+            if rival is None and (rival := _renewing(files, {n: claims[n] for n in others})):
+                files.remove(self.path)
+                break
             if rival is None and files.exists(self.path):
-                for name, claim in _claims(files).items():
-                    if not _is_live(name, claim):
-                        files.remove(f"{paths.LOCKS}/{name}")
+                for name in others:
+                    files.remove(f"{paths.LOCKS}/{name}")
                 return
             files.remove(self.path)
             time.sleep(random.uniform(0.05, 0.4))
@@ -85,14 +119,14 @@ class _Claim:
 
     @property
     def _may_have_lapsed(self) -> bool:
-        return time.time() - self._renewed_s > LEASE_S / 2
+        return abs(time.time() - self._renewed_s) > LEASE_S / 2
 
     def renew(self, files: Files) -> None:
         # A run that takes over removes this claim, but may not have yet: so look for one too.
         self._lost = self._lost or not files.exists(self.path)
         if not self._lost:
             written_s = self._write(files)
-            if self._may_have_lapsed and holder(files, besides=self.name):
+            if self._may_have_lapsed and _live(_claims(files), self.name):
                 self._lost = True
                 files.remove(self.path)
             self._renewed_s = written_s
@@ -106,7 +140,7 @@ class _Claim:
 
 def _keep_renewing(claim: _Claim, location: str, released: threading.Event) -> None:
     files = None  # of this thread's own, since an SFTP connection cannot be shared
-    while not released.wait(LEASE_S / 8):
+    while not released.wait(LEASE_S / RENEWALS_A_LEASE):
         try:
             files = files or Files(location)
             claim.renew(files)

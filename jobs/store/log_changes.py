@@ -1,5 +1,6 @@
 """Add, revise and drop a store's logs in memory, and mark the dates that this makes stale."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
@@ -61,8 +62,11 @@ def _numbered(state: State, new: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]
 def _dates_near(table: PartitionedTable, period: Period | None, paths: list[str]) -> set[str]:
     """Return the dates that have rows in this period, or rows of these logs within a day of it."""
     wider = period and (period[0] - revisions.REACH_S, period[1] + revisions.REACH_S)
-    near = {d for d in table.dates_during(wider) if table.partitions[d].logs.keys() & paths}
-    return near | table.dates_during(period)
+    return table.dates_during(period) | {
+        date
+        for date in table.dates_during(wider)
+        if any(own in paths or own.startswith(logs.PATHLESS) for own in table.partitions[date].logs)
+    }
 
 
 def add_ads(
@@ -88,8 +92,9 @@ def add_ads(
     dates |= state.ad_log.dates_with(logs.audience_keys(given.ads))
     dates |= state.ad_log.partitions.keys() & set(logs.ad_dates(given.ads))
     before = state.logs(dates)
-    after = replace(before, ads=revisions.ads(before, given, paths, entries)).dated(entries)
-    _put_ads(state, after.ads, dates)
+    revised = revisions.ads(before, given, paths[0], replaces, entries)
+    after = replace(before, ads=revised).dated(entries)
+    put_ads(state, after.ads, dates)
     _require_one_currency(state, paths[0])
     return given.ads, _difference(before, after)
 
@@ -113,7 +118,7 @@ def add_tuning(state: State, new: pd.DataFrame, replaces: Collection[str] = ()) 
     new = as_frame(table_of(new.assign(broadcast_day=days), TUNING_LOG))
     new = state.forgotten.without(replace(state.logs(()), tuning=new), state.catalogue).tuning
     dates = _dates_near(state.tuning_log, logs.tuned_period(new), [*paths, *replaces])
-    revised = revisions.tuning(state.logs((), dates).tuning, new, [*paths, *replaces])
+    revised = revisions.tuning(state.logs((), dates).tuning, new, paths[0], replaces)
     _put_tuning(state, revised, dates)
 
 
@@ -126,12 +131,53 @@ def drop(state: State, path: str) -> AiringChanges:
     for date in _dates_of(state.ad_log, path):
         before = state.logs([date])
         after = replace(before, ads=before.ads[before.ads.log_path != path])
-        _put_ads(state, after.ads, [date])
+        put_ads(state, after.ads, [date])
         changes += _difference(before, after)
     for date in _dates_of(state.tuning_log, path):
         tuning = state.logs((), [date]).tuning
         _put_tuning(state, tuning[tuning.log_path != path], [date])
     return changes
+
+
+def rename(state: State, kind: str, new_ids: dict[str, str]) -> None:
+    """Give the rows of some homes or sessions their corrected ids.
+
+    If the logs say different things of two ids on one date, they are two homes or sessions, and a
+    recording was only filed under the wrong one.
+    """
+    if not new_ids:
+        return
+    is_home, new_ids = kind == "household_id", dict(new_ids)
+    dates = state.ad_log.dates_with((kind, old) for old in new_ids)
+    dates |= {*state.ad_log.partitions, *state.tuning_log.partitions} if is_home else set()
+    repeated: dict[str, set[str]] = {}
+    for date in sorted(dates):
+        stored = state.logs([date], [date] * is_home)
+        said = _said_of(stored, kind, {*new_ids, *new_ids.values()})
+        both = {old for old, new in new_ids.items() if old in said and new in said}
+        new_ids = {o: n for o, n in new_ids.items() if o not in both or said[o] == said[n]}
+        if said.keys() & new_ids or stored.ads.household_id.isin(list(new_ids)).any():
+            repeated[date] = both
+    for date, both in repeated.items():
+        stored, dropped = state.logs([date], [date]), list(both & new_ids.keys())
+        ads, tuning = stored.ads, stored.tuning
+        ads = ads[~(ads.audience_kind.eq(kind) & ads.audience.isin(dropped))]
+        ads.loc[ads.audience_kind == kind, "audience"] = ads.audience.replace(new_ids)
+        if is_home:
+            ads = ads.replace({"household_id": new_ids})
+            tuning = tuning[~tuning.household_id.isin(dropped)].replace({"household_id": new_ids})
+            _put_tuning(state, tuning, [date])
+        put_ads(state, ads, [date])
+
+
+def _said_of(stored: Logs, kind: str, names: set[str]) -> dict[str, set[tuple[float, str]]]:
+    """Return the times of the ads and channels that the logs have for each of these ids."""
+    ads = stored.ads.loc[stored.ads.audience_kind == kind, ["audience", "start_s", "ad_id"]]
+    found = defaultdict(set)
+    for rows in ads, stored.tuning[["household_id", "from_s", "channel"]]:
+        for name, *what in rows[rows.iloc[:, 0].isin(list(names))].itertuples(index=False):
+            found[name].add((what[0], what[1]))
+    return dict(found)
 
 
 def hide_forgotten_names(state: State) -> None:
@@ -157,12 +203,12 @@ def remove_forgotten_rows(
     def kept(stored: Logs) -> Logs:
         return state.forgotten.without(stored, state.catalogue, logged_homes)
 
-    changed = [_put_ads(state, kept(state.logs([date])).ads, [date]) for date in ad_dates]
+    changed = [put_ads(state, kept(state.logs([date])).ads, [date]) for date in ad_dates]
     changed += [_put_tuning(state, kept(state.logs((), [d])).tuning, [d]) for d in tuning_dates]
     return any(changed)
 
 
-def _put_ads(state: State, ads: pd.DataFrame, replacing: Iterable[str]) -> bool:
+def put_ads(state: State, ads: pd.DataFrame, replacing: Iterable[str]) -> bool:
     changed = logs.put_ads(state.ad_log, ads, replacing)
     for date, rows in changed.items():
         reached = links.session_dates(state, logs.span_of(rows), logs.ids_named(rows))

@@ -17,6 +17,8 @@ from hpe.schemas.index import Partition, Period
 
 TOUCH_S = 1.0
 """Two logs that follow each other may overlap by this much, through rounding alone."""
+PATHLESS = "earlier-"
+"""Begins the name of a log from a store of format 1, which kept no paths."""
 _AUDIENCE = ["audience_kind", "audience"]
 
 
@@ -113,6 +115,7 @@ def put_ads(
         aired = own[own.skipped.isna()]
         return Partition(
             period=span_of(own),
+            lacks_zones=bool((own.wall_clock & own.utc_offset_s.isna()).any()),
             segments=sorted(names),
             logs=_counts(own),
             channels=sorted(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from hpe.jobs.store import format as store_format
-from hpe.jobs.store import recording_files, remembered
+from hpe.jobs.store import publishing, recording_files, remembered
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, tables
@@ -36,8 +36,12 @@ def migrate(store: StoreWriter) -> None:
             store_format.mark(store.files, version)
             store.state.format_version = version
     if store.index.obsolete_files:
+        store.files.write_bytes(paths.UPGRADING, b"An upgrade was stopped. Run `hpe aggregate`.")
         for path in store.index.obsolete_files:
             store.files.remove(path)
+        publishing.publish_recordings(store.state)
+        publishing.keep_tables_readable(store.state)
+        store.files.remove(paths.UPGRADING)
         store.index.obsolete_files = []
         store.commit()
 

@@ -1,5 +1,6 @@
 """A store's tables as DataFrames."""
 
+import contextlib
 from typing import Any
 
 import pandas as pd
@@ -59,6 +60,11 @@ class Store:
         """
         if name not in tables.ALL:
             raise InputError(f"A store has no table {name!r}. It has: {', '.join(tables.ALL)}.")
+        if name == "recordings" and self._is_half_upgraded():
+            raise StoreError(
+                f"{self.files.name} is being upgraded, or its upgrade was stopped. Nothing is "
+                "lost: wait for that run, or finish it with `hpe aggregate`."
+            )
         schema, partitioning = tables.ALL[name], None
         if name in tables.BY_RECORDING or name in tables.BY_DATE:
             schema = schema.append(_DATE)
@@ -80,6 +86,12 @@ class Store:
                 partitioning=partitioning,
             )
         return as_frame(rows)
+
+    def _is_half_upgraded(self) -> bool:
+        with contextlib.suppress(ValueError):  # the tables are whole without the index
+            index = self.files.read_json(paths.INDEX, {})
+            return bool(index.get("obsolete_files")) and store_format.version(self.files) > 1
+        return False
 
     def _tables_written(self) -> set[str]:
         state = State(self.files)

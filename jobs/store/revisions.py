@@ -1,16 +1,23 @@
 """What a new version of a log replaces of the rows that are stored under its path."""
 
+import shlex
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
 from hpe.jobs.store.catalogue import Entries
-from hpe.jobs.store.logs import TOUCH_S, Logs
-from hpe.schemas.rows import EVERYONE, ID_AUDIENCES
+from hpe.jobs.store.logs import PATHLESS, TOUCH_S, Logs
+from hpe.schemas.errors import InputError
+from hpe.schemas.rows import EVERYONE, ID_AUDIENCES, NEW_EVENING_S
 
 DAY_S = 86_400
 DAY_BEGINS_S = 6 * 3600
 REACH_S = DAY_S + DAY_BEGINS_S
 """No two rows of one broadcast day are further apart."""
+MAX_MOVE_S = 3700.0
+"""A correction may move a spot by a little over an hour: a missed change to summer time."""
+_AUDIENCE = ["audience_kind", "audience"]
 _OF_THE_FILE = ["log", "intake_date", "broadcast_day", "lists_all_ads"]
 
 
@@ -56,11 +63,26 @@ def _revised(old: pd.DataFrame, replaced: np.ndarray, new: pd.DataFrame) -> pd.D
     return pd.concat([old[~replaced & ~before.isin(now)], new], ignore_index=True)
 
 
-def ads(stored: Logs, new: Logs, paths: list[str], entries: Entries) -> pd.DataFrame:
-    """Return all the rows, once `new` has revised the logs of these paths."""
-    old, key = stored.ads.assign(audience=stored.audiences()), ["audience_kind", "audience"]
-    aired = new.ads.assign(audience=new.audiences())[new.ads.skipped.isna()]
-    named, timed = aired.audience_kind.isin(ID_AUDIENCES), aired[aired.wall_clock]
+def ads(
+    stored: Logs, new: Logs, path: str, replaces: Collection[str], entries: Entries
+) -> pd.DataFrame:
+    """Return all the rows, once `new` has revised the log of its own `path` and `replaces`."""
+    old, rows = (own.ads.assign(audience=own.audiences()) for own in (stored, new))
+    within_reach = _given_again(old, rows[rows.skipped.isna()], entries)
+    spots = old[within_reach & old.skipped.isna() & ~old.log_path.isin(replaces)]
+    own = _with_fates(
+        spots[spots.log_path.eq(path) | spots.log_path.str.startswith(PATHLESS)], rows
+    )
+    own = own[own.log_path.eq(path) | _of_an_earlier_version(own, rows)]
+    _refuse_to_erase(own, path)
+    revised = old.log_path.isin([path, *replaces]) | old.index.isin(own.index)
+    return _revised(stored.ads, within_reach & revised.to_numpy(), new.ads)
+
+
+def _given_again(old: pd.DataFrame, aired: pd.DataFrame, entries: Entries) -> np.ndarray:
+    """Flag the rows of the days and recordings for which a new version has aired rows."""
+    key, timed = _AUDIENCE, aired[aired.wall_clock]
+    named = aired.audience_kind.isin(ID_AUDIENCES) & ~_of_another_night(aired, entries)
     replaced = _isin(old[key], _with_other_names(aired.loc[named, key], entries))
     replaced |= ~old.wall_clock.to_numpy() & _isin(old[key], aired.loc[~aired.wall_clock, key])
     replaced |= _isin(old[[*key, "broadcast_day"]], timed[[*key, "broadcast_day"]])
@@ -68,8 +90,73 @@ def ads(stored: Logs, new: Logs, paths: list[str], entries: Entries) -> pd.DataF
     replaced |= (
         old.audience_kind.eq(EVERYONE) & old.broadcast_day.isin(timed.broadcast_day)
     ).values
-    replaced |= _amid(old, timed)
-    return _revised(stored.ads, replaced & old.log_path.isin(paths).to_numpy(), new.ads)
+    return replaced | _amid(old, timed)
+
+
+def _of_another_night(aired: pd.DataFrame, entries: Entries) -> np.ndarray:
+    """Flag the rows that are far from the footage that they name. Its name may be used again."""
+    starts_s = {
+        (kind, getattr(entry.described, kind)): entry.described.start_s
+        for entry in entries.values()
+        for kind in ID_AUDIENCES
+    }
+    named_s = np.array([starts_s.get(own) for own in aired[_AUDIENCE].itertuples(False)], float)
+    return aired.wall_clock.to_numpy() & (
+        np.abs(aired.start_s.to_numpy() - named_s) > NEW_EVENING_S
+    )
+
+
+def _with_fates(spots: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """Say of each spot whether it is `accounted_for`: by a new row at its time, or by one of its ad
+    nearby on a day that has not shrunk. Audiences that `new` names otherwise are left out."""
+    key, day = ["wall_clock", *_AUDIENCE], ["wall_clock", *_AUDIENCE, "broadcast_day"]
+    new = new.assign(new_s=new.start_s, new_length_s=new.duration_s).sort_values("start_s")
+    spots = spots[_isin(spots[key], new[key])].sort_values("start_s")
+
+    def nearest(*by: str) -> pd.DataFrame:
+        rows = new[[*by, "start_s", "new_s", "new_length_s"]]
+        found = pd.merge_asof(spots, rows, on="start_s", by=list(by), direction="nearest")
+        return found.set_axis(spots.index)
+
+    at, of_its_ad = nearest(*key), nearest(*key, "ad_id")
+    lengths_s = np.where(at.new_s < at.start_s, at.new_length_s.fillna(0), at.duration_s)
+    is_covered = (at.new_s - at.start_s).abs() < np.maximum(lengths_s - TOUCH_S, TOUCH_S)
+    counts = new.groupby(day, dropna=False).size().rename("new_count")
+    new_count = spots.merge(counts.reset_index(), how="left", on=day).new_count.to_numpy()
+    has_shrunk = ~(
+        new_count >= spots.groupby([*day, "log_path"], dropna=False).ad_id.transform("size")
+    )
+    has_moved = ((of_its_ad.new_s - spots.start_s).abs() <= MAX_MOVE_S) & ~has_shrunk
+    return spots.assign(accounted_for=is_covered | has_moved)
+
+
+def _of_an_earlier_version(spots: pd.DataFrame, new: pd.DataFrame) -> pd.Series:
+    """A log without a path is taken to be the new one's if that accounts for most of its spots.
+
+    One advertiser's log is no version of the rows of other brands.
+    """
+    could_be = (
+        spots.brand.isna() | spots.brand.isin(new.brand.dropna()) | (new.brand.nunique() != 1)
+    )
+    shares = spots[could_be].groupby("log_path").accounted_for.mean()
+    return could_be & spots.log_path.isin(shares.index[shares > 0.5])
+
+
+def _refuse_to_erase(spots: pd.DataFrame, path: str) -> None:
+    days = spots.fillna({"broadcast_day": ""}).groupby(["log_path", *_AUDIENCE, "broadcast_day"])
+    counts = days.accounted_for.agg(kept="sum", stored="size").reset_index()
+    for log, _, audience, day, kept, count in counts[2 * counts.kept < counts.stored].to_numpy()[
+        :1
+    ]:
+        whose = f" for {audience!r}" * bool(audience) + f" on {day}" * bool(day)
+        raise _erasing(path, f"{count - kept:,} of the {count:,} spots that it had{whose}", log)
+
+
+def _erasing(path: str, what: str, stored_as: str) -> InputError:
+    return InputError(
+        f"{path} would remove {what}. If these are late rows, give them alone, under another file "
+        f"name. If this version is complete, add --replaces {shlex.quote(stored_as)}"
+    )
 
 
 def _with_other_names(named: pd.DataFrame, entries: Entries) -> pd.DataFrame:
@@ -86,7 +173,7 @@ def _with_other_names(named: pd.DataFrame, entries: Entries) -> pd.DataFrame:
 
 def _amid(old: pd.DataFrame, timed: pd.DataFrame) -> np.ndarray:
     """Flag the rows among a new day's spots, which another version may have put on another day."""
-    key = ["audience_kind", "audience"]
+    key = _AUDIENCE
     days = timed.assign(end_s=timed.start_s + timed.duration_s).groupby([*key, "broadcast_day"])
     spans = days.agg(from_s=("start_s", "min"), to_s=("end_s", "max")).reset_index()
     rows = old.assign(row=np.arange(len(old)), at_s=old.start_s + old.duration_s - TOUCH_S)
@@ -101,14 +188,16 @@ def _amid(old: pd.DataFrame, timed: pd.DataFrame) -> np.ndarray:
     return np.isin(np.arange(len(old)), met.row[met.start_s < met.to_s - TOUCH_S])
 
 
-def tuning(old: pd.DataFrame, new: pd.DataFrame, paths: list[str]) -> pd.DataFrame:
-    """Return all the rows, once `new` has revised the logs of these paths.
+def tuning(
+    old: pd.DataFrame, new: pd.DataFrame, path: str, replaces: Collection[str]
+) -> pd.DataFrame:
+    """Return all the rows, once `new` has revised the log of its own `path` and `replaces`.
 
-    A home's day is replaced if `new` gives it again: it repeats one of that day's rows, or covers
-    half of their time. Late rows do neither, and change only the time that they cover.
+    A home's day is replaced if `new` gives it again: it spans half of that day's time. Late rows
+    change only the time that they cover. Fewer rows that repeat a stored one could be either.
     """
     key, times = ["household_id", "broadcast_day"], ["household_id", "channel", "from_s", "to_s"]
-    own = old[old.log_path.isin(paths)]
+    own = old[old.log_path.isin([path, *replaces]) | old.log_path.str.startswith(PATHLESS)]
     spans = new.groupby(key).agg(low=("from_s", "min"), high=("to_s", "max"))
     own = own.join(spans, on=key)
     days = own.assign(
@@ -116,7 +205,11 @@ def tuning(old: pd.DataFrame, new: pd.DataFrame, paths: list[str]) -> pd.DataFra
         covered_s=(own.to_s.clip(upper=own.high) - own.from_s.clip(lower=own.low)).clip(lower=0),
         repeated=_isin(own[times], new[times]),
     )[own.low.notna()]
-    sums = days.groupby(key)[["length_s", "covered_s", "repeated"]].sum()
-    again = sums[(sums.repeated > 0) | (2 * sums.covered_s >= sums.length_s)].reset_index()
-    replaced = _isin(old[key], again[key]) & old.log_path.isin(paths).to_numpy()
-    return _revised(old, replaced, new)
+    key = [*key, "log_path"]
+    sums = days.groupby(key, as_index=False)[["length_s", "covered_s", "repeated"]].sum()
+    is_covered = 2 * sums.covered_s >= sums.length_s
+    is_meant = (sums.repeated > 0) & sums.log_path.isin(replaces)
+    doubtful = sums[(sums.repeated > 0) & ~is_covered & ~is_meant & (sums.log_path == path)]
+    for home, day in doubtful[["household_id", "broadcast_day"]].to_numpy()[:1]:
+        raise _erasing(path, f"most of the time that it had for {home!r} on {day}", path)
+    return _revised(old, _isin(old[key], sums.loc[is_covered | is_meant, key]), new)

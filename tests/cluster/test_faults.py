@@ -44,6 +44,68 @@ def test_a_video_that_crashes_hangs_or_eats_memory_fails_alone(hazards, videos, 
     assert (videos / "flaky.tried").exists()
 
 
+@pytest.fixture
+def broken(tmp_path, monkeypatch):
+    """Run this code at the start of each worker's child, as an unfit library would be there."""
+    (tmp_path / "site").mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+    def install(code):
+        hook = f"import sys\nif 'hpe.cluster.child' in sys.orig_argv[-1]:\n    exec({code!r})"
+        (tmp_path / "site/sitecustomize.py").write_text(hook)
+
+    return install
+
+
+def test_a_fault_of_the_program_exits_1_blames_no_video_and_writes_no_report(
+    night, tmp_path, broken
+):
+    broken("import av; av.open = lambda: None")
+    done = cli("run", night[0], "--ads", night[1], "--out", tmp_path / "store")
+    assert done.returncode == 1 and "hpe itself failed" in done.stderr, done.stderr
+    assert "TypeError" in done.stderr and "(4 times)" in done.stderr
+    assert not (tmp_path / "store/report.html").exists()
+    status = hpe.status(tmp_path / "store")
+    assert status["problems"] == [] and status["recordings"]["pending"] == 4
+    assert status["runs"][-1]["ended"] == "failed"
+    with pytest.raises(hpe.HpeError, match="hpe itself failed"):
+        hpe.check(night[0], workers=1)
+    broken("")
+    assert_same(hpe.run(night[0], tmp_path / "store").store, night[2])
+
+
+@pytest.mark.parametrize(
+    ("code", "command", "cause"),
+    [
+        ("import os; os.abort()", "extract", "SIGABRT"),
+        ("import hpe.attention.classify as c; del c.classify", "aggregate", "AttributeError"),
+    ],
+)
+def test_a_crash_at_the_start_and_a_fault_in_aggregation_are_the_programs_too(
+    night, tmp_path, broken, code, command, cause
+):
+    store = shutil.copytree(night[2].files.location, tmp_path / "store")
+    broken(code)
+    with pytest.raises(hpe.HpeError, match=f"(?s)hpe itself failed.*{cause}"):
+        if command == "extract":
+            hpe.extract(night[0] / "a.mp4", store, samples_per_s=2)
+        else:
+            hpe.aggregate(store, min_look_s=0.4, workers=1)
+    assert_same(hpe.Store(store), night[2])
+
+
+def test_a_fault_that_one_video_brings_out_costs_the_night_no_other(night, tmp_path, broken):
+    broken(
+        "import hpe.jobs.extraction.video as v; own = v.extract\n"
+        "v.extract = lambda task: own(task) if task.recording_id != 'a' else 1 / 0"
+    )
+    with pytest.raises(hpe.HpeError, match="ZeroDivisionError"):
+        hpe.run(night[0], tmp_path / "store", ads=night[1], workers=1)
+    assert hpe.Store(tmp_path / "store").ad_metrics.airings.tolist() == [3, 3]
+    assert (tmp_path / "store/report.html").exists()
+
+
 @pytest.mark.usefixtures("no_report")
 def test_a_file_caught_in_mid_upload_is_done_again_whole(night, tmp_path):
     videos = shutil.copytree(night[0], tmp_path / "videos")

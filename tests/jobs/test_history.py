@@ -125,7 +125,7 @@ def test_any_order_of_nights_and_corrections_ends_as_if_all_were_redone(
         try:
             event()
         except hpe.HpeError as error:
-            assert "No airing" in str(error)
+            assert "No airing" in str(error) or "would remove" in str(error)
     store = hpe.aggregate(panel.store).store
     expected = redone_from_nothing(panel.store, tmp_path / "redone", monkeypatch)
     assert_same(store, expected, DERIVED)

@@ -120,6 +120,63 @@ def test_a_new_log_changes_only_what_it_says(logs, case):
     assert logs.shown() == WHOLE | changed
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [spot("q", 14, 40)],
+        [spot("x", 14, 40), spot("y", 14, 50)],
+        [spot("z", 14, 30), spot("q", 14, 40)],
+        [spot(ad, 14, second, clock="22:00") for ad, second in (("x", 10), ("y", 20), ("z", 30))],
+    ],
+    ids=["a late row", "of the same ads", "after the last one again", "the rest of the evening"],
+)
+def test_a_version_that_would_remove_most_of_a_day_needs_replaces(logs, rows):
+    with pytest.raises(hpe.HpeError, match=r"of the 3 spots .* 'itv1' on 2026-03-14.*--replaces"):
+        logs.ads("asrun.csv", [*AS_RUN[:3], *rows])
+    assert logs.shown() == WHOLE
+    logs.ads("asrun.csv", rows, replaces=["asrun.csv"])
+    assert "x10" not in logs.shown()["h-14"] and logs.shown()["h-13"] == WHOLE["h-13"]
+
+
+def test_a_version_may_move_relabel_or_cancel_a_whole_day(logs):
+    moved = [spot(ad, 13, s, clock="21:00") for ad, s in (("x", 10), ("y", 20), ("z", 30))]
+    relabelled = [spot(ad, 14, s) for ad, s in (("p", 10), ("q", 20), ("r", 30))]
+    missed = [spot(ad, 15, s, status="missed") for ad, s in (("y", 20), ("z", 30))]
+    assert logs.ads("asrun.csv", [*moved, *relabelled, AS_RUN[6], *missed]) == (3, 3, 5)
+
+
+def test_late_rows_erase_neither_a_recordings_ads_nor_a_homes_tuning(logs):
+    header = "recording_id,ad_id,start,duration"
+    logs.ads("own.csv", ["h-16,x,0,5", "h-16,y,10,5"], header=header)
+    with pytest.raises(hpe.HpeError, match="2 of the 2 spots that it had for 'h-16'"):
+        logs.ads("own.csv", ["h-16,x,20,5"], header=header)
+    logs.tuning("tuning.csv", ("ITV1", 13, 0, 40), ("C4", 13, 40, 45))
+    with pytest.raises(hpe.HpeError, match="most of the time that it had for 'h'"):
+        logs.tuning("tuning.csv", ("C4", 13, 40, 45), ("ITV1", 13, 45, 48))
+    assert logs.shown() == WHOLE | {"h-16": "x0 y10"}
+
+
+@pytest.mark.parametrize(
+    ("name", "stays"),
+    [
+        *((name, True) for name in ("2026/04/14/22", "2026/04/14/23", "14-04-2026/23")),
+        *((name, True) for name in ("04/14/22", "2026/04/13/14/22", "h22/14")),
+        *((name, False) for name in ("2026/04/22/14", "14/2026/04/22", "14/22", "homes/14/a")),
+    ],
+)
+def test_forgetting_a_home_spares_rows_that_have_its_number_as_a_date(
+    tmp_path, no_report, name, stays
+):
+    """Home 22 is in the store, and 23 is not yet. None of these recordings has arrived."""
+    logs = Logs(tmp_path, home("14", 13), home("22", 13))
+    logs.state.forgotten = logs.state.forgotten.plus_household("14")
+    logs.state.catalogue.load(logs.state.catalogue.dates)
+    del logs.state.catalogue.entries["14-13"]
+    logs.state.catalogue.stage()
+    added, *_ = logs.ads("a.csv", [f"{name},x,0,4"], header="recording_id,ad_id,start,duration")
+    assert added == stays
+
+
 def test_an_unchanged_file_undoes_no_correction(logs):
     logs.ads("late.csv", [spot("q", 13, 10), spot("y", 14, 20, status="missed")])
     assert logs.ads("asrun.csv", AS_RUN) == logs.ads("plan.csv", [spot("y", 14, 20)]) == (0, 0, 0)
@@ -172,7 +229,8 @@ def test_a_tuning_log_given_again_loses_the_row_that_it_lacks(logs):
 def test_offsets_for_nobody_in_particular_overrule_no_stored_nights(logs, tmp_path):
     offsets = write(tmp_path / "offsets.csv", "ad_id,start,duration\nq,10,10")
     with pytest.raises(hpe.HpeError, match="every session of every night"):
-        planning.make(run_inputs.read(None, offsets, None, Inputs()), logs.state, None, Settings())
+        inputs = run_inputs.read(None, offsets, None, Inputs())
+        planning.make(inputs, logs.state, None, Settings(), scripted.InProcess(None))
 
 
 def test_costs_in_a_second_currency_are_refused(logs):

@@ -20,13 +20,6 @@ ADS = "ad_id,start,duration\nx,0,4"
 RESULTS = [*tables.BY_RECORDING, *tables.BY_DATE, "ad_metrics"]
 
 
-@pytest.fixture(scope="module")
-def other_clip(tmp_path_factory):
-    """Four seconds of a viewer who never watches."""
-    path = tmp_path_factory.mktemp("other") / "other.mp4"
-    return staging.film(path, staging.frames(4, lambda t: [staging.Person(yaw=56)]))
-
-
 def put(source, target):
     target.parent.mkdir(parents=True, exist_ok=True)
     return shutil.copy(source, target)

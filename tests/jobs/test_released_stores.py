@@ -78,6 +78,53 @@ def test_a_format_1_stores_log_can_be_listed_and_corrected(old, tmp_path, in_pro
     assert sorted(done.store.ad_metrics.airings) == [1, 7, 7, 7]
 
 
+HOME_1 = [
+    "DEMO-DOG,4,6,Seaside Snacks",
+    "DEMO-CAR,10,6,Example Motors",
+    "DEMO-LOAN,16,6,Sample Bank",
+]
+
+
+@pytest.mark.parametrize(
+    ("rows", "changes"),
+    [
+        ([HOME_1[0].replace(",4,6", ",0,2"), *HOME_1[1:]], "0 added, 1 moved, 0 removed"),
+        (HOME_1[:2], "0 added, 0 moved, 1 removed"),
+        (["late,0,2,"], "1 added, 0 moved, 0 removed"),
+        (HOME_1[:1], "0 added, 0 moved, 0 removed"),
+    ],
+    ids=["a spot moved", "a spot dropped", "a late row", "one advertiser's"],
+)
+def test_a_format_1_stores_log_is_known_by_its_spots(old, tmp_path, in_process, rows, changes):
+    lines = ["recording_id,ad_id,start,duration,brand", *(f"home1,{row}" for row in rows)]
+    done = hpe.extract(
+        write(tmp_path / "m.csv", "path,recording_id\ngone.mp4,home1"),
+        old,
+        ads=write(tmp_path / "ads.csv", "\n".join(lines)),
+    )
+    assert str(done.airings) == changes
+
+
+def test_dayparts_of_times_that_were_stored_without_a_zone(old, tmp_path, in_process, caplog):
+    evening = pd.Timestamp("2026-03-13T21:00-05:00")
+    catalogue = pd.read_parquet(old / format_1.CATALOGUE)[:1]
+    dated = catalogue.assign(start_time=evening.tz_convert("UTC"), local_date="2026-03-13")
+    pq.write_table(
+        pa.Table.from_pandas(dated, pq.read_schema(old / format_1.CATALOGUE)),
+        old / format_1.CATALOGUE,
+    )
+    ads = pd.read_parquet(old / format_1.AD_LOG)[:2].assign(
+        wall_clock=True,
+        local_date="2026-03-13",
+        start_s=[evening.timestamp() + 4, evening.timestamp() - 7 * 3600],
+    )
+    ads.to_parquet(old / format_1.AD_LOG)
+    assert hpe.aggregate(old).store.airings.daypart.isna().all()
+    assert "2 airings have no daypart" in caplog.text
+    airings = hpe.aggregate(old, timezone="America/New_York").store.airings
+    assert airings.daypart.tolist() == ["prime time", "afternoon"]
+
+
 def test_a_format_1_stores_wall_clock_logs_keep_their_days_and_what_they_replaced(old, tmp_path):
     def seconds(time):
         return pd.Timestamp(f"2026-03-{time}-05:00").timestamp()
@@ -123,6 +170,14 @@ def test_an_upgrade_survives_a_stop_at_any_point(old, tmp_path, in_process, monk
     upgrade(old)
     for store in stopped_at_each_change(monkeypatch, FORMAT_1, tmp_path, upgrade):
         assert hpe.status(store)["recordings"]["ok"] == 8
+        try:
+            assert len(pd.read_parquet(store / "recordings")) == 8
+        except pa.ArrowInvalid as error:
+            assert "upgrade-unfinished-run-hpe-aggregate" in str(error)
+        try:
+            assert len(hpe.Store(store).recordings) == 8
+        except hpe.HpeError as error:
+            assert "finish it with `hpe aggregate`" in str(error)
         upgrade(store)
         status = hpe.status(store)
         assert (status["format_version"], status["problems"]) == (paths.FORMAT_VERSION, [])

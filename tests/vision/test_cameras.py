@@ -170,6 +170,7 @@ def store(tmp_path_factory):
         ),
         "frozen viewer": frozen_for(viewer, 60, 140),
         "frozen grain": frozen_for(with_grain(staging.frames(20, lambda t: []), 12), 60, 140),
+        "frozen throughout": viewer[:1] * 200,
         "bands": staging.frames(20, lambda t: [PORTRAIT, Person(x=130)], bands),
     }
     rows = ["path,session_id"]
@@ -209,6 +210,24 @@ def test_stillness_freezes_and_flicker(store, codec, name, measured_s, viewers, 
     expected = measured_s, viewers, attentive_s
     assert figures(store, f"{name} {codec}") == approx(expected, abs=0.9)
     assert store.recording(f"{name} {codec}").measured_s == approx(measured_s, abs=0.9)
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+def test_a_session_that_is_frozen_from_start_to_end_is_not_an_empty_room(store, codec):
+    session = store.sessions.set_index("session_id").loc[f"frozen throughout {codec}"]
+    assert (session.measured_s, session.lost_s) == approx((0, 20))
+
+
+@pytest.mark.parametrize(("grain", "measured_s"), [(0, 0), (1, 660)], ids=["frozen", "denoised"])
+def test_an_empty_room_is_frozen_if_its_key_frames_repeat_for_minutes(
+    tmp_path, in_process, grain, measured_s
+):
+    """A camera that removes noise repeats a picture too, but only up to the next key frame."""
+    room = staging.frames(0.1, lambda t: [], size=(192, 128), noisy=False)
+    pictures = [picture for picture in with_grain(room * 165, grain) for _ in range(4)]
+    video = film(tmp_path / "a.mp4", pictures, fps=1, options={"g": "4", "qp": "24"})
+    hpe.extract(video, tmp_path / "store")
+    assert hpe.aggregate(tmp_path / "store").store.sessions.measured_s.item() == measured_s
 
 
 def test_a_freeze_that_spans_several_files(store):
@@ -257,7 +276,7 @@ CASES = dict.fromkeys(["control", "hflip_tag", "upside_down", "raw", "nvr"], (20
 
 @pytest.mark.usefixtures("no_report")
 def test_files_that_went_wrong(shared, tmp_path):
-    done = hpe.run(shared / "cases", tmp_path / "store")
+    done = hpe.run(shared / "cases" / "*.*", tmp_path / "store")
     assert not done.failed and set(done.partial) == {"dropouts", "gap_bframes", "late_key"}
     for name, (duration_s, measured_s, viewers, attentive_s) in CASES.items():
         assert done.store.recording(name).duration_s == approx(duration_s, abs=0.1)

@@ -1,10 +1,7 @@
 """A session that cannot be aggregated fails alone, and keeps any results that it had."""
 
-import logging
 from datetime import UTC, datetime
 
-from hpe.cluster.isolation import Fault
-from hpe.jobs import locations
 from hpe.jobs.aggregation import uncounted
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import Matcher
@@ -12,31 +9,17 @@ from hpe.jobs.store import derived
 from hpe.jobs.store.files import Files
 from hpe.schemas import tables
 from hpe.schemas.arrow import Columns, table_of
-from hpe.schemas.errors import LostFileError, OutageError
+from hpe.schemas.errors import LostFileError
 from hpe.schemas.rows import FailedSession
 
 
-def stop_on_outage(fault: Fault) -> None:
-    logging.getLogger("hpe").debug("%s", locations.safe_message(fault.trace))
-    if "OutageError" in fault.classes:
-        raise OutageError(fault.message.removeprefix("OutageError: "))
-
-
-def cause_of(result: object) -> str | None:
-    """Return why a call has no result, if it has none."""
-    if not isinstance(result, Fault):
-        return None
-    stop_on_outage(result)
-    return locations.safe_message(result.message).removeprefix("StoreError: ")
-
-
 def stand_in(
-    files: Files, session: Session, matcher: Matcher, cause: str
+    files: Files, session: Session, matcher: Matcher, cause: str, is_program_fault: bool
 ) -> tuple[derived.Rows, FailedSession]:
     """Return the session's earlier rows, or else rows that show what was left out."""
     rows = _earlier_rows(files, session)
     failure = FailedSession(
-        session.session_id, session.household_id, session.date, cause, bool(rows)
+        session.session_id, session.household_id, session.date, cause, bool(rows), is_program_fault
     )
     if not rows:
         began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
