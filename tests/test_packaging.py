@@ -101,11 +101,11 @@ def test_a_provider_that_fails_in_a_run_does_not_give_way_to_another(monkeypatch
     session = runtime.open_network(weights.locate("eyes.onnx"))
     failure = runtime.imported().capi._pybind_state.EPFail
 
-    class Failing:
-        def run(self, *_):
-            raise failure("the device is gone")
+    def fail(*_):
+        raise failure("the device is gone")
 
-    monkeypatch.setattr(session, "_sess", Failing())
+    monkeypatch.setattr(type(session._sess), "run", fail)
+    monkeypatch.setattr(session, "set_providers", lambda *_: pytest.fail("it gave way"))
     with pytest.raises(failure):
         session.run(None, {own.name: np.zeros(1) for own in session.get_inputs()})
 

@@ -12,6 +12,7 @@ from hpe.attention.session import Observed, SampleGrid, Searches, SessionBodies,
 from hpe.freezes import SeenFaces
 from hpe.parameters import FREEZES, TRACKING
 from hpe.schemas.states import Unmeasured
+from hpe.tracking.movement import has_moved
 
 
 def as_one_recording(
@@ -121,18 +122,19 @@ def _is_frozen_throughout(
 ) -> bool:
     """No live footage lies beside such a freeze. But a person is never as still as that, and a
     sensor never gives the same picture for minutes, even with its noise removed."""
-    grid, faces = observed.grid, observed.faces[observed.faces.seen]
-    lengths_s, noises = np.diff(grid.edges_s), noise[grid.measured & ~np.isnan(noise)]
+    grid, faces, bodies = observed.grid, observed.faces[observed.faces.seen], observed.bodies
+    lengths_s, is_compared = np.diff(grid.edges_s), grid.measured & ~np.isnan(noise)
     if (
-        lengths_s[grid.measured & ~np.isnan(noise)].sum() < FREEZES.min_frozen_s
-        or np.mean(noises >= FREEZES.min_live_noise) >= FREEZES.min_live_share
+        lengths_s[is_compared].sum() < FREEZES.min_frozen_s
+        or np.median(noise[is_compared]) > FREEZES.max_still_noise
+        or has_moved(bodies.movement_px, bodies.xywh).any()
         or (change[grid.measured] > FREEZES.max_still_change).any()
         or (np.linalg.norm(faces.motion, axis=1) > FREEZES.min_motion_px).any()
         or np.ptp(brightness[grid.measured]) > CONTINUITY.max_frozen_drift
     ):
         return False
     repeats = skimmed & (np.diff(brightness, append=np.nan) == 0)
-    shows_someone = faces.sure.any() or (observed.bodies.confidence >= LINKING.own_confidence).any()
+    shows_someone = faces.sure.any() or (bodies.confidence >= LINKING.own_confidence).any()
     return bool(shows_someone or lengths_s[repeats].sum() >= CONTINUITY.min_frozen_empty_s)
 
 

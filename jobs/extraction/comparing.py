@@ -22,6 +22,7 @@ from hpe.pipeline import observe
 from hpe.schemas import tables
 from hpe.schemas.arrow import as_frame
 from hpe.schemas.camera import Camera
+from hpe.schemas.errors import LostFileError, VideoError
 from hpe.schemas.observations import Bodies, Faces
 from hpe.schemas.rows import Entry, Outcome
 from hpe.schemas.settings import Extraction
@@ -38,7 +39,14 @@ MAX_TURN_DEG, MAX_TURNED_SHARE = 15, 0.1
 
 
 def shows(location: str, entry: Entry, store: str, settings: Extraction) -> bool | None:
-    """Return None if the picture never changes, which any night's could match."""
+    """Return None if either cannot be read, or if the picture never changes, as any night's may."""
+    try:
+        return _shows(location, entry, store, settings)
+    except (VideoError, LostFileError):
+        return None
+
+
+def _shows(location: str, entry: Entry, store: str, settings: Extraction) -> bool | None:
     files, used = Files(store), json.loads(entry.outcome.settings or "{}")
     settings = settings.model_copy(
         update={name: used[name] for name in used.keys() & {"samples_per_s", "max_side_px"}}

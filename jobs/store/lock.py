@@ -126,7 +126,8 @@ class _Claim:
         self._lost = self._lost or not files.exists(self.path)
         if not self._lost:
             written_s = self._write(files)
-            if self._may_have_lapsed and _live(_claims(files), self.name):
+            claims = _claims(files) if self._may_have_lapsed else {}
+            if any(_is_alive(n, own) is not False for n, own in claims.items() if n != self.name):
                 self._lost = True
                 files.remove(self.path)
             self._renewed_s = written_s

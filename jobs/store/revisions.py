@@ -108,7 +108,8 @@ def _of_another_night(aired: pd.DataFrame, entries: Entries) -> np.ndarray:
 
 def _with_fates(spots: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     """Say of each spot whether it is `accounted_for`: by a new row at its time, or by one of its ad
-    nearby on a day that has not shrunk. Audiences that `new` names otherwise are left out."""
+    nearby. Late rows repeat ads too, so the second needs a day's worth of rows. Audiences that
+    `new` names in another way are left out."""
     key, day = ["wall_clock", *_AUDIENCE], ["wall_clock", *_AUDIENCE, "broadcast_day"]
     new = new.assign(new_s=new.start_s, new_length_s=new.duration_s).sort_values("start_s")
     spots = spots[_isin(spots[key], new[key])].sort_values("start_s")
@@ -121,12 +122,13 @@ def _with_fates(spots: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     at, of_its_ad = nearest(*key), nearest(*key, "ad_id")
     lengths_s = np.where(at.new_s < at.start_s, at.new_length_s.fillna(0), at.duration_s)
     is_covered = (at.new_s - at.start_s).abs() < np.maximum(lengths_s - TOUCH_S, TOUCH_S)
-    counts = new.groupby(day, dropna=False).size().rename("new_count")
-    new_count = spots.merge(counts.reset_index(), how="left", on=day).new_count.to_numpy()
-    has_shrunk = ~(
-        new_count >= spots.groupby([*day, "log_path"], dropna=False).ad_id.transform("size")
-    )
-    has_moved = ((of_its_ad.new_s - spots.start_s).abs() <= MAX_MOVE_S) & ~has_shrunk
+    days = new.groupby(day, dropna=False).start_s.agg(["size", "min", "max"]).reset_index()
+    count, first_s, last_s = spots[day].merge(days, how="left")[["size", "min", "max"]].to_numpy().T
+    stored = spots.groupby([*day, "log_path"], dropna=False).start_s
+    interleaves = (first_s <= stored.transform("max")) & (last_s >= stored.transform("min"))
+    share = count / stored.transform("size")
+    is_whole_day = (share >= 1) | ((share > 0.5) & interleaves)
+    has_moved = ((of_its_ad.new_s - spots.start_s).abs() <= MAX_MOVE_S) & is_whole_day
     return spots.assign(accounted_for=is_covered | has_moved)
 
 

@@ -99,6 +99,12 @@ CASES = {
         (0, 1, 0),
         {"h-13": "x4 y20 z30"},
     ),
+    "two spots moved and one dropped": (
+        "asrun.csv",
+        [spot("x", 13, 22), spot("y", 13, 42)],
+        (0, 2, 1),
+        {"h-13": "x22 y42"},
+    ),
     "moved by another log": ("x.csv", [spot("x", 13, 4)], (0, 1, 0), {"h-13": "x4 y20 z30"}),
     "cancelled": ("late.csv", [spot("y", 14, 22, status="missed")], (0, 0, 1), {"h-14": "x10 z30"}),
     "cancelled under the same path": (

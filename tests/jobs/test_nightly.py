@@ -13,7 +13,7 @@ from pytest import approx
 import hpe
 from hpe.jobs.demo import panel
 from hpe.schemas import tables
-from tests import staging
+from tests import cameras, staging
 from tests.staging import assert_same, cli, write
 
 ADS = "ad_id,start,duration\n007,0,2\n7,2,2"
@@ -106,7 +106,7 @@ def test_corrections_need_no_decoding_and_leave_no_stale_row(videos, tmp_path):
 def test_what_changed_is_extracted_again_with_the_reason(videos, tmp_path):
     store = tmp_path / "store"
     hpe.extract(videos, store)
-    staging.film(videos / "a.mp4", staging.frames(2, staging.glancing))
+    cameras.copy(videos / "b.mp4", videos / "a.mp4", lambda n, packet: packet if n < 20 else None)
     assert "the file changed: 1" in cli("extract", videos, "--out", store).stderr
     assert hpe.Store(store).frames.groupby("recording_id").size().tolist() == [10, 20, 20]
     said = cli("run", videos / "b.mp4", "--out", store, "--samples-per-s", 2).stderr
