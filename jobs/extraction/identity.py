@@ -151,15 +151,15 @@ class Identifier:
 
     def _is_another_version(self, item: Listed, entry: Entry) -> bool:
         """Whether a file that differs from the entry's is that footage, completed or repaired."""
-        key = item.source, entry.described.recording_id
-        if key not in self._shows:
-            return _same_start(item, entry)
-        if (shows := self._shows[key]) is not None:
+        key, outcome = (item.source, entry.described.recording_id), entry.outcome
+        if (shows := self._shows.get(key)) is not None:
             return shows
-        opening = self._digests.opening(item)
-        if opening and entry.outcome.opening:
-            return opening == entry.outcome.opening
-        return item.size < entry.outcome.file_size  # it may have been cut short
+        is_undated = _starts_apart_s(item, entry) is None
+        if key not in self._shows and (outcome.has_rows or not is_undated):
+            return _same_start(item, entry)
+        if item.size and outcome.opening and (opening := self._digests.opening(item)):
+            return opening == outcome.opening
+        return not outcome.has_rows or item.size < outcome.file_size  # which replaces no results
 
     def _holds(self, item: Listed, entry: Entry) -> bool:
         """Whether the file is the one that the entry was made from."""

@@ -28,9 +28,11 @@ Nights = dict[str, list[Entry]]
 def translated(log: AdLog, state: State, listed: Entries) -> AdLog:
     """Return a new log with the store's ids. `listed` is the run's recordings."""
     rows, catalogue, are_timed = log.rows, state.catalogue, bool(log.rows.wall_clock.all())
+    if not (named := set(logs.ids_named(rows))):
+        return log
     catalogue.load(links.session_dates(state, logs.airtime_of(rows)))
     tonight = {(kind, e.name_in_logs(kind)) for e in listed.values() for kind in ID_AUDIENCES}
-    _load_named(catalogue, set(logs.ids_named(rows)) - tonight, are_timed)
+    _load_named(catalogue, named - tonight, are_timed)
     by_name = _by_name(catalogue.entries)
 
     def ids(kind: str, name: str, times_s: np.ndarray) -> np.ndarray | str:
@@ -120,12 +122,13 @@ def _renamed(
     kind: str, before: dict[str, Description], now: dict[str, Description], catalogue: Catalogue
 ) -> dict[str, str]:
     """Return the ids that no recording has any more, and whose recordings all went to one other."""
+    ids = {(getattr(before.get(n, own), kind), getattr(own, kind)) for n, own in now.items()}
+    changed = {own for old, new in ids if old != new for own in (old, new)}
     went_to, came_from = defaultdict(set), defaultdict(set)
-    for name, described in now.items():
-        old, new = getattr(before.get(name, described), kind), getattr(described, kind)
+    for old, new in (pair for pair in ids if not changed.isdisjoint(pair)):
         went_to[old].add(new)
         came_from[new].add(old)
-    moves = {old: min(ids) for old, ids in went_to.items() if len(ids) == 1 and old not in ids}
+    moves = {old: min(own) for old, own in went_to.items() if len(own) == 1 and old not in own}
     if kind == "session_id":  # offsets would count from another frame in a merged session
         moves = {old: new for old, new in moves.items() if came_from[new] - {new} == {old}}
     in_use = catalogue.table.dates_by_key((kind, old) for old in moves)

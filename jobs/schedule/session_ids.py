@@ -18,6 +18,8 @@ def assign(listed: Entries, catalogue: Catalogue) -> None:
     """
     stored = catalogue.entries
     names = {name for entry in listed.values() if (name := entry.described.session_name)}
+    if not names:
+        return
     catalogue.load_with(("session_id", name) for name in names)
     named: dict[str, Recordings] = defaultdict(list)
     for entry in (stored | listed).values():

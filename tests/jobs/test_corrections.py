@@ -210,6 +210,18 @@ def test_other_footage_under_one_name_is_another_recording(tmp_path, clip, other
     assert airings(hpe.aggregate(tmp_path / "store", ads=log).store)[0] == ["tonight", "q", 3]
 
 
+def test_a_night_that_cannot_be_read_keeps_its_ads_from_the_next(tmp_path):
+    casts = staging.glancing, lambda t: [staging.Person(yaw=56)]
+    for cast, name, ad in zip(casts, ("a", "a@2"), "xy", strict=True):
+        path = staging.film(tmp_path / "a.mp4", staging.frames(4, cast), options={"crf": "8"})
+        os.truncate(path, path.stat().st_size - 2000 * (ad == "x"))  # as after a power cut
+        hpe.extract(path, tmp_path / "store")
+        log = write(tmp_path / f"{ad}.csv", f"recording_id,ad_id,start,duration\n{name},{ad},0,4")
+        store = hpe.aggregate(tmp_path / "store", ads=log).store
+    assert store.recordings.status.tolist() == ["failed", "ok"]
+    assert store.airings.query("reason.isna()").ad_id.tolist() == ["y"]
+
+
 def cut_short(whole, path):
     shutil.copy(whole, path)
     os.truncate(path, path.stat().st_size // 2)
