@@ -55,7 +55,7 @@ def test_each_ad_stays_with_its_footage_through_any_corrections(tmp_path, footag
 
     def given(which, *columns, with_log=False):
         rows.loc[which, ["path", *columns]].to_csv(tmp_path / "m.csv", index=False)
-        ads = rows.loc[which, ["session_id", "ad_id"]].assign(start=0, duration=0.2)
+        ads = rows.loc[which, ["session_id", "ad_id"]].assign(start=0, duration="0.2s")
         ads.to_csv(tmp_path / "ads.csv", index=False)
         hpe.extract(tmp_path / "m.csv", store, ads=tmp_path / "ads.csv" if with_log else None)
 
