@@ -13,7 +13,7 @@ from hpe.jobs.inputs.run_inputs import RunInputs
 from hpe.jobs.metrics import coverage
 from hpe.jobs.planning import Plan
 from hpe.jobs.store import remembered
-from hpe.jobs.store.catalogue import Catalogue, Entries
+from hpe.jobs.store.catalogue import Catalogue, Entries, household_key
 from hpe.schemas.settings import Settings
 
 log = logging.getLogger("hpe")
@@ -41,6 +41,13 @@ def of_plan(inputs: RunInputs, plan: Plan) -> None:
             low,
         )
     tell("No weight is given, so these homes keep their stored one", plan.reweighted)
+    remaining = plan.state.catalogue.table.dates_by_key(map(household_key, intake.left_homes))
+    tell(
+        "These homes gave a recording to another and keep the rest (to rename a home, list all of "
+        "its recordings by recording_id)",
+        sorted(home for _, home in remaining),
+        logging.WARNING,
+    )
     if inputs.ads:
         counts = ", ".join(f"{count:,} {what}" for what, count in inputs.ads.counts.items())
         log.info("%s: %s", inputs.ads.name, counts)

@@ -145,6 +145,11 @@ def _take_in_recordings(
     problems.raise_any()
     changes.stage_entries(state)
     log_ids.follow(state, before, intake.entries)
+    intake.left_homes = {
+        old.household_id
+        for name, entry in intake.entries.items()
+        if (old := before.get(name)) and old.household_id != entry.described.household_id
+    }
     # A forgotten home's later recordings are forgotten too, since a log may name them alone.
     later = [entry for entry in intake.forgotten if entry.described.recording_id not in entries]
     state.forgotten = state.forgotten.plus_recordings(later)

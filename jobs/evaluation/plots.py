@@ -31,7 +31,7 @@ def confusion(predictions: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(11, 5), layout="constrained")
     for axes, angle in zip(figure.subplots(1, 2), ("yaw", "tilt"), strict=True):
         true, found = (
-            (rows[n] / scores.STEP_DEG).round().astype(int) * scores.STEP_DEG
+            (rows[n] / scores.STEP_DEG).round().to_numpy(int) * scores.STEP_DEG
             for n in (angle, f"found_{angle}")
         )
         levels = sorted({*true, *found})

@@ -38,6 +38,8 @@ class Intake:
     """Recordings whose path now holds another night's footage."""
     without_start: dict[str, str] = field(default_factory=dict)
     """Files that are left out because their start is in doubt, each with the cause."""
+    left_homes: set[str] = field(default_factory=set)
+    """The households from which the manifest takes a recording."""
 
 
 def take_in(

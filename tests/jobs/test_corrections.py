@@ -164,6 +164,16 @@ def test_a_renamed_home_counts_once_and_is_forgotten_whole(tmp_path, clip, other
     assert naming(tmp_path / "store", "h07") == naming(tmp_path / "store", "h007") == []
 
 
+def test_a_home_that_is_renamed_in_part_is_reported_and_can_be_finished(weeks, caplog):
+    for number in 0, 1:
+        hpe.extract(week(weeks, number), weeks / "store")
+    (weeks / "w0.mp4").unlink()
+    hpe.extract(write(weeks / "m.csv", "path,household_id\nw1.mp4,h7"), weeks / "store")
+    assert "recordings by recording_id): 007" in caplog.text
+    rest = write(weeks / "m.csv", "path,recording_id,household_id\nw0.mp4,w0,h7")
+    assert hpe.extract(rest, weeks / "store").store.recordings.household_id.tolist() == ["h7"] * 2
+
+
 def test_a_recording_filed_under_the_wrong_home_takes_none_of_its_tuning(weeks):
     rows = [f"{home},{channel},{SATURDAYS[0]},21:00" for home, channel in (("g", "A"), ("h", "B"))]
     tuning = write(weeks / "t.csv", "\n".join(["household_id,channel,from,to", *rows]))
