@@ -13,6 +13,7 @@ from hpe.schemas.camera import Camera
 from hpe.schemas.rows import Entry, Outcome
 from hpe.schemas.settings import Settings
 from hpe.schemas.states import Status
+from hpe.schemas.version import release
 
 RUNS_AFTER_A_FAULT = 2
 """A crash or a hang may be the machine's doing, so this many later runs try the video again."""
@@ -55,7 +56,8 @@ def _why(task: Task, entry: Entry, rows_lost: bool, retry_failed: bool) -> str |
         entry.failed_redo = None
         return None
     if failed.status == Status.FAILED and not _difference(task, failed):
-        return _FAILED_BEFORE if failed.retries_left or retry_failed else None
+        is_worth_a_try = failed.retries_left or retry_failed or failed.hpe_version != release()
+        return _FAILED_BEFORE if is_worth_a_try else None
     return why or "stretches that were skipped are needed"
 
 

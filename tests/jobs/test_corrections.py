@@ -232,6 +232,14 @@ def test_a_night_that_cannot_be_read_keeps_its_ads_from_the_next(tmp_path):
     assert store.airings.query("reason.isna()").ad_id.tolist() == ["y"]
 
 
+def test_a_video_that_an_earlier_release_failed_on_is_tried_once_more(tmp_path, monkeypatch):
+    video = write(tmp_path / "a.mp4", "nothing")
+    with monkeypatch.context() as patch:
+        patch.setattr("hpe.jobs.extraction.task.release", lambda: "0.1.0")
+        hpe.extract(video, tmp_path / "store")
+    assert [hpe.extract(video, tmp_path / "store").extracted for _ in range(2)] == [1, 0]
+
+
 def cut_short(whole, path):
     shutil.copy(whole, path)
     os.truncate(path, path.stat().st_size // 2)
