@@ -122,14 +122,14 @@ def _is_frozen_throughout(
 ) -> bool:
     """No live footage lies beside such a freeze. But a person is never as still as that, and a
     sensor never gives the same picture for minutes, even with its noise removed."""
-    grid, faces, bodies = observed.grid, observed.faces[observed.faces.seen], observed.bodies
+    grid, faces, bodies = observed.grid, observed.faces, observed.bodies
     lengths_s, is_compared = np.diff(grid.edges_s), grid.measured & ~np.isnan(noise)
     if (
         lengths_s[is_compared].sum() < FREEZES.min_frozen_s
         or np.median(noise[is_compared]) > FREEZES.max_still_noise
         or has_moved(bodies.movement_px, bodies.xywh).any()
         or (change[grid.measured] > FREEZES.max_still_change).any()
-        or (np.linalg.norm(faces.motion, axis=1) > FREEZES.min_motion_px).any()
+        or (np.linalg.norm(faces.motion[faces.seen], axis=1) > FREEZES.min_motion_px).any()
         or np.ptp(brightness[grid.measured]) > CONTINUITY.max_frozen_drift
     ):
         return False

@@ -31,7 +31,8 @@ _SUMMING = "hpe.jobs.aggregation.summing"
 def _result(answer: Any, what: str) -> Any:
     if isinstance(answer, Fault):
         message = f"{what}: {faults.cause_of(answer)}"
-        faults.raise_any([message] if faults.is_the_programs(answer) else [])
+        if faults.is_the_programs(answer):
+            faults.raise_any([message])
         raise (LostFileError if "LostFileError" in answer.classes else StoreError)(message)
     return answer
 

@@ -259,11 +259,12 @@ class Identifier:
         """
         repeats = file_name(item.source) == file_name(entry.source) and _could_be(item, entry)
         repeats = (repeats or _same_home_and_start(item, entry)) and not self._at_its_path(item)
+        if repeats or not self._unclaimed([entry]):
+            return repeats
         is_corrected = item.source == entry.source and not _could_be(item, entry)
-        is_left = (is_corrected and _same_evening(item, entry)) or not self._is_still_there(
-            entry, item
-        )
-        return repeats or (bool(self._unclaimed([entry])) and is_left)
+        if is_corrected and _same_evening(item, entry):
+            return True
+        return not self._is_still_there(entry, item)
 
     def _begun_alike(self, item: Listed) -> list[Entry]:
         """Return those of shorter files, gone from elsewhere, with this name and opening."""

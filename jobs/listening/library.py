@@ -93,7 +93,8 @@ def _print_all(files: list[CreativeFile], job: Job, pool: Pool) -> list[tuple[Cr
 def _cause_of(fault: Fault) -> str:
     """Nothing can be listened to without the creatives, so hpe's own fault stops the run."""
     cause = faults.cause_of(fault, StoreError, OSError)
-    faults.raise_any([cause] if faults.is_the_programs(fault) else [])
+    if faults.is_the_programs(fault):
+        faults.raise_any([cause])
     return cause
 
 

@@ -72,8 +72,6 @@ class SelectedTallies:
         self._homes: dict[tuple[str, str], set[str]] = defaultdict(set)
         """By column and folded value, the homes that a condition selects, or leaves out."""
         self._selected_homes: set[str] = set()
-        self._spots: list[pa.Table] = []
-        """Of the airings that meet every condition but those on the date."""
         self._dates = self._dates_met()
         for number, date in enumerate(selection.dates + self._dates_paid_from(), 1):
             self._add(date, rows_of(state, date))
@@ -110,7 +108,8 @@ class SelectedTallies:
         for column, own in values.items():
             self._spellings[column] |= {folded(value): value for value in own.dropna().unique()}
         paid = airings[is_met.drop(columns=list(_OF_THE_DATE), errors="ignore").all(axis=1)]
-        self._spots.append(tallying.spots_of(date, paid))
+        # A spot is paid for on the date it aired, which need not be its session's.
+        self._tallies["spots"].append(tallying.spots_of(date, paid))
         if date not in self._selection.dates:
             return
         self._note_homes(airings, sessions, values, is_met)
@@ -130,7 +129,8 @@ class SelectedTallies:
         }
         selected |= {"airings": chosen, "sessions": sessions, "recordings": recordings}
         for name, table in tallying.of_date(date, selected, self._columns).items():
-            self._tallies[name] += [table] if name != "spots" else []
+            if name != "spots":
+                self._tallies[name].append(table)
 
     def _note_homes(
         self,
@@ -218,9 +218,9 @@ class SelectedTallies:
         return rows[~rows.brand.isin(self._own_brands)]
 
     def tally(self, name: str, shards: range) -> pd.DataFrame:
-        if name == "spots":
-            return ads.spots_of_dates(as_frame(totals.added(name, self._spots)), self._dates)
         rows = as_frame(totals.added(name, self._tallies[name]))
+        if name == "spots":
+            return ads.spots_of_dates(rows, self._dates)
         return self._first_exposures(rows) if name == "first_exposures" else rows
 
     def _first_exposures(self, selected: pd.DataFrame) -> pd.DataFrame:

@@ -52,6 +52,7 @@ def _is_alive(name: str, claim: dict[str, Any]) -> bool | None:
         return None
     if claim["pid"] == os.getpid():
         return name in _own_claims
+    # A process's start time cannot tell a reused id, since it moves with the system's clock.
     with contextlib.suppress(psutil.NoSuchProcess):
         status = psutil.Process(claim["pid"]).status()
         return {psutil.STATUS_STOPPED: True, psutil.STATUS_ZOMBIE: False}.get(status)

@@ -19,7 +19,7 @@ TOUCH_S = 1.0
 """Two logs that follow each other may overlap by this much, through rounding alone."""
 PATHLESS = "earlier-"
 """Begins the name of a log from a store of format 1, which kept no paths."""
-_AUDIENCE = ["audience_kind", "audience"]
+AUDIENCE_KEY = ["audience_kind", "audience"]
 
 
 def within_span(
@@ -74,13 +74,13 @@ def ad_dates(ads: pd.DataFrame) -> pd.Series:
 
 
 def ids_named(ads: pd.DataFrame) -> list[Key]:
-    named = ads.loc[ads.audience_kind.isin(rows.ID_AUDIENCES), _AUDIENCE].drop_duplicates()
+    named = ads.loc[ads.audience_kind.isin(rows.ID_AUDIENCES), AUDIENCE_KEY].drop_duplicates()
     return list(zip(named.audience_kind, named.audience, strict=True))
 
 
 def audience_keys(ads: pd.DataFrame) -> list[Key]:
     """Return the audiences whose rows cannot all be found by time."""
-    offsets = ads.loc[~ads.wall_clock, _AUDIENCE].drop_duplicates()
+    offsets = ads.loc[~ads.wall_clock, AUDIENCE_KEY].drop_duplicates()
     return [*ids_named(ads), *zip(offsets.audience_kind, offsets.audience, strict=True)]
 
 
@@ -124,7 +124,7 @@ def put_ads(
             currencies=sorted(aired.currency.dropna().unique()),
         ), audience_keys(own)
 
-    order = [*_AUDIENCE, "start_s", "ad_id", "log_path", "skipped"]
+    order = [*AUDIENCE_KEY, "start_s", "ad_id", "log_path", "skipped"]
     return _put(table, ads, ad_dates(ads), replacing, order, describe)
 
 

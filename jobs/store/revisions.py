@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hpe.jobs.store.catalogue import Entries
-from hpe.jobs.store.logs import PATHLESS, TOUCH_S, Logs
+from hpe.jobs.store.logs import AUDIENCE_KEY, PATHLESS, TOUCH_S, Logs
 from hpe.schemas.errors import InputError
 from hpe.schemas.rows import EVERYONE, ID_AUDIENCES, NEW_EVENING_S
 
@@ -17,7 +17,6 @@ REACH_S = DAY_S + DAY_BEGINS_S
 """No two rows of one broadcast day are further apart."""
 MAX_MOVE_S = 3700.0
 """A correction may move a spot by a little over an hour: a missed change to summer time."""
-_AUDIENCE = ["audience_kind", "audience"]
 _OF_THE_FILE = ["log", "intake_date", "broadcast_day", "lists_all_ads"]
 
 
@@ -81,7 +80,7 @@ def ads(
 
 def _given_again(old: pd.DataFrame, aired: pd.DataFrame, entries: Entries) -> np.ndarray:
     """Flag the rows of the days and recordings for which a new version has aired rows."""
-    key, timed = _AUDIENCE, aired[aired.wall_clock]
+    key, timed = AUDIENCE_KEY, aired[aired.wall_clock]
     named = aired.audience_kind.isin(ID_AUDIENCES) & ~_of_another_night(aired, entries)
     replaced = _isin(old[key], _with_other_names(aired.loc[named, key], entries))
     replaced |= ~old.wall_clock.to_numpy() & _isin(old[key], aired.loc[~aired.wall_clock, key])
@@ -100,7 +99,7 @@ def _of_another_night(aired: pd.DataFrame, entries: Entries) -> np.ndarray:
         for entry in entries.values()
         for kind in ID_AUDIENCES
     }
-    named_s = np.array([starts_s.get(own) for own in aired[_AUDIENCE].itertuples(False)], float)
+    named_s = np.array([starts_s.get(own) for own in aired[AUDIENCE_KEY].itertuples(False)], float)
     return aired.wall_clock.to_numpy() & (
         np.abs(aired.start_s.to_numpy() - named_s) > NEW_EVENING_S
     )
@@ -110,7 +109,7 @@ def _with_fates(spots: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     """Say of each spot whether it is `accounted_for`: by a new row at its time, or by one of its ad
     nearby. Late rows repeat ads too, so the second needs a day's worth of rows. Audiences that
     `new` names in another way are left out."""
-    key, day = ["wall_clock", *_AUDIENCE], ["wall_clock", *_AUDIENCE, "broadcast_day"]
+    key, day = ["wall_clock", *AUDIENCE_KEY], ["wall_clock", *AUDIENCE_KEY, "broadcast_day"]
     new = new.assign(new_s=new.start_s, new_length_s=new.duration_s).sort_values("start_s")
     spots = spots[_isin(spots[key], new[key])].sort_values("start_s")
 
@@ -145,11 +144,11 @@ def _of_an_earlier_version(spots: pd.DataFrame, new: pd.DataFrame) -> pd.Series:
 
 
 def _refuse_to_erase(spots: pd.DataFrame, path: str) -> None:
-    days = spots.fillna({"broadcast_day": ""}).groupby(["log_path", *_AUDIENCE, "broadcast_day"])
+    days = spots.fillna({"broadcast_day": ""}).groupby(["log_path", *AUDIENCE_KEY, "broadcast_day"])
     counts = days.accounted_for.agg(kept="sum", stored="size").reset_index()
-    for log, _, audience, day, kept, count in counts[2 * counts.kept < counts.stored].to_numpy()[
-        :1
-    ]:
+    erased = counts[2 * counts.kept < counts.stored]
+    if len(erased):
+        log, _, audience, day, kept, count = erased.iloc[0]
         whose = f" for {audience!r}" * bool(audience) + f" on {day}" * bool(day)
         raise _erasing(path, f"{count - kept:,} of the {count:,} spots that it had{whose}", log)
 
@@ -175,7 +174,7 @@ def _with_other_names(named: pd.DataFrame, entries: Entries) -> pd.DataFrame:
 
 def _amid(old: pd.DataFrame, timed: pd.DataFrame) -> np.ndarray:
     """Flag the rows among a new day's spots, which another version may have put on another day."""
-    key = _AUDIENCE
+    key = AUDIENCE_KEY
     days = timed.assign(end_s=timed.start_s + timed.duration_s).groupby([*key, "broadcast_day"])
     spans = days.agg(from_s=("start_s", "min"), to_s=("end_s", "max")).reset_index()
     rows = old.assign(row=np.arange(len(old)), at_s=old.start_s + old.duration_s - TOUCH_S)
@@ -212,6 +211,7 @@ def tuning(
     is_covered = 2 * sums.covered_s >= sums.length_s
     is_meant = (sums.repeated > 0) & sums.log_path.isin(replaces)
     doubtful = sums[(sums.repeated > 0) & ~is_covered & ~is_meant & (sums.log_path == path)]
-    for home, day in doubtful[["household_id", "broadcast_day"]].to_numpy()[:1]:
+    if len(doubtful):
+        home, day = doubtful[["household_id", "broadcast_day"]].iloc[0]
         raise _erasing(path, f"most of the time that it had for {home!r} on {day}", path)
     return _revised(old, _isin(old[key], sums.loc[is_covered | is_meant, key]), new)
