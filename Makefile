@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+HPE_DATA ?= ../shared
+RENDERED ?= $(VENV)/rendered-homes
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench bench-scale soak
+.PHONY: demo test lint bench bench-homes bench-scale soak
 
 demo: $(VENV)/.installed
 	$(BIN)/hpe demo
@@ -18,6 +20,11 @@ lint: $(VENV)/.developer
 
 bench: $(VENV)/.installed $(VENV)/mediapipe/.installed
 	$(BIN)/python -m benchmarks.speed --mediapipe $(VENV)/mediapipe/bin/python
+
+bench-homes: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[stage]"
+	$(BIN)/hpe stage $(RENDERED) --assets $(HPE_DATA)/makehuman --seed 9000 --homes 30 --minutes 1
+	$(BIN)/hpe evaluate rendered $(RENDERED)
 
 bench-scale: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.scale

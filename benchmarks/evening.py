@@ -14,7 +14,8 @@ import av
 import cv2
 import numpy as np
 
-from hpe.jobs.demo import scene
+from benchmarks import figures
+from hpe.jobs.evaluation.stills import with_noise
 
 SIZE, FPS, FACE_PX = (1280, 720), 10, 56
 SCENE_S, GOP_S = 20, 2
@@ -66,15 +67,15 @@ def scenes() -> dict[Company, list[Scene]]:
 
 
 def _pictures(staged: Scene) -> Iterator[np.ndarray]:
-    room = scene.room(np.random.default_rng(1), SIZE)
-    scene.paste(room, scene.figure(scene.OUTFITS[3], 0, 0, 30), *PORTRAIT)
+    room = figures.room(np.random.default_rng(1), SIZE)
+    figures.paste(room, figures.figure(3, 0, 0, 30), *PORTRAIT)
     for index in range(SCENE_S * FPS):
         frame, phase = room.copy(), 2 * np.pi * index / FPS / SCENE_S
         for seat, script in enumerate(staged.scripts):
             if pose := POSES.get(script[index // FPS]):
                 dx, dy = 1.5 * np.sin(phase * np.array([3, 5]) + 2 * seat)
-                person = scene.figure(scene.OUTFITS[seat], *pose, FACE_PX)
-                scene.paste(frame, person, SEATS[seat][0] + dx, SEATS[seat][1] + dy)
+                person = figures.figure(seat, *pose, FACE_PX)
+                figures.paste(frame, person, SEATS[seat][0] + dx, SEATS[seat][1] + dy)
         yield cv2.multiply(frame, (0.8 + 0.02 * np.sin(7 * phase),) * 4)  # the screen's light
 
 
@@ -86,7 +87,7 @@ def film(staged: Scene, folder: Path) -> Path:
         with av.open(str(draft), "w") as output:
             stream = output.add_stream("libx264", rate=FPS, options=options)
             stream.codec_context.width, stream.codec_context.height = SIZE
-            for picture in scene.with_noise(np.random.default_rng(0), _pictures(staged)):
+            for picture in with_noise(np.random.default_rng(0), _pictures(staged)):
                 output.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
             output.mux(stream.encode())
         draft.replace(path)

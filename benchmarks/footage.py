@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 from av.video.stream import VideoStream
 
-from hpe.jobs.demo import scene
+from benchmarks import figures
+from hpe.jobs.evaluation.stills import with_noise
 
 FPS, LOOP_S = 30, 20
 SIZES = {480: (854, 480), 720: (1280, 720), 1080: (1920, 1080)}
@@ -52,8 +53,8 @@ def _staged(room: np.ndarray, viewers: int) -> Iterator[np.ndarray]:
         for seat in range(viewers):
             yaw = 8 * round(7 * np.clip(4 * np.sin(2 * phase + 2 * seat) - 2, 0, 1))
             dx, dy = height / 250 * np.sin(phase * np.array([3, 5]) + seat)
-            person = scene.figure(scene.OUTFITS[seat], yaw, 0, height // 9)
-            scene.paste(frame, person, width * (seat + 1) / 5 + dx, 0.48 * height + dy)
+            person = figures.figure(seat, yaw, 0, height // 9)
+            figures.paste(frame, person, width * (seat + 1) / 5 + dx, 0.48 * height + dy)
         yield frame * np.float32(1 + 0.03 * np.sin(7 * phase))  # the screen's light
 
 
@@ -83,9 +84,9 @@ def loop(
             backdrop = (
                 cv2.resize(cv2.imread(str(source)), size).astype(np.float32)
                 if source
-                else scene.room(rng, size)
+                else figures.room(rng, size)
             )
-            noisy = scene.with_noise(rng, _staged(backdrop, 4 * people))
+            noisy = with_noise(rng, _staged(backdrop, 4 * people))
             frames = (av.VideoFrame.from_ndarray(picture, "bgr24") for picture in noisy)
         wanted = itertools.islice(frames, 0, seconds * FPS, FPS // encoding.fps)
         _encode(path.with_suffix(".part"), wanted, encoding)

@@ -1,7 +1,9 @@
 """The packages that a default install leaves out, and which extra brings each."""
 
 EXTRA_OF_MODULE = {
+    "anny": "stage",
     "huggingface_hub": "yunet",
+    "moderngl": "stage",
     "numba": "papers",
     "onnx": "train",
     "paramiko": "sftp",

@@ -5,15 +5,17 @@ import warnings
 import cv2
 import numpy as np
 
-from hpe.jobs.demo import head, scene
+from benchmarks import figures
 from hpe.training import pointing04, teachers
 
 
 def _on(backdrop, outfit, angles_deg, face_px, xy):
     yaw, pitch, roll = angles_deg
-    move = cv2.getRotationMatrix2D((head.SIDE / 2,) * 2, -roll, face_px / head.FACE_HEIGHT)
-    move[:, 2] += np.subtract(xy, head.SIDE / 2)
-    face = head.render(abs(round(yaw)), round(pitch), scene.OUTFITS[outfit].hair_tint)
+    middle = figures.SIDE / 2
+    move = cv2.getRotationMatrix2D((middle, middle), -roll, face_px / figures.FACE_PX)
+    move[:, 2] += np.subtract(xy, middle)
+    face = figures.head(outfit, abs(yaw), pitch)
+    face[int(0.84 * figures.SIDE) :] = 0  # the teachers below would take a red shirt for a face
     face = cv2.flip(face, 1) if yaw < 0 else face  # mirroring is faster than drawing
     layer = cv2.warpAffine(face, move, backdrop.shape[1::-1])
     return (layer[..., :3] + backdrop * (1 - layer[..., 3:])).clip(0, 255).astype(np.uint8)
@@ -52,7 +54,7 @@ def scenes(folder, count):
     """Rooms with a face, like COCO's. They are grey, since the teachers below go by colour."""
 
     def room(rng):
-        return scene.room(rng, (320, 192)).mean(axis=2, keepdims=True).repeat(3, axis=2)
+        return figures.room(rng, (320, 192)).mean(axis=2, keepdims=True).repeat(3, axis=2)
 
     return _pictures(folder, count, room, 40)
 

@@ -1,4 +1,4 @@
-"""Real video of scripted scenes, drawn with the demo's figures."""
+"""Real video of scripted scenes, made of rendered figures."""
 
 import io
 import subprocess
@@ -10,7 +10,8 @@ import av
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.demo import scene
+from benchmarks import figures
+from hpe.jobs.evaluation.stills import with_noise
 from hpe.schemas import tables
 
 SIZE, FPS = (384, 256), 10
@@ -35,22 +36,20 @@ def glancing(t):
 
 def frames(seconds, cast, effect=None, size=SIZE, fps=FPS, noisy=True):
     """`cast` gives the people at a time, and `effect` may change the picture."""
-    room = scene.room(np.random.default_rng(3), size)
+    room = figures.room(np.random.default_rng(3), size)
 
     def drawn():
         for t in np.arange(round(seconds * fps)) / fps:
             frame = room.copy()
             for one in cast(t):
                 dx, dy = one.sway * np.sin(t * np.array([0.9, 1.5]) + one.look)
-                figure = scene.figure(
-                    scene.OUTFITS[one.look], one.yaw, one.pitch, one.face_px, one.asleep
-                )
-                scene.paste(frame, figure, one.x + dx, one.y + dy, one.roll)
+                figure = figures.figure(one.look, one.yaw, one.pitch, one.face_px, one.asleep)
+                figures.paste(frame, figure, one.x + dx, one.y + dy, one.roll)
             yield frame if effect is None else effect(t, frame).astype(np.float32)
 
     if not noisy:
         return [frame.clip(0, 255).astype(np.uint8) for frame in drawn()]
-    return list(scene.with_noise(np.random.default_rng(0), drawn()))
+    return list(with_noise(np.random.default_rng(0), drawn()))
 
 
 def film(

@@ -21,7 +21,7 @@ for command in (job.demo, job.check, job.run, job.extract, job.aggregate, job.li
     app.command()(command)
 for command in (results.report, results.status, results.overlay, results.validate, results.forget):
     app.command()(command)
-for command in (vision.pose, vision.train):
+for command in (vision.pose, vision.stage, vision.train):
     app.command()(command)
 app.add_typer(evaluate.app, name="evaluate")
 

@@ -196,6 +196,23 @@ def people(
 
 
 @app.command()
+def rendered(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="What `hpe stage` wrote.")],
+    store: Annotated[
+        Path | None, Option(help="Score this store of those homes, instead of running the job.")
+    ] = None,
+    model_dir: options.ModelDir = None,
+    workers: options.Workers = None,
+    out: Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """The job on rendered homes, by situation: lying, phone, dim, mirror and so on."""
+    from hpe.jobs.evaluation.rendered import study
+
+    _show(study(folder, _prepared(out, model_dir=model_dir, workers=workers), store), out, as_json)
+
+
+@app.command()
 def eyes(
     portraits: Annotated[
         Path | None,

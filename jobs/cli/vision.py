@@ -111,3 +111,27 @@ def train(
     sources = train.Sources(pointing04, fairface, coco or (), teachers, faces, mediapipe, people)
     for path in train.train(model, sources, out, work, steps, seed, roi):
         print(f"Wrote {path} ({path.stat().st_size / 1e6:.2f} MB)")
+
+
+def stage(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder, or one to finish.")],
+    assets: Annotated[Path, typer.Option(metavar="DIR", help="MakeHuman's system assets.")],
+    seed: Annotated[int, typer.Option(min=0, help="9000 to 9999 are for measuring only.")] = 0,
+    homes: Annotated[int, typer.Option(min=1, max=100_000)] = 6,
+    minutes: Annotated[float, typer.Option(help="Of each home.")] = 1,
+    heads: Annotated[int, typer.Option(min=0, help="So many single heads, and no homes.")] = 0,
+    frames: Annotated[int, typer.Option(min=0, help="So many single frames, and no homes.")] = 0,
+    workers: options.Workers = None,
+) -> None:
+    """Render homes whose truth is exact, to train and measure on."""
+    from hpe.jobs.cli import printing
+    from hpe.jobs.commands import stage as command
+
+    for kind, count in ("heads", heads), ("frames", frames):
+        if count:
+            printing.line(
+                f"Wrote {command.stage_pictures(out, assets, seed, kind, count, workers)}"
+            )
+    if not (heads or frames):
+        command.stage(out, assets, seed, homes, minutes, workers)
+        printing.line(f"Wrote recordings.csv, ads.csv and truth.csv in {out}.")

@@ -1,1 +1,1 @@
-"""A staged panel, made from a public-domain portrait that a dependency ships."""
+"""A small rendered panel, which needs no extra and no data."""

@@ -1,31 +1,25 @@
-"""The demo's homes, what each viewer does in each second, and the job run on their recordings."""
+"""The demo: its rendered clips are given sound and logs, and the job is run on them."""
 
-from collections.abc import Iterator
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from hpe.jobs import progress
 from hpe.jobs.commands import nightly
-from hpe.jobs.demo import scene, soundtrack
+from hpe.jobs.demo import soundtrack
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
 from hpe.jobs.summary import Summary
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError
 
-NOTE = "These recordings are staged: one portrait, turned by a script. The ads are invented."
-HOMES, SECONDS, FPS, SIZE, FACE_PX = 8, 26, 10, (512, 288), 40
-BREAK_AT_S, AD_S = 4, 6
-PROGRAMME_APPEAL = 0.8
+NOTE = "These recordings are staged: the homes are rendered, and the ads are invented."
+CLIPS = Path(__file__).with_name("clips")
+HOMES, SECONDS, AD_S = 16, 26, 6
 CLOCK_ERRORS_S = {"home3": 6, "home6": -600}
 """How far wrong `wrong-clocks.csv` sets these homes' clocks."""
-
-Pose = tuple[int, int]
-WATCHING: Pose = (0, 0)
-AWAY: tuple[Pose, ...] = ((56, 0), (-56, 0), (0, -32))
 
 
 @dataclass(frozen=True)
@@ -38,172 +32,58 @@ class Ad:
 
 
 ADS = (
-    Ad("DEMO-DOG", "Dog on a surfboard", "Seaside Snacks", (0.85, 1.0, 0.9)),
-    Ad("DEMO-CAR", "Car on a coast road", "Example Motors", (0.8, 0.5, 0.3)),
-    Ad("DEMO-LOAN", "Loan small print", "Sample Bank", (0.45, 0.15, 0.15)),
+    Ad("DEMO-DOG", "Dog on a surfboard", "Seaside Snacks", (0.95, 0.98, 0.95)),
+    Ad("DEMO-CAR", "Car on a coast road", "Example Motors", (0.8, 0.4, 0.25)),
+    Ad("DEMO-LOAN", "Loan small print", "Sample Bank", (0.12, 0.08, 0.08)),
 )
 
 
-@dataclass(frozen=True)
-class Viewer:
-    look: scene.Outfit
-    x: float
-    y: float
-    script: list[Pose | None]
-    """The pose in each second; None when out of the room."""
-
-
-def _name(home: int) -> str:
-    return f"home{home + 1}"
-
-
-def _on_air(home: int) -> list[tuple[Ad, int]]:
-    return [(ADS[(home + slot) % len(ADS)], BREAK_AT_S + AD_S * slot) for slot in range(len(ADS))]
-
-
-def viewers(home: int) -> list[Viewer]:
-    rng = np.random.default_rng([1, home])
-    appeal = np.full(SECONDS, PROGRAMME_APPEAL)
-    for ad, start in _on_air(home):
-        appeal[start : start + AD_S] = np.repeat(ad.appeal, AD_S // 3)
-    count, people = (3, 2, 2, 1)[home % 4], []
-    for seat in range(count):
-        script: list[Pose | None] = [WATCHING] * 2
-        while len(script) < SECONDS:
-            watches = rng.random() < appeal[len(script)]
-            script += [WATCHING if watches else AWAY[rng.integers(len(AWAY))]] * 2
-        if home % 4 == 1 and seat == 0:
-            script[14:20] = [None] * 6
-        x = SIZE[0] * (0.485 + 0.25 * (seat - (count - 1) / 2))
-        people.append(
-            Viewer(
-                scene.OUTFITS[(home + seat) % len(scene.OUTFITS)],
-                x,
-                SIZE[1] * rng.uniform(0.45, 0.49),
-                script,
-            )
-        )
-    return people
-
-
-def truth(homes: int = HOMES) -> pd.DataFrame:
-    """Return the script in the form that `hpe validate` reads."""
-    rows = []
-    for home in range(homes):
-        ad_ids = {start + second: ad.ad_id for ad, start in _on_air(home) for second in range(AD_S)}
-        for seat, viewer in enumerate(viewers(home)):
-            for second, pose in enumerate(viewer.script):
-                state = {None: "absent", WATCHING: "attentive"}.get(pose, "away")
-                rows.append(
-                    (
-                        _name(home),
-                        second,
-                        seat,
-                        round(viewer.x),
-                        round(viewer.y),
-                        state,
-                        ad_ids.get(second),
-                    )
-                )
-    return pd.DataFrame(
-        rows, columns=["recording_id", "second", "seat", "x", "y", "state", "ad_id"]
-    )
-
-
 def scripted_rates() -> "pd.Series[float]":
-    present = truth().query("state != 'absent'")
-    return (
-        (present.state == "attentive")
-        .astype(float)
-        .groupby(present.ad_id)
-        .mean()
-        .sort_values(ascending=False)
-    )
+    present = pd.read_csv(CLIPS / "truth.csv").query("state != 'absent'")
+    return present.groupby("ad_id").attentive_s.mean().sort_values(ascending=False)
 
 
-def _frames(home: int) -> Iterator[np.ndarray]:
-    room, people = scene.room(np.random.default_rng([2, home]), SIZE), viewers(home)
-    light = np.float32(0.45 if home % 4 == 2 else 1)
-    for index in range(SECONDS * FPS):
-        second, within = divmod(index, FPS)
-        frame = room.copy()
-        for seat, viewer in enumerate(people):
-            if pose := viewer.script[second]:
-                following = viewer.script[min(second + 1, SECONDS - 1)] or pose
-                if within == FPS - 1:  # halfway through the turn
-                    pose = (pose[0] + following[0]) // 2, (pose[1] + following[1]) // 2
-                dx, dy, roll = np.sin(index / FPS * np.array([0.9, 1.5, 0.6]) + 2 * seat + home)
-                scene.paste(
-                    frame,
-                    scene.figure(viewer.look, *pose, FACE_PX),
-                    viewer.x + dx,
-                    viewer.y + dy,
-                    1.5 * roll,
-                )
-        yield frame * light
-
-
-def _tune(ad: Ad) -> np.ndarray:
-    return soundtrack.tune(np.random.default_rng([3, ADS.index(ad)]), AD_S)
-
-
-def _record(home: int, path: Path) -> None:
-    rng = np.random.default_rng([4, home])
-    tv = soundtrack.tune(rng, SECONDS)
-    for ad, start in _on_air(home):
-        tv[start * soundtrack.RATE :][: AD_S * soundtrack.RATE] = _tune(ad)
-    silent, draft = (path.with_name(f".{kind}-{path.name}") for kind in ("silent", "draft"))
-    scene.film(silent, scene.with_noise(np.random.default_rng(home), _frames(home)), FPS)
-    soundtrack.dub(silent, soundtrack.in_a_room(rng, tv), draft)
-    silent.unlink()
-    draft.replace(path)
-
-
-def _write_creatives(folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
-    for ad in ADS:
-        soundtrack.write(folder / f"{ad.ad_id}.m4a", _tune(ad))
-    labels = [(ad.ad_id, ad.name, ad.brand) for ad in ADS]
-    table = pd.DataFrame(labels, columns=["ad_id", "name", "brand"])
-    table.to_csv(folder / "creatives.csv", index=False)
-
-
-def stage(folder: Path, homes: int = HOMES) -> None:
+def stage(folder: Path) -> None:
     """Write the recordings, the creatives, the manifests, `ads.csv` and `truth.csv`."""
-    folder.mkdir(parents=True, exist_ok=True)
-    names = [_name(home) for home in range(homes)]
-    has_sound = (folder / "creatives/creatives.csv").exists()  # it is written last
-    with progress.showing("Staging", homes, homes) as advance:
-        for home, name in enumerate(names):
-            if not (has_sound and (folder / f"{name}.mp4").exists()):
-                _record(home, folder / f"{name}.mp4")
-            advance(1)
-    if not has_sound:
-        _write_creatives(folder / "creatives")
-    manifest = {
-        "path": [f"{name}.mp4" for name in names],
-        "recording_id": names,
-        "household_id": names,
+    tunes = {
+        ad.ad_id: soundtrack.tune(np.random.default_rng([3, n]), AD_S) for n, ad in enumerate(ADS)
     }
-    pd.DataFrame(manifest).to_csv(folder / "recordings.csv", index=False)
-    errors = {"clock_offset_s": [CLOCK_ERRORS_S.get(name, 0) for name in names]}
-    pd.DataFrame(manifest | errors).to_csv(folder / "wrong-clocks.csv", index=False)
-    airings = [
-        (_name(home), ad.ad_id, start, AD_S, ad.name, ad.brand)
-        for home in range(homes)
-        for ad, start in _on_air(home)
-    ]
-    pd.DataFrame(
-        airings, columns=["recording_id", "ad_id", "start", "duration", "name", "brand"]
-    ).to_csv(folder / "ads.csv", index=False)
-    truth(homes).to_csv(folder / "truth.csv", index=False)
+    labels = pd.DataFrame(
+        [(ad.ad_id, ad.name, ad.brand) for ad in ADS], columns=["ad_id", "name", "brand"]
+    )
+    airings, names = pd.read_csv(CLIPS / "ads.csv"), [f"home{n + 1}" for n in range(HOMES)]
+    creatives = folder / "creatives"
+    if not (creatives / "creatives.csv").exists():  # it is written last
+        for number, name in enumerate(names):
+            rng = np.random.default_rng([4, number])
+            tv = soundtrack.tune(rng, SECONDS)
+            for ad_id, start in airings.loc[
+                airings.recording_id == name, ["ad_id", "start"]
+            ].to_numpy():
+                tv[start * soundtrack.RATE :][: AD_S * soundtrack.RATE] = tunes[ad_id]
+            soundtrack.dub(
+                CLIPS / f"{name}.mp4", soundtrack.in_a_room(rng, tv), folder / f"{name}.mp4"
+            )
+        creatives.mkdir(exist_ok=True)
+        for ad_id, tune in tunes.items():
+            soundtrack.write(creatives / f"{ad_id}.m4a", tune)
+        labels.to_csv(creatives / "creatives.csv", index=False)
+    manifest = pd.DataFrame(
+        {"path": [f"{name}.mp4" for name in names], "recording_id": names, "household_id": names}
+    )
+    manifest.to_csv(folder / "recordings.csv", index=False)
+    errors = [CLOCK_ERRORS_S.get(name, 0) for name in names]
+    manifest.assign(clock_offset_s=errors).to_csv(folder / "wrong-clocks.csv", index=False)
+    airings.merge(labels).to_csv(folder / "ads.csv", index=False)
+    shutil.copyfile(CLIPS / "truth.csv", folder / "truth.csv")
 
 
 def demo(folder: Path, workers: int | None = None) -> Summary:
     marker = folder / "STAGED.txt"
-    if folder.exists() and not marker.exists() and (folder.is_file() or any(folder.iterdir())):
+    is_ours = marker.is_file() and marker.read_text(encoding="utf-8").strip() == NOTE
+    if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
         raise InputError(
-            f"{folder} is in use, and not by the demo. Name another folder with --out."
+            f"{folder} is in use, and not by this demo. Remove it, or name another with --out."
         )
     folder.mkdir(parents=True, exist_ok=True)
     marker.write_text(f"{NOTE}\n", encoding="utf-8")

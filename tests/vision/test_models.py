@@ -8,7 +8,6 @@ from pytest import approx
 import hpe
 from hpe import models, weights
 from hpe.detection import yunet
-from hpe.jobs.demo import head
 from hpe.picture import Picture
 from hpe.schemas.errors import ModelError
 from hpe.schemas.settings import Extraction
@@ -34,11 +33,6 @@ def test_angles_have_the_documented_signs(estimator, shared):
 
     assert [angles(0, pan)[0] for pan in (-60, 0, 60)] == approx([-49, 0, 49], abs=15)
     assert angles(60, 0)[1] > 15 and angles(-60, 0)[1] < -15
-
-
-def test_the_demos_positive_yaw_turns_the_nose_to_the_left():
-    skin = head.render(80, 0, (1, 1, 1))[head.SIDE // 2 + 20, :, 3]
-    assert head.SIDE / 2 - np.flatnonzero(skin)[0] > np.flatnonzero(skin)[-1] - head.SIDE / 2
 
 
 @pytest.mark.parametrize("roll", [-80, -30, 30, 80])

@@ -1,1 +1,0 @@
-"""Stage a panel of homes whose truth is known, and score the job against it."""
