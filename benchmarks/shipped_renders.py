@@ -33,7 +33,7 @@ def _demo_plan(number: int) -> homes.Plan:
     roles = [
         Role(
             "slouching" if (number + seat) % 5 == 4 else "sitting",
-            "phone" if (number + seat) % 6 == 3 else "",
+            "book" if (number + seat) % 7 == 3 else "",
             child=seat == 2,
             roams=seat == 0 and number % 8 == 1,
             subtle=False,
@@ -48,7 +48,7 @@ def _demo_plan(number: int) -> homes.Plan:
     camera = Camera(
         (640, 360), crf=25, preset="veryslow", key_frame_s=13, noise=1, view_deg=(50, 58)
     )
-    light, feature = ("ceiling", "day", "lamp", "day")[number % 4], "portraits" * (number % 5 == 2)
+    light, feature = ("ceiling", "day", "ceiling", "lamp")[number % 4], "portraits" * (number % 5 == 2)
     return homes.Plan(panel.SECONDS, tuple(roles), light, feature, "", camera, 2.7, tuple(airings))
 
 

@@ -31,7 +31,7 @@ class Role:
     roams: bool = False
     dozes: bool = False
     subtle: bool = True
-    """They make looks with the eyes alone, and watch with the head turned away."""
+    """Their eyes do much that their head does not. Otherwise it points where they look."""
 
 
 class Look(NamedTuple):
@@ -268,7 +268,8 @@ class Actor:
         # A small turn is left to the eyes, and the head makes most of the rest.
         wanted = to_screen if look.at == "glance" else unit(target - eyes)
         turn_deg = _angle_deg(wanted, ahead)
-        head = _swung(wanted, ahead, min(turn_deg, 5 + self._eye_share * turn_deg, 26))
+        eyes_deg = min(turn_deg, 5 + self._eye_share * turn_deg, 26 if self.role.subtle else 4)
+        head = _swung(wanted, ahead, eyes_deg)
         aside_deg = look.side * (20 + 12 * look.amount) * (look.at == "askance")
         return target, facing(wanted if aside_deg else head) @ turned(
             aside_deg, self._chin_up_deg
