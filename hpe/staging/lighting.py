@@ -128,7 +128,7 @@ class Surround(NamedTuple):
         clear = (openness[:, :3] @ self.directions.T + openness[:, 3:]).clip(0.06, 1)
         diffuse = ((cosine + 0.15) / 1.15).clip(0) * clear
         halfway = unit(self.directions + to_camera).astype(np.float32)
-        highlights = np.exp((mesh.normals @ halfway.T - 1) * (14 + 90 * mesh.gloss[:, None]))
+        highlights = np.exp((mesh.normals @ halfway.T - 1) * (16 + 600 * mesh.gloss[:, None] ** 2))
         sheen = (highlights * diffuse) @ (self.steady + self.flickering) * mesh.gloss[:, None]
         steady = (diffuse @ self.steady + mesh.glow[:, None]) * mesh.tint
         return Lit(mesh, steady, diffuse @ self.flickering * mesh.tint, sheen)

@@ -203,8 +203,12 @@ def _skin(
     hair: np.ndarray,
     on_face: np.ndarray,
     lips_y: float,
+    lid: np.ndarray,
 ) -> Mesh:
-    """`on_face` is in millimetres of an average face, from between the eyes."""
+    """`on_face` is in millimetres of an average face, from between the eyes.
+
+    `lid` rises from 0 to 1 down the upper eyelid.
+    """
     x, y, z = np.abs(on_face[:, 0]), on_face[:, 1], on_face[:, 2]
 
     def patch(at_x: float, at_y: float, wide: float, high: float) -> np.ndarray:
@@ -216,8 +220,10 @@ def _skin(
     relative = (linear / np.median(linear[::8, ::8], axis=(0, 1))) ** rng.uniform(0.9, 1.3)
     tint = np.exp(0.045 * _bumps(rng, on_face, 25)[:, :1] * (0.7, 1, 1))
     made_up = not (traits.male or traits.child) and rng.random() < 0.4
-    tint *= np.array([0.72, 0.64, 0.66]) ** (patch(29, -2, 23, 16) * rng.uniform(0.3, 1.3))
-    tint *= 0.45 ** (patch(31, 2, 16, 5) * rng.uniform(0.3, 1 + made_up))
+    tint *= np.array([0.72, 0.64, 0.66]) ** (
+        patch(29, -2, 23, 16) * rng.uniform(0.1, 1) * (1 - lid[:, None])
+    )
+    tint *= 0.2 ** (np.interp(lid, [0.8, 0.95], [0, 1])[:, None] * rng.uniform(0.6, 1 + made_up))
     tint *= np.array([1, 0.84, 0.84]) ** (
         (patch(42, -35, 22, 18) + patch(0, -34, 14, 14)) * rng.random()
     )
@@ -318,6 +324,8 @@ def make(rng: Generator, assets: Assets, traits: Traits) -> Person:
         assets.pick(rng, "skins", f"(?!old){kind}" if traits.years < 55 else f"(?!young){kind}")
     )
     on_face = 1000 * (skin.vertices - between) / scale
+    blink = np.abs(base.motion[source, len(BONES) + 1])
+    lid = blink / blink.max()
     lips_y = 1000 * (body[_LIPS, 1] - between[1]) / scale
     face = np.flatnonzero(
         (on_face[:, 2] > -45)
@@ -325,7 +333,10 @@ def make(rng: Generator, assets: Assets, traits: Traits) -> Person:
         & (base.motion[source, HEAD] > 0.8)
     )
     pieces = [
-        (_skin(rng, skin, texture[..., :3], traits, hair, on_face, lips_y), base.motion[source])
+        (
+            _skin(rng, skin, texture[..., :3], traits, hair, on_face, lips_y, lid),
+            base.motion[source],
+        )
     ]
 
     with_head = np.eye(base.motion.shape[1])[HEAD]
@@ -350,8 +361,8 @@ def make(rng: Generator, assets: Assets, traits: Traits) -> Person:
                 thicker = cv2.dilate(
                     strands[..., 3], np.ones((rng.integers(3, 12 + 14 * traits.male), 3))
                 )
-                strands[..., 3] = thicker * rng.uniform(0.7, 1)
-            mesh = mesh.painted(strands, gloss=0.015, infrared=0.15)
+                strands[..., 3] = thicker * rng.uniform(0.85, 1)
+            mesh = mesh.painted(strands, gloss=0.015 * (number == 4), infrared=0.15)
         pieces.append((mesh, (garment.ties @ base.motion)[source]))
 
     points = meshes.from_triangles(
@@ -366,13 +377,16 @@ def make(rng: Generator, assets: Assets, traits: Traits) -> Person:
         scale
     )
     solid = meshes.joined([pieces[0][0], pieces[len(rigid) + 1][0]])  # the skin and the outfit
+    openness = lighting.openness_of(rng, whole, _obstacles(rng, solid))
+    # An open eye's lid is folded away in shadow, and would stay dark as it closed.
+    openness[: len(lid)] += (4 * lid[:, None]).clip(0, 1) * ((0, 0, 0, 0.9) - openness[: len(lid)])
     return Person(
         traits,
         whole,
         joints,
         weights / weights.sum(axis=1, keepdims=True),
         sparse.csr_array(moves.reshape(-1, len(EXPRESSIONS))),
-        lighting.openness_of(rng, whole, _obstacles(rng, solid)),
+        openness,
         # MakeHuman's eyeball is a quarter too large, so a real one is set just behind its front.
         # A pupil also lies a little outside its line of sight.
         eyes * (1.025, 1, 1) + (0, -0.0008, radius - 0.0135 * radius / 0.0147),

@@ -15,8 +15,8 @@ PUPIL_M, IRIS_M = 0.0105, 0.0059
 LEVEL_PITCH_DEG = -6
 """The pitch of MakeHuman's level head in the convention of 300W-LP and AFLW2000, which is ours.
 opentrack's network reads it as -5.6 degrees, and FSA-Net as -7.0."""
-LID_PER_DEG = 0.017
-"""How far the upper lid follows a look down."""
+LID_PER_DEG, LIDS_MEET = 0.016, 0.86
+"""Of MakeHuman's blink: how far the lid follows a look down, and where the eye is shut."""
 
 # The directions of a left limb's upper and lower halves. A right limb's are their mirror image.
 ARM = {
@@ -141,8 +141,8 @@ def posed(
     eyes = bones.carry(person, HEAD, person.eyes)
     gazes, rest = unit(face.target - eyes), person.mesh
     up_deg = float(np.degrees(np.arcsin(gazes.mean(axis=0) @ face.rotation[:, 1])))
-    lowered = min(LID_PER_DEG * max(-up_deg, 0), 0.6)
-    lids = lowered + face.closed * (1 - lowered)
+    lowered = min(LID_PER_DEG * max(-up_deg, 0), 0.55)
+    lids = lowered + face.closed * (LIDS_MEET - lowered)
     wide = (face.wide + 0.03 * max(up_deg, 0)) * (1 - face.closed)
     amounts = np.array([lids, wide, face.jaw, face.smile, face.brows, face.smile], np.float32)
     vertices = rest.vertices + (person.expressions @ amounts).reshape(-1, 3)
