@@ -24,7 +24,14 @@ def poses(look: int) -> list[tuple[int, int, bool]]:
     nods = [
         (yaw, pitch, False) for yaw in range(0, 61, 10) for pitch in (-45, -25, -12, 12, 25, 45)
     ]
-    return [*turns, (0, -14, False), (0, -32, False), (0, 0, True), *nods * (look < 2)]
+    return [
+        *turns,
+        (0, -14, False),
+        (0, -32, False),
+        (0, 0, True),
+        (0, -14, True),
+        *nods * (look < 2),
+    ]
 
 
 @cache

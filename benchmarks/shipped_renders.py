@@ -24,7 +24,8 @@ from hpe.staging.lighting import Light, Surround
 from hpe.staging.meshes import FORWARD, UP, turned
 from hpe.staging.renderer import Renderer
 
-SEED = 7
+SEED, PEOPLE = 7, (36, 1, 26, 3)
+"""The first and third were picked for eyes that the networks read well, even when small."""
 SHIRTS = (0.55, 0.07, 0.055), (0.025, 0.18, 0.35), (0.08, 0.35, 0.12), (0.75, 0.55, 0.055)
 
 
@@ -48,7 +49,10 @@ def _demo_plan(number: int) -> homes.Plan:
     camera = Camera(
         (640, 360), crf=25, preset="veryslow", key_frame_s=13, noise=1, view_deg=(50, 58)
     )
-    light, feature = ("ceiling", "day", "ceiling", "lamp")[number % 4], "portraits" * (number % 5 == 2)
+    light, feature = (
+        ("ceiling", "day", "ceiling", "lamp")[number % 4],
+        "portraits" * (number % 5 == 2),
+    )
     return homes.Plan(panel.SECONDS, tuple(roles), light, feature, "", camera, 2.7, tuple(airings))
 
 
@@ -64,8 +68,8 @@ def demo(assets: Path) -> None:
 
 
 def _person(assets: Assets, look: int) -> people.Person:
-    traits = people.Traits(False, look % 2 == 1, 30, (0.1, 0.3, 0.2, 0.5)[look], False, False)
-    person = people.make(np.random.default_rng([SEED, look, 3]), assets, traits)
+    traits = people.Traits(False, look % 2 == 1, 30, (0.1, 0.3, 0.2, 0.4)[look], False, False)
+    person = people.make(np.random.default_rng([SEED, PEOPLE[look], 3]), assets, traits)
     parts = list(person.mesh.parts)
     parts[4] = replace(parts[4], texture=textures.encoded(np.array([[SHIRTS[look]]])))
     return replace(person, mesh=replace(person.mesh, parts=tuple(parts)))
@@ -91,8 +95,8 @@ def sprites(folder: Path) -> None:
             *((square, pose) for pose in figures.poses(look)),
         ]:
             head = turned(-yaw, pitch - postures.LEVEL_PITCH_DEG)
-            ahead = 2 * turned(-yaw, 1.3 * pitch) @ FORWARD
-            face = postures.Face(head, ahead, float(asleep), smile=0.15, wide=0.5)
+            ahead = 2 * turned(-yaw, pitch - 22 * (pitch < -30)) @ FORWARD
+            face = postures.Face(head, ahead, float(asleep), smile=0.15, brows=0.3, wide=0.5)
             rgba = heads.photograph(
                 Renderer(size), size, person, seated, face, light, figures.FACE_PX, 3, fixed=True
             )[0]

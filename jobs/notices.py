@@ -132,8 +132,7 @@ def of_dayparts(airings: pd.DataFrame) -> None:
 
 def of_cameras(sessions: pd.DataFrame) -> None:
     """`sessions` has the rows of that table for this run's dates."""
-    counts = pd.DataFrame(coverage.gaze_flags(sessions)).groupby(sessions.household_id).sum()
-    for what, flags in coverage.misplaced_cameras(counts).items():
+    for what, flags in coverage.misplaced_cameras(sessions).items():
         tell(
             f"The {what}, going by where viewers look (check with `hpe overlay`, and if so, "
             "state the manifest's camera_above_m)",

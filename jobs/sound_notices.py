@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hpe.jobs.inputs.creatives import CreativeFolder
-from hpe.jobs.metrics import listening
+from hpe.jobs.metrics import coverage
 from hpe.jobs.notices import tell
 from hpe.jobs.schedule.hearing import AMBIGUOUS, DISPLACED
 from hpe.jobs.store.creatives import Register
@@ -50,9 +50,9 @@ def of_dates(files: Files, sessions: pd.DataFrame, dates: list[str]) -> None:
     counts = len(heard), (heard.source == "both").sum(), heard.cut_short.eq(True).sum()
     log.info("Airings heard: %d, of which %d are in a log too, and %d were cut short.", *counts)
     tell("No sound, so any log stands as it is", listened.session_id[listened.audible_s == 0])
-    if right := (listened.clock_ads.notna() & ~listening.has_wrong_clock(listened)).sum():
+    if right := (listened.clock_ads.notna() & ~coverage.has_wrong_clock(listened)).sum():
         log.info("Clocks that the ads heard show to be right: %d", right)
-    wrong = listened[listening.has_wrong_clock(listened)]
+    wrong = listened[coverage.has_wrong_clock(listened)]
     wrong = wrong.sort_values("clock_correction_s", key=abs, ascending=False)
     tell(
         "Clocks corrected by the ads heard",
@@ -64,7 +64,7 @@ def of_dates(files: Files, sessions: pd.DataFrame, dates: list[str]) -> None:
         logging.WARNING,
         MAX_NAMES,
     )
-    unheard = airings[listening.was_not_heard(airings)]
+    unheard = airings[airings.heard_s == 0]
     for what, rows in {
         "Logged and counted, but not heard though the sound was good": unheard[
             unheard.reason.isna()
@@ -72,7 +72,7 @@ def of_dates(files: Files, sessions: pd.DataFrame, dates: list[str]) -> None:
         "Logged and not counted, as another ad was heard": airings[airings.reason == DISPLACED],
     }.items():
         tell(what, _places(rows, rows.ad_id), logging.WARNING, MAX_NAMES)
-    unsure = airings[listening.is_first_twin(airings)]
+    unsure = airings[airings.ad_id < airings.twins]  # each creative that it fits has a row
     what = "Not counted, as the part heard fits several creatives"
     tell(what, _places(unsure, unsure.ad_id + " or " + unsure.twins), logging.WARNING)
 

@@ -4,14 +4,16 @@ State files are never changed in place. A run writes new versions and then repla
 any number of them change together or not at all.
 """
 
+import datetime
 import uuid
 
 from pydantic import BaseModel
 
-from hpe.schemas import paths, tallies
+from hpe.schemas import paths
 
 Period = tuple[float, float]
 """From and to, in seconds since 1970."""
+REPORT_DAYS = 28
 
 
 def new_version() -> str:
@@ -26,8 +28,8 @@ class Partition(BaseModel):
     """The wall-clock time that its rows bear on."""
     lacks_zones: bool = True
     """Whether some of its times may have been stored without their time zone."""
-    delays_s: tuple[float, float] = (0, 0)
-    """Of a tuning log: the least and the greatest."""
+    delay_hours: list[int] = [0]
+    """Of a tuning log: each delay that it has, rounded down."""
     segments: list[str] = []
     """Of the catalogue or the ad log: the inputs' own columns."""
     logs: dict[str, int] = {}
@@ -53,26 +55,17 @@ class TableFiles(BaseModel):
 class DerivedDate(BaseModel):
     sizes: dict[str, int] = {}
     """Of its file in each derived table. Empty while those are being rewritten."""
-    tally: str | None = None
-    """The version of its tallies."""
-    tally_rows: int = 0
-    """In the largest of them."""
+    version: str = ""
+    """Changes whenever its rows do."""
+    labels_version: str = ""
+    """Changes when only the ads' labels do."""
 
 
-class Totals(BaseModel):
-    version: str
-    tallies: dict[str, str]
-    """By date, the version of the tallies that are included."""
-    parts: int
-    """The shards are dealt out over this many sets of files."""
-    rows: int
-    """In the largest tally, over all parts."""
-    table_sizes: dict[str, int]
-    """Of the files of `ad_metrics` and `ad_seconds` that were made from them."""
+class AdTables(BaseModel):
+    """The files of `ad_metrics` and `ad_seconds`."""
 
-    def files(self) -> list[str]:
-        parts = range(self.parts)
-        return [paths.total(name, n, self.version) for n in parts for name in tallies.SCHEMAS]
+    made_from: str
+    sizes: dict[str, int]
 
 
 class Index(BaseModel):
@@ -94,7 +87,11 @@ class Index(BaseModel):
     aggregated_with: str = ""
     """A digest of the rules and settings behind the derived tables."""
     derived: dict[str, DerivedDate] = {}
-    totals: Totals | None = None
+    labelled_with: str = ""
+    """A digest of the creatives' labels, as every date's `airings` has them."""
+    tallies: set[str] = set()
+    """Their files."""
+    ad_tables: AdTables | None = None
     audited_until: str = ""
     """The last date whose files were checked. The next aggregation goes on from there."""
     is_forgetting: bool = False
@@ -108,11 +105,20 @@ class Index(BaseModel):
         for table in self.tables.values():
             found |= {partition.path for partition in table.partitions.values()}
             found |= set(table.keys.values())
-        versions = set(self.tally_versions().items())
-        if self.totals:  # a total needs the old tallies of a date, to take them out
-            versions |= self.totals.tallies.items()
-            found |= set(self.totals.files())
-        return found | {paths.tally(n, *version) for version in versions for n in tallies.SCHEMAS}
+        return found | self.tallies
 
-    def tally_versions(self) -> dict[str, str]:
-        return {date: own.tally for date, own in sorted(self.derived.items()) if own.tally}
+    def tally_paths(self, name: str, definition: str) -> dict[str, str]:
+        """Return, by month, the file that has this tally of the month's present rows, once made."""
+        months: dict[str, list[str]] = {}
+        for date, own in sorted(self.derived.items()):
+            labels = own.labels_version if name == "labels" else ""
+            months.setdefault(date[:7], [definition]).append(f"{date} {own.version} {labels}")
+        return {month: paths.tally(name, month, paths.digest(own)) for month, own in months.items()}
+
+    def recent_dates(self) -> list[str]:
+        """Return the dates of the nightly report. A log may run ahead of the recordings."""
+        recorded = self.tables.get("catalogue", TableFiles()).partitions.keys() & self.derived
+        if not (last := max(recorded or self.derived, default=None)):
+            return []
+        first = datetime.date.fromisoformat(last) - datetime.timedelta(days=REPORT_DAYS - 1)
+        return sorted(date for date in self.derived if date >= first.isoformat())

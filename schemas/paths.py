@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 FORMAT = "store.json"
 REPORT = "report.html"
@@ -16,7 +16,6 @@ SELECTED_REPORTS = "reports"
 STATE = "_state"
 INDEX = "_state/index.json"  # names the current version of every file in the versioned folders
 TALLIES = "_state/tallies"
-TOTALS = "_state/totals"
 RECEIPTS = "_state/receipts"
 STAGED = "_state/staged"  # rows that a worker has finished, and the driver has not yet taken in
 HEARING_RECEIPTS = "_state/heard"
@@ -96,9 +95,5 @@ def of_state(table: str, label: str, version: str) -> str:
     return f"{STATE}/{table}/{label}-{version}.parquet"
 
 
-def tally(name: str, date: str, version: str) -> str:
-    return f"{TALLIES}/{date}-{version}-{name}.parquet"
-
-
-def total(name: str, part: int, version: str) -> str:
-    return f"{TOTALS}/{version}-{part}-{name}.parquet"
+def tally(name: str, period: str, version: str) -> str:
+    return f"{TALLIES}/{period}-{version}-{name}.parquet"

@@ -280,7 +280,7 @@ TUNING_LOG = pa.schema(
     ]
 )
 
-AGGREGATION_VERSION = 5
-"""Raise this with any change to how derived rows or tallies are computed, to have them redone."""
+AGGREGATION_VERSION = 6
+"""Raise this with any change to how derived rows are computed, to have them redone."""
 FINGERPRINTS = pa.schema([("session_id", TEXT), ("fingerprint", TEXT)])
 """What each session's derived rows were made from. No id stands for the unmatched airings."""

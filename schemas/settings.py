@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from hpe.schemas.camera import MAX_FRAME_RATE, MAX_OFFSET_M
-from hpe.schemas.choices import DateOrder, DetectorName, EstimatorName, RuleName
+from hpe.schemas.choices import DateOrder, DetectorName, EstimatorName, Impressions, RuleName
 from hpe.schemas.errors import InputError
 
 
@@ -92,6 +92,8 @@ class Inputs(Section):
     timecode_fps: float | None = Field(default=None, gt=0, le=120)
     frame_rate: float | None = Field(default=None, gt=0, le=MAX_FRAME_RATE)
     """Of raw H.264 and HEVC streams that state none."""
+    impressions: Impressions = "people"
+    """What an ad log's `impressions` count: people in the room, or sets that are on."""
     start_time_pattern: str | None = None
     """A `strptime` pattern that finds a recording's start in its path."""
     creatives: str | None = None

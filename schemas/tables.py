@@ -48,15 +48,12 @@ STARTER_ATTENTION = [
     column("starter_attention_high", NUMBER, "Upper end of its 95% interval"),
 ]
 TUNE_AWAY = [
-    column("tune_away_rate", NUMBER, "Share of starters whose home changed channel, weighted"),
+    column("tune_away_rate", NUMBER, "Share of starters who changed channel; null if unknown"),
     column("tune_away_rate_low", NUMBER, "Lower end of its 95% interval"),
     column("tune_away_rate_high", NUMBER, "Upper end of its 95% interval"),
 ]
-AD_LABELS = [
-    column("name", TEXT, "From the ad log"),
-    column("brand", TEXT, "From the ad log"),
-    column("campaign", TEXT, "From the ad log"),
-]
+LABELS = "name", "brand", "campaign"
+AD_LABELS = [column(own, TEXT, "From the ad log, or else the table of creatives") for own in LABELS]
 
 RECORDINGS = pa.schema(
     [
@@ -103,6 +100,7 @@ SESSIONS = pa.schema(
         column("clock_ads", COUNT, "Ads both heard and logged, to which the clock was fitted"),
         column("clock_correction_s", NUMBER, "What they add to the camera's clock at the start"),
         column("clock_drift_s_per_h", NUMBER, "By how much that correction grows in an hour"),
+        column("follows_channel", FLAG, "Whether a tuning log or the sound would show a zap"),
         column("viewers", COUNT, "How many different viewers were seen"),
         column("face_px", NUMBER, "Median height of their faces, in pixels"),
         column("gaze_offset_deg", NUMBER, "How far above the stated screen their looks ahead rest"),
@@ -165,6 +163,10 @@ AIRINGS = pa.schema(
         HOUSEHOLD_ID,
         WEIGHT,
         *AD_LABELS,
+        *(
+            column(f"logged_{own.name}", TEXT, "From the log or manifest alone")
+            for own in AD_LABELS
+        ),
         column("channel", TEXT, "From the ad log, or else the manifest"),
         column("programme", TEXT, "From the ad log"),
         column("daypart", TEXT, "From the ad log, or else by the local time; null without a time"),

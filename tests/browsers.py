@@ -12,12 +12,12 @@ from tests.conftest import need
 PROGRAMS = {"chromium": ["chromium"], "firefox": ["firefox-esr", "firefox"]}
 _MEASURE = """[...document.querySelectorAll("iframe")].map(({contentDocument: page}) => {
     const root = page.documentElement;
-    const edges = [...page.querySelectorAll("td, h1, li, dd")].map(e => e.getBoundingClientRect());
+    const edges = [...page.querySelectorAll("td, h1, li, dd, .value")].map(e => e.getBoundingClientRect());
     const width = selector => page.querySelector(selector).getBoundingClientRect().width;
     return {overflow: Math.max(root.scrollWidth, ...edges.map(e => e.right)) - root.clientWidth,
-      charts: [...page.querySelectorAll("img.curve")].filter(image => image.naturalWidth).length,
-      first_bar: page.querySelector(".band").getBoundingClientRect().bottom,
-      band_over_mark: width(".band") / width(".mark"),
+      charts: [...page.querySelectorAll(".curve svg")].filter(own => own.clientHeight > 80).length,
+      key_figures: page.querySelector(".key-figures").getBoundingClientRect().bottom,
+      bar_width: width(".large .track") / root.clientWidth,
       height: root.scrollHeight}})"""
 # Firefox has no switch for background networking, so each of its services is turned off.
 _FIREFOX_PREFERENCES = {

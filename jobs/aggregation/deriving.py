@@ -173,8 +173,8 @@ class _Batch:
             if isinstance(result, Fault):
                 cause, is_ours = faults.cause_of(result), faults.is_the_programs(result)
             if cause is not None:
-                files, matcher = self._store.files, self._schedule.matcher
-                result, failure = failures.stand_in(files, session, matcher, cause, is_ours)
+                state, matcher = self._store.state, self._schedule.matcher
+                result, failure = failures.stand_in(state, session, matcher, cause, is_ours)
                 self.failed.append(failure)
                 self._wanted[session.date][session.session_id] = None  # so that it is tried again
             yield result

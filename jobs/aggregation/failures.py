@@ -6,7 +6,7 @@ from hpe.jobs.aggregation import uncounted
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.store import derived
-from hpe.jobs.store.files import Files
+from hpe.jobs.store.state import State
 from hpe.schemas import tables
 from hpe.schemas.arrow import Columns, table_of
 from hpe.schemas.errors import LostFileError
@@ -14,10 +14,10 @@ from hpe.schemas.rows import FailedSession
 
 
 def stand_in(
-    files: Files, session: Session, matcher: Matcher, cause: str, is_program_fault: bool
+    state: State, session: Session, matcher: Matcher, cause: str, is_program_fault: bool
 ) -> tuple[derived.Rows, FailedSession]:
     """Return the session's earlier rows, or else rows that show what was left out."""
-    rows = _earlier_rows(files, session)
+    rows = _earlier_rows(state, session)
     failure = FailedSession(
         session.session_id, session.household_id, session.date, cause, bool(rows), is_program_fault
     )
@@ -26,7 +26,7 @@ def stand_in(
         summary: Columns = dict.fromkeys(tables.SESSIONS.names, 0)
         summary |= {"start_time": began, "face_px": None, "gaze_offset_deg": None}
         summary |= {"duration_s": [session.duration_s], "lost_s": session.duration_s}
-        summary |= session.unlogged_columns | session.sound_columns
+        summary |= session.schedule_columns | session.sound_columns
         for name in ("session_id", "household_id", "household_stated", "weight"):
             summary[name] = getattr(session, name)
         rows["sessions"] = table_of(summary, tables.SESSIONS)
@@ -34,10 +34,10 @@ def stand_in(
     return rows, failure
 
 
-def _earlier_rows(files: Files, session: Session) -> derived.Rows:
+def _earlier_rows(state: State, session: Session) -> derived.Rows:
     """They stand unless a manifest has since given them to another home or session."""
     try:
-        rows = derived.rows_of_session(files, session.date, session.session_id)
+        rows = derived.rows_of_session(state, session.date, session.session_id)
     except LostFileError:
         return {}
     summary = rows["sessions"].to_pylist()

@@ -1,105 +1,124 @@
-"""Bring the totals, `ad_metrics` and `ad_seconds` up to date with the dates' tallies.
+"""Keep each month's tallies, and make `ad_metrics` and `ad_seconds` from their sum.
 
-Only the tallies of dates that changed are read: their old version is taken out of the totals, and
-their new one added. The ads are dealt out to the workers in parts of a bounded size.
+A tally's file is named for all that it was made from, so it is never out of date: it is either
+there, or still to be made. A night makes its own month's again, and reads no other month's rows.
 """
 
-import math
-from typing import Any
+from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
+import pyarrow as pa
 
-from hpe.cluster.isolation import Call, Fault
-from hpe.cluster.pool import Pool
-from hpe.jobs import faults
-from hpe.jobs.aggregation.summing import PartToSum, SummedPart
-from hpe.jobs.metrics import ads, totals
-from hpe.jobs.store import tally_files
-from hpe.jobs.store.files import Files
+from hpe.jobs.metrics import ads, database, tallies
+from hpe.jobs.metrics.database import Database
+from hpe.jobs.metrics.tallies import TALLIES
+from hpe.jobs.store.files import ROWS_A_GROUP, Files
 from hpe.jobs.store.writing import StoreWriter
-from hpe.schemas import paths, tables, tallies
-from hpe.schemas.arrow import as_frame, table_of
-from hpe.schemas.errors import LostFileError, StoreError
-from hpe.schemas.index import Totals, new_version
+from hpe.schemas import paths, tables
+from hpe.schemas.arrow import table_of
+from hpe.schemas.choices import Impressions
+from hpe.schemas.index import AdTables, Index
 
-ROWS_A_PART = 1_000_000
-"""Of the largest tally. Raising it makes fewer tasks, each of which needs more memory."""
-_SUMMING = "hpe.jobs.aggregation.summing"
+_LABELS = pa.schema(map(tables.AIRINGS.field, TALLIES["labels"].keys))
 
 
-def _result(answer: Any, what: str) -> Any:
-    if isinstance(answer, Fault):
-        message = f"{what}: {faults.cause_of(answer)}"
-        if faults.is_the_programs(answer):
-            faults.raise_any([message])
-        raise (LostFileError if "LostFileError" in answer.classes else StoreError)(message)
-    return answer
+def _of_months(index: Index, name: str) -> list[str]:
+    return list(index.tally_paths(name, tallies.VERSION).values())
 
 
-def tally_dates(store: StoreWriter, dates: list[str], pool: Pool) -> None:
-    """Call once the dates' derived rows and `recordings` are written."""
-    versions = {date: new_version() for date in dates if date in store.index.derived}
-    entries = {date: own.path for date, own in store.state.catalogue.table.partitions.items()}
-    calls = (
-        Call(f"{_SUMMING}:tally_date", (store.files.location, date, version, entries.get(date)))
-        for date, version in versions.items()
-    )
-    answers = dict(pool.map("tally", calls))
-    for number, (date, version) in enumerate(versions.items()):
-        rows = _result(answers[number], f"The rows of {date} could not be tallied")
-        store.index.derived[date].tally, store.index.derived[date].tally_rows = version, rows
+def _sum_path(name: str, months: list[str]) -> str:
+    return paths.tally(name, "earlier", paths.digest(months))
 
 
-def _most_rows(files: Files, versions: dict[str, str]) -> float:
-    """Bound these dates' sum of the largest tally: a row for each home and second of an ad."""
-    every = range(tallies.SHARDS)
-    homes, spots = (
-        as_frame(totals.added(name, tally_files.of_dates(files, name, versions, every)))
-        for name in ("sessions", "spots")
-    )
-    return homes.household_id.nunique() * np.ceil(spots.groupby("ad_id").duration_s.max()).sum()
+def _made_from(index: Index, impressions: Impressions) -> str:
+    return paths.digest([_of_months(index, name) for name in TALLIES], impressions)
 
 
-def _parts_needed(store: StoreWriter) -> int:
-    index, earlier = store.index, store.index.totals
-    new = {
-        d: v for d, v in index.tally_versions().items() if not earlier or d not in earlier.tallies
-    }
-    rows: float = sum(index.derived[date].tally_rows for date in new)
-    if rows > ROWS_A_PART:  # dates mostly repeat each other's homes and ads
-        rows = min(rows, _most_rows(store.files, new))
-    rows += earlier.rows if earlier else 0
-    return min(tallies.SHARDS, max(1, math.ceil(rows / ROWS_A_PART)))
-
-
-def update_totals(store: StoreWriter, pool: Pool) -> None:
+def is_up_to_date(store: StoreWriter, impressions: Impressions) -> bool:
+    """Also forgets the tallies whose files are lost."""
     index, files = store.index, store.files
-    versions, earlier = index.tally_versions(), index.totals
-    count, version = _parts_needed(store), new_version()
-    if earlier and 2 * len(versions.items() & earlier.tallies.items()) < len(versions):
-        earlier = None  # adding every date is less work than replacing most of them
-    parts = [
-        PartToSum(number, tally_files.shards_of(number, count), version, versions, earlier)
-        for number in range(count)
-    ]
-    calls = (Call(f"{_SUMMING}:sum_part", (files.location, part)) for part in parts)
-    answers = list(pool.map("roll up", calls, ordered=True))  # all end before any error is raised
-    summed: list[SummedPart] = [
-        _result(own, "The totals could not be summed") for _, own in answers
-    ]
-    curves = pd.concat([part.curves for part in summed]).sort_values(["ad_id", "second"])
+    index.tallies = set(files.sizes_of(index.tallies))
+    made = index.ad_tables
+    return bool(
+        made
+        and made.made_from == _made_from(index, impressions)
+        and files.sizes_of(made.sizes) == made.sizes
+        and all(index.tallies.issuperset(_of_months(index, name)) for name in TALLIES)
+    )
+
+
+def _keep(store: StoreWriter, path: str, rows: database.Relation) -> None:
+    reader = rows.to_arrow_reader(ROWS_A_GROUP)
     store.check_lock()
-    for name, rows in (
-        ("ad_seconds", curves),
-        ("ad_metrics", ads.ranked([p.metrics for p in summed])),
-    ):
-        files.write_table(paths.of_whole(name), table_of(rows, tables.WHOLE[name]))
-    index.totals = Totals(
-        version=version,
-        tallies=versions,
-        parts=count,
-        rows=sum(part.rows for part in summed),
-        table_sizes=files.sizes_of(map(paths.of_whole, tables.WHOLE)),
+    with store.files.writing(path, reader.schema) as sink:
+        for batch in reader:
+            sink.add(pa.Table.from_batches([batch]))
+    store.index.tallies.add(path)
+
+
+def _tally_month(store: StoreWriter, db: Database, month: str) -> None:
+    state, index = store.state, store.index
+    own = {name: index.tally_paths(name, tallies.VERSION)[month] for name in TALLIES}
+    missing = {name: path for name, path in own.items() if path not in index.tallies}
+    dates = [date for date in sorted(index.derived) if date.startswith(month)]
+    if missing.keys() == {"labels"}:
+        only_labels = "SELECT *, true AS selected, true AS paid, NULL AS cost FROM labelled"
+        parts = (state.rows("airings", date, _LABELS) for date in dates)
+        db.stream(f"CREATE OR REPLACE TABLE airings AS {only_labels}", "labelled", _LABELS, parts)
+    elif missing:
+        tallies.load(db, dates, state.rows)
+        tallies.add_seconds(db, dates, state.rows)
+    for name, path in missing.items():
+        _keep(store, path, db.rows(TALLIES[name].query))
+
+
+def _add_up(db: Database, files: Files, name: str, parts: list[str]) -> None:
+    with files.parquet(parts[0]) as parquet:
+        schema = parquet.schema_arrow
+
+    def rows() -> Iterator[pa.Table]:
+        for path in parts:
+            yield from files.batches(path, schema)
+
+    tallies.add_up(db, name, schema, rows())
+
+
+def _history(store: StoreWriter, db: Database, name: str) -> set[str]:
+    """Make the table `name` from every month. Return the tallies that the next night can use.
+
+    The months before the last seldom change, so their sum is kept too.
+    """
+    *earlier, last = months = _of_months(store.index, name)
+    if len(earlier) > 1:
+        whole, before = _sum_path(name, earlier), _sum_path(name, earlier[:-1])
+        if whole not in store.index.tallies:
+            parts = [before, earlier[-1]] if before in store.index.tallies else earlier
+            _add_up(db, store.files, name, parts)
+            _keep(store, whole, db.rows(f"FROM {name}"))
+        earlier = [whole]
+    _add_up(db, store.files, name, [*earlier, last])
+    return {*months, *earlier}
+
+
+def update(store: StoreWriter, impressions: Impressions) -> None:
+    index, files, needed = store.index, store.files, set()
+    made = {name: schema.empty_table() for name, schema in tables.WHOLE.items()}
+    with database.connect() as db:
+        for month in index.tally_paths("homes", tallies.VERSION):
+            _tally_month(store, db, month)
+    if index.derived:
+        with database.connect() as db:
+            for name in TALLIES:
+                needed |= _history(store, db, name)
+            made["ad_seconds"] = table_of(ads.curves(db), tables.AD_SECONDS)
+            made["ad_metrics"] = table_of(ads.metrics(db, impressions), tables.AD_METRICS)
+    store.check_lock()
+    for name, rows in made.items():
+        files.write_table(paths.of_whole(name), rows)
+    for path in sorted(index.tallies - needed - store.state.committed_files):
+        files.remove(path)
+    sizes = files.sizes_of(map(paths.of_whole, made))
+    index.tallies, index.ad_tables = (
+        needed,
+        AdTables(made_from=_made_from(index, impressions), sizes=sizes),
     )
     store.commit()

@@ -37,7 +37,7 @@ def derive(
     stated: Columns = {"household_stated": session.household_stated, "start_time": began}
     stated |= session.sound_columns
     parts = {
-        "sessions": [timeline.summary(grid, people, attention) | stated | session.unlogged_columns],
+        "sessions": [timeline.summary(grid, people, attention) | stated | session.schedule_columns],
         "tracks": timeline.tracks(seen, classified.motionless_track_ids, people),
         "spans": timeline.spans(grid, people),
         "viewer_seconds": timeline.viewer_seconds(seen, people),
@@ -49,7 +49,7 @@ def derive(
         shown = ad_breaks.arrange(logged, session.duration_s, ads)
         shown = replace(shown, airings=labels.of_session(shown.airings, session))
         exposure = Exposure(session.session_id, shown, grid, people, occupied)
-        parts["airings"] = [exposure.airings()]
+        parts["airings"] = [labels.as_logged(exposure.airings())]
         parts["exposures"] = [exposure.exposures(viewer) for viewer in people]
         parts["airing_seconds"] = [exposure.airing_seconds()]
     common = {name: getattr(session, name) for name in ("session_id", "household_id", "weight")}

@@ -29,7 +29,9 @@ def _columns(matcher: Matcher, index: np.ndarray, reason: str) -> Columns:
 
 
 def _table(columns: Columns) -> pa.Table:
-    return labels.with_other_columns(table_of(columns, tables.AIRINGS), columns["others"])
+    return labels.with_other_columns(
+        table_of(labels.as_logged(columns), tables.AIRINGS), columns["others"]
+    )
 
 
 def unmatched(matcher: Matcher, index: np.ndarray) -> pa.Table:

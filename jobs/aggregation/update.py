@@ -1,4 +1,4 @@
-"""Bring the derived tables and the totals up to date, reading only the dates that are stale."""
+"""Bring the derived tables and the tallies up to date, reading only the dates that are stale."""
 
 import logging
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from hpe.cluster.pool import Pool
 from hpe.jobs.aggregation import deriving, roll_up
 from hpe.jobs.store import audit, derived
 from hpe.jobs.store.writing import StoreWriter
-from hpe.schemas import paths, rows, tables, tallies
+from hpe.schemas import paths, rows, tables
 from hpe.schemas.errors import LostFileError
 from hpe.schemas.settings import Settings
 
@@ -27,36 +27,29 @@ def update(store: StoreWriter, settings: Settings, pool: Pool, verify: bool = Fa
     derived.align_airings(store)
     index.stale_dates |= index.retry_dates
     _mark_for_lost_files(store, verify)
-    if index.totals and not index.stale_dates and not store.files.exists(paths.STALE):
+    impressions = settings.inputs.impressions
+    is_rolled_up = roll_up.is_up_to_date(store, impressions)
+    if is_rolled_up and not index.stale_dates and not store.files.exists(paths.STALE):
         return 0
     store.mark_stale()
     redone = _derive_stale_dates(store, settings, pool)
-    # If the totals or a date's old tallies are damaged, a second try sums the current tallies.
-    if not any(_rolled_up(store, pool) for _ in range(2)):
-        index.stale_dates |= store.state.dates  # a current tally is damaged, so make all again
+    try:
+        roll_up.update(store, impressions)
+    except LostFileError as error:
+        log.warning("%s The tallies are made again.", error)
+        index.tallies = set()
+        _mark_for_lost_files(store, verify=True)
         redone += _derive_stale_dates(store, settings, pool)
-        roll_up.update_totals(store, pool)
+        store.remove_stray_files()
+        roll_up.update(store, impressions)
     store.mark_up_to_date()
     return redone
 
 
-def _rolled_up(store: StoreWriter, pool: Pool) -> bool:
-    """Return False if a file could not be read. The totals are then discarded."""
-    try:
-        roll_up.update_totals(store, pool)
-    except LostFileError as error:
-        log.warning("%s The totals are made again.", error)
-        store.index.totals = None
-        store.remove_stray_files()
-        return False
-    return True
-
-
 def _mark_for_new_rules(store: StoreWriter, settings: Settings) -> None:
     rules = rows.AGGREGATION_VERSION, parameters.digest(), settings.attention.model_dump()
-    columns = [schema.names for schema in (*tables.BY_DATE.values(), *tallies.SCHEMAS.values())]
-    relabelled = store.state.creatives.register.relabelled
-    digest = paths.digest(rules, settings.ads.model_dump(), columns, relabelled)
+    columns = [schema.names for schema in tables.BY_DATE.values()]
+    digest = paths.digest(rules, settings.ads.model_dump(), columns)
     if store.index.aggregated_with != digest:
         store.index.aggregated_with = digest
         store.index.stale_dates |= store.state.dates
@@ -66,14 +59,13 @@ def _mark_for_lost_files(store: StoreWriter, verify: bool) -> None:
     state, index = store.state, store.index
     dates = state.dates if verify else {*index.stale_dates, *audit.next_dates(state)}
     damage = audit.damage(state, sorted(dates))
+    # The report is about to read these.
+    recent = {date: index.derived[date] for date in index.recent_dates() if date not in dates}
+    damage.dates_to_rebuild |= {d for d in recent if derived.is_damaged(store.files, d, recent[d])}
     if damage.dates_to_rebuild:
         log.warning("Lost files are made again for %s.", ", ".join(sorted(damage.dates_to_rebuild)))
     index.stale_dates |= damage.dates_to_rebuild | damage.dates_to_retry
     index.unpublished_dates |= damage.dates_to_rebuild
-    if audit.has_lost_totals(state):
-        index.totals = None
-    elif audit.has_lost_ad_tables(state):
-        store.mark_stale()
 
 
 def _derive_stale_dates(store: StoreWriter, settings: Settings, pool: Pool) -> int:
@@ -82,7 +74,6 @@ def _derive_stale_dates(store: StoreWriter, settings: Settings, pool: Pool) -> i
     deriving.clear_the_way(store, dates)
     for batch in _batches(store, dates):
         redone += deriving.derive(store, batch, settings, pool)
-        roll_up.tally_dates(store, batch, pool)
         store.index.stale_dates.difference_update(batch)
         store.commit()
     return redone

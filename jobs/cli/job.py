@@ -38,6 +38,7 @@ def _extracting(command: Callable[[dict[str, Any]], None]) -> Callable[..., None
         timezone: options.Timezone = None,
         date_order: options.DateOrder = None,
         timecode_fps: options.TimecodeFps = None,
+        impressions: options.WhatImpressions = None,
         frame_rate: options.FrameRate = None,
         ads_only: options.AdsOnly = None,
         retry_failed: options.RetryFailed = None,
@@ -85,6 +86,7 @@ def aggregate(
     timezone: options.Timezone = None,
     date_order: options.DateOrder = None,
     timecode_fps: options.TimecodeFps = None,
+    impressions: options.WhatImpressions = None,
     verify: Annotated[
         bool, typer.Option("--verify", help="Look for lost files on every date, not just a few.")
     ] = False,

@@ -33,12 +33,18 @@ Workers = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on instead.")
 ]
-Detector = Annotated[choices.DetectorName | None, Option(help="What finds faces. [default: net]")]
+_PAPERS = "The papers' methods, and other models"
+Detector = Annotated[
+    choices.DetectorName | None,
+    Option(help="What finds faces. [default: net]", rich_help_panel=_PAPERS),
+]
 Estimator = Annotated[
-    choices.EstimatorName | None, Option(help="What reads their pose. [default: net]")
+    choices.EstimatorName | None,
+    Option(help="What reads their pose. [default: net]", rich_help_panel=_PAPERS),
 ]
 Rule = Annotated[
-    choices.RuleName | None, Option(help="What judges attention. [default: calibrated]")
+    choices.RuleName | None,
+    Option(help="What judges attention. [default: calibrated]", rich_help_panel=_PAPERS),
 ]
 ModelDir = Annotated[
     Path | None, Option(metavar="FOLDER", help="Model files to use in place of the shipped ones.")
@@ -49,6 +55,10 @@ Timezone = Annotated[
 ]
 DateOrder = Annotated[choices.DateOrder | None, Option(help="For dates such as 03/04/2026.")]
 TimecodeFps = Annotated[float | None, Option(help="The frame rate of SMPTE timecodes in the log.")]
+WhatImpressions = Annotated[
+    choices.Impressions | None,
+    Option(help="What the log's impressions count: people in the room, or sets. [default: people]"),
+]
 FrameRate = Annotated[
     float | None, Option(help="Of raw H.264 and HEVC streams that do not state theirs.")
 ]

@@ -106,7 +106,7 @@ def summary(done: "Summary", with_ads: bool) -> None:
                     ad["ad_id"],
                     ad["name"] or "",
                     percent(ad["starter_attention"]),
-                    interval(ad).replace("no interval", "none"),
+                    interval(ad, "starter_attention").replace("no interval", "none"),
                     percent(ad["attention_rate"]),
                     ad["households"],
                     ad["airings"],

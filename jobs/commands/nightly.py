@@ -20,7 +20,8 @@ from hpe.jobs.listening import dispatch as listening
 from hpe.jobs.listening import library
 from hpe.jobs.locations import Location
 from hpe.jobs.planning import Plan
-from hpe.jobs.store import derived, failed_sessions, opening, remembered, runs
+from hpe.jobs.report import writing
+from hpe.jobs.store import failed_sessions, opening, remembered, runs
 from hpe.jobs.store import format as store_format
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
@@ -29,7 +30,6 @@ from hpe.jobs.store.state import State
 from hpe.jobs.store.writing import StoreWriter
 from hpe.jobs.summary import Summary
 from hpe.schemas import paths
-from hpe.schemas.arrow import as_frame
 from hpe.schemas.settings import Settings
 
 
@@ -115,7 +115,7 @@ class _Job:
         if not (self.creatives and self.inputs.creatives):
             return
         store, settings, known = self.store, self.settings, self.store.state.creatives
-        if self.creatives.relabels(known.register):
+        if self.creatives.register(known.register).labels != known.register.labels:
             store.mark_stale()
         store.check_lock()
         library.install(self.creatives, store.files, known, settings.job, self.pool)
@@ -147,22 +147,17 @@ class _Job:
             self.store, self.settings, self.pool, verify
         )
         dates = [date for date in dates if date in self.store.index.derived]
-        sessions = as_frame(derived.rows_of_dates(self.store.files, "sessions", dates))
+        sessions = self.store.state.frame("sessions", dates)
         notices.of_cameras(sessions)
         if self.store.state.ad_log.partitions:
             notices.of_unlogged_channels(sessions)
-            times = derived.rows_of_dates(
-                self.store.files, "airings", dates, "start_time", "daypart"
-            )
-            notices.of_dayparts(as_frame(times))
+            notices.of_dayparts(self.store.state.frame("airings", dates, "start_time", "daypart"))
         sound_notices.of_dates(self.store.files, sessions, dates)
         failed = failed_sessions.load(self.store.files)
         self.failed_sessions = {session.session_id: session.error for session in failed}
         self.program_faults += [session.error for session in failed if session.is_program_fault]
 
     def write_report(self) -> None:
-        from hpe.jobs.report import writing  # the charts are slow to import
-
         self.pool.close()  # the workers' memory is of more use to the report
         store = Store(self.out)
         # An empty report would pass for a night on which nothing was watched.

@@ -8,7 +8,6 @@ import pandas as pd
 
 from hpe.jobs.locations import Location
 from hpe.jobs.metrics import coverage
-from hpe.jobs.report.selected_tallies import sessions_tally
 from hpe.jobs.store import audit, failed_sessions, lock, receipts, runs
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import State, read_unlocked
@@ -79,7 +78,16 @@ def _homes(state: State) -> list[dict[Any, Any]]:
     """Return each home's footage and problems, as of the last aggregation."""
     failed = [session.household_id for session in failed_sessions.load(state.files)]
     try:
-        homes = coverage.homes(sessions_tally(state), failed)
+        homes = coverage.homes(
+            state.sessions(
+                [
+                    date
+                    for date in sorted(state.index.derived)
+                    if state.files.exists(paths.of_date("sessions", date))
+                ]
+            ),
+            failed,
+        )
     except LostFileError:  # the rest of the status is then needed all the more
         return []
     return homes.astype(object).where(pd.notna(homes), None).to_dict("records")

@@ -1,6 +1,7 @@
 """List a folder of creatives, and read its table of names, brands and campaigns."""
 
 import posixpath
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -19,11 +20,13 @@ SOUND_SUFFIXES = frozenset(
 SUFFIXES = SOUND_SUFFIXES | recordings.VIDEO_SUFFIXES
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".parquet"})
 LABELS = ("name", "brand", "campaign")
+_SPAN = re.compile(r"(\d+(?:[.,]\d+)?)\s*s?\s*(?:[-\u2013]|to)\s*(\d+(?:[.,]\d+)?)\s*s?")
 _TABLE = headings.Layout(
     "a table of creatives",
     "",
     ("ad_id",),
-    {name: headings.AD_LOG.synonyms[name] for name in ("ad_id", *LABELS)},
+    {name: headings.AD_LOG.synonyms[name] for name in ("ad_id", *LABELS)}
+    | {"brand_seconds": "branding brandedseconds brandonscreen"},
 )
 
 
@@ -105,7 +108,7 @@ def _the_table(folder: str, tables: list[str]) -> str | None:
 
 def _labels(location: str, problems: Problems) -> dict[str, dict[str, str]]:
     rows = sheet.read(location, _TABLE, {}, problems)
-    columns = {name: rows[name] for name in LABELS}
+    columns = {name: rows[name] for name in (*LABELS, "brand_seconds")}
     labels: dict[str, dict[str, str]] = {}
     for row, ad_id in enumerate(rows["ad_id"]):
         own = {name: cells[row] for name, cells in columns.items() if cells[row]}
@@ -113,4 +116,20 @@ def _labels(location: str, problems: Problems) -> dict[str, dict[str, str]]:
             rows.complain(row, "ad_id", "is empty.")
         elif labels.setdefault(ad_id, own) != own:
             rows.complain(row, "ad_id", f"{ad_id!r} has other labels in an earlier row.")
+    rows.parsed("brand_seconds", lambda row: spans(rows["brand_seconds"][row]))
     return labels
+
+
+def spans(text: str) -> list[tuple[float, float]]:
+    """Read seconds of an ad such as `0-3; 27.5-30`. Spans that overlap count once."""
+    found: list[tuple[float, float]] = []
+    text = re.sub(r",(?=\s|[\d.]+\s*-)", ";", text)
+    parts = [_SPAN.fullmatch(part.strip()) for part in text.split(";") if part.strip()]
+    ends = [[float(end.replace(",", ".")) for end in part.groups()] for part in parts if part]
+    if len(ends) < len(parts) or any(start >= end for start, end in ends):
+        raise ValueError("is not a list of seconds such as 0-3; 27-30.")
+    for start, end in sorted(ends):
+        if found and start <= found[-1][1]:
+            start, end = found[-1][0], max(end, found.pop()[1])
+        found.append((start, end))
+    return found

@@ -30,9 +30,6 @@ class Prepared:
     new_prints: dict[str, bytes]
     """By key."""
 
-    def relabels(self, old: Register) -> bool:
-        return any(old.labels.get(ad_id, own) != own for ad_id, own in self.labels.items())
-
     def register(self, old: Register) -> Register:
         sounds = [(ad_id, own.key, own.duration_s) for ad_id, own in self.printed.items()]
         library = paths.digest(parameters.digest(), sounds)
@@ -41,7 +38,6 @@ class Prepared:
             printed=self.printed,
             duplicates=old.duplicates if library == old.library else None,
             labels={ad_id: {} for ad_id in self.printed} | old.labels | self.labels,
-            relabelled=old.relabelled + self.relabels(old),
         )
 
 

@@ -1,9 +1,9 @@
-"""How much of what was logged could be measured, and which homes have a problem."""
+"""How much of what was logged could be measured and heard, and which homes have a problem."""
 
 import pandas as pd
 
+from hpe.jobs.metrics.database import Database
 from hpe.jobs.metrics.uncertainty import NOBODY, ratio
-from hpe.schemas.tallies import FUNNEL, GAZE_COUNTS, SUMMED
 
 MAX_DARK_SHARE = 0.1
 MAX_LOST_SHARE = 0.02
@@ -11,42 +11,94 @@ MAX_UNLOGGED_SHARE = 0.1
 MIN_FACE_PX = 18
 MAX_GAZE_OFFSET_DEG = 14
 """Gaze that rests further from the screen than this suggests a camera that is not on it."""
+MIN_CLOCK_ERROR_S = 0.5
+"""A clock that is out by less than this, at the start and at the end, is right."""
 
-
-def gaze_flags(sessions: pd.DataFrame) -> dict[str, pd.Series]:
-    """Return `GAZE_COUNTS` for each row of the `sessions` table."""
-    offset = sessions.gaze_offset_deg
-    flags = offset.notna(), offset > MAX_GAZE_OFFSET_DEG, offset < -MAX_GAZE_OFFSET_DEG
-    return dict(zip(GAZE_COUNTS, flags, strict=True))
-
-
-def misplaced_cameras(sums: pd.DataFrame) -> pd.DataFrame:
-    """Flag the homes whose gaze rests off the screen in most sessions, from `GAZE_COUNTS`."""
-    return pd.DataFrame(
-        {
-            "camera may be below the screen": 2 * sums.gazing_above > sums.with_gaze,
-            "camera may be above the screen": 2 * sums.gazing_below > sums.with_gaze,
-        }
+_FUNNEL = """
+    SELECT count(*) AS logged, count_if(recorded_s > 0) AS recorded,
+        count_if(measured_s > 0) AS measurable, count_if(present_s > 0) AS present,
+        count_if(attended > 0) AS attended
+    FROM airings WHERE selected
+"""
+_NOT_COUNTED = """
+    SELECT reason, count(*) AS airings FROM airings WHERE selected AND NOT counted
+    GROUP BY reason ORDER BY airings DESC, reason
+"""
+# Of an ad's airings, those that got furthest give the reason.
+_UNRATED = """
+    SELECT ad_id, arg_max(reason, (measurable > 0, recorded, logged, reason)) AS reason
+    FROM (
+        SELECT ad_id, coalesce(reason, $nobody) AS reason, count(*) AS logged,
+            count_if(recorded_s > 0) AS recorded, count_if(measured_s > 0) AS measurable,
+            count_if(present_s > 0) AS present
+        FROM airings WHERE selected GROUP BY ALL
     )
+    GROUP BY ad_id HAVING sum(present) = 0 ORDER BY ad_id
+"""
+# An ambiguous airing has a row for each creative that it fits, and counts once.
+_LISTENED = "airings WHERE selected AND heard_s IS NOT NULL AND (twins IS NULL OR ad_id < twins)"
+_HEARD = f"""
+    SELECT count_if(heard_s > 0 AND twins IS NULL) AS heard,
+        count_if(source = 'sound' AND twins IS NULL) AS only_heard,
+        count_if(cut_short AND twins IS NULL) AS cut_short,
+        count(twins) AS ambiguous, count_if(heard_s = 0) AS not_heard
+    FROM {_LISTENED}
+"""
+_UNHEARD = f"""
+    SELECT ad_id, count(*) AS not_heard, count_if(counted)::BIGINT AS still_counted
+    FROM {_LISTENED} AND heard_s = 0 GROUP BY ad_id ORDER BY not_heard DESC, ad_id
+"""
 
 
-def funnel(tally: pd.DataFrame) -> pd.DataFrame:
-    """Return how many airings reached each stage, from being logged to being attended."""
-    return tally[FUNNEL].sum().astype(int).rename_axis("stage").reset_index(name="airings")
+def of_airings(db: Database) -> dict[str, pd.DataFrame]:
+    """Return the report's tables of how many airings reached each stage, and why not the rest."""
+
+    def counts(query: str, of_what: str) -> pd.DataFrame:
+        return (
+            db.frame(query)
+            .melt(var_name=of_what, value_name="airings")
+            .fillna(0)
+            .astype({"airings": int})
+        )
+
+    return {
+        "funnel": counts(_FUNNEL, "stage"),
+        "not_counted": db.frame(_NOT_COUNTED),
+        "unrated": db.frame(_UNRATED, nobody=NOBODY),
+        "heard": counts(_HEARD, "kind"),
+        "unheard_ads": db.frame(_UNHEARD),
+    }
 
 
-def not_counted(tally: pd.DataFrame) -> pd.DataFrame:
-    counts = tally.groupby("reason").logged.sum().astype(int)
-    return counts.sort_values(ascending=False, kind="stable").reset_index(name="airings")
+def has_wrong_clock(sessions: pd.DataFrame) -> pd.Series:
+    at_start_s = sessions.clock_correction_s
+    at_end_s = at_start_s + sessions.clock_drift_s_per_h * sessions.duration_s / 3600
+    return (at_start_s.abs() >= MIN_CLOCK_ERROR_S) | (at_end_s.abs() >= MIN_CLOCK_ERROR_S)
 
 
-def why_unrated(tally: pd.DataFrame) -> pd.DataFrame:
-    """Return the ads at which no viewer was seen, each with the furthest that an airing got."""
-    rated = tally.ad_id[tally.present > 0]
-    rows = tally[~tally.ad_id.isin(rated)]
-    rows = rows.assign(reason=rows.reason.fillna(NOBODY), is_measured=rows.measurable > 0)
-    rows = rows.sort_values(["ad_id", "is_measured", "recorded", "logged", "reason"])
-    return rows.drop_duplicates("ad_id", keep="last")[["ad_id", "reason"]].reset_index(drop=True)
+def clocks(sessions: pd.DataFrame) -> pd.DataFrame:
+    """Count the sessions by their clock's error. One that could not be fitted has none."""
+    rows = sessions[sessions.audible_s.notna()]
+    errors = rows[["clock_correction_s", "clock_drift_s_per_h"]].where(
+        has_wrong_clock(rows), 0, axis=0
+    )
+    errors = errors.where(rows.clock_ads.notna(), axis=0).rename(
+        columns=lambda n: n.removeprefix("clock_")
+    )
+    keys = list(errors)
+    counts = errors.assign(sessions=1, silent=rows.audible_s == 0).groupby(keys, dropna=False).sum()
+    return counts.reset_index().sort_values(keys, key=abs, ascending=False, ignore_index=True)
+
+
+def misplaced_cameras(sessions: pd.DataFrame) -> pd.DataFrame:
+    """Flag the homes whose gaze rests off the screen in most sessions."""
+    offset = sessions.gaze_offset_deg
+    flags = {
+        "camera may be below the screen": offset > MAX_GAZE_OFFSET_DEG,
+        "camera may be above the screen": offset < -MAX_GAZE_OFFSET_DEG,
+    }
+    counts = pd.DataFrame(flags).groupby(sessions.household_id).sum()
+    return counts.gt(offset.groupby(sessions.household_id).count() / 2, axis=0)
 
 
 def problem_counts(listed: pd.DataFrame) -> pd.DataFrame:
@@ -56,18 +108,16 @@ def problem_counts(listed: pd.DataFrame) -> pd.DataFrame:
 
 
 def homes(sessions: pd.DataFrame, failed_homes: list[str]) -> pd.DataFrame:
-    """`sessions` is the tally of that name. `failed_homes` have a session that was left out."""
-    sums = sessions.groupby("household_id")[SUMMED["sessions"].amounts].sum()
+    """`sessions` also count their `failed_recordings`. `failed_homes` had a session left out."""
+    amounts = ["duration_s", "skipped_s", "dark_s", "lost_s", "unlogged_s", "viewers"]
+    sums = sessions.groupby("household_id")[[*amounts, "failed_recordings"]].sum()
     decoded_s = sums.duration_s - sums.skipped_s
-    faces = sessions[["household_id", "face_px"]].loc[
-        sessions.index.repeat(sessions.rows.astype(int))
-    ]
     table = pd.DataFrame(
         {
             "hours": sums.duration_s / 3600,
             "dark_share": ratio(sums.dark_s, decoded_s),
             "lost_share": ratio(sums.lost_s, decoded_s),
-            "face_px": faces.groupby("household_id").face_px.median(),
+            "face_px": sessions.face_px.round(1).groupby(sessions.household_id).median(),
             "unlogged_hours": sums.unlogged_s / 3600,
             "failed_recordings": sums.failed_recordings.astype(int),
         }
@@ -82,6 +132,6 @@ def homes(sessions: pd.DataFrame, failed_homes: list[str]) -> pd.DataFrame:
             "not aggregated": sums.index.isin(failed_homes),
             "nobody seen": (sums.viewers == 0) & (decoded_s > sums.lost_s),
         }
-    ).join(misplaced_cameras(sums))
+    ).join(misplaced_cameras(sessions))
     problems = [", ".join(flags.columns[row]) or None for row in flags.to_numpy(bool)]
     return table.assign(problems=pd.array(problems, "str")).reset_index()

@@ -1,19 +1,22 @@
-"""Pooled rates and their differences, with 95% intervals from a jackknife over households.
+"""Pooled shares as they were measured, with 95% intervals from a jackknife over households.
 
-Viewers of one home are not independent, so the household is the unit throughout. Every function
-takes rows with `household_id` and the amounts that it names. They have either a `weight`, or as
-tallies do, each amount's weighted sum beside it.
+Viewers of one home are not independent, so the household is the unit. As in Korn and Graubard
+(1998), a share's bounds are quantiles of a beta distribution with the share's own variance. That
+variance is too small whenever the panel happens to lack the rare home that behaves otherwise, so
+each bound is taken as if one more home had been seen, at 0 for the lower and at 1 for the upper.
+For equal homes that are all at 0 or 1, this is Clopper and Pearson's exact interval.
+
+Rows have `household_id`, `household_stated`, and either a `weight` or each amount's weighted sum.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv
 
-from hpe.jobs.metrics import bounds
-from hpe.schemas import tallies
+from hpe.jobs.metrics.database import Relation, frame
 
 Share = tuple[str, str]
 """The names of a numerator and its denominator."""
@@ -27,161 +30,159 @@ UNSTATED = "the manifest does not say which household each recording is from"
 TOO_FEW = "fewer than five effective households"
 NOBODY = "nobody was present"
 NOT_MEASURED = "no airing could be measured"
+CONFIDENCE = 0.95
+ADDED_HOMES_IN_A_PAIR = 0.6
+"""For each of two equally precise shares, since both panels seldom err together. Raising it widens
+differences. At 0.5 their coverage falls to 93% for ten homes."""
+
+
+class Estimate(NamedTuple):
+    share: np.ndarray
+    variance: np.ndarray
+    homes: np.ndarray
+    """Kish's effective number, from each home's weighted time."""
+
+    def mirrored(self) -> "Estimate":
+        return self._replace(share=1 - self.share)
+
+
+def _tail(comparisons: int) -> float:
+    return (1 - CONFIDENCE) / 2 / max(1, comparisons)  # Bonferroni
+
+
+def _margin_below(estimate: Estimate, tail: float, added_homes: float = 1) -> np.ndarray:
+    share, homes = estimate.share.clip(0, 1), estimate.homes
+    total = homes + added_homes
+    mean = share * homes / total
+    squares = estimate.variance * homes * (homes - 1) + added_homes * share * mean
+    variance = np.maximum(squares / total / (total + 1), 1e-18)
+    size = np.maximum(mean * (1 - mean) / variance - 1, 1)
+    bound = np.nan_to_num(betaincinv(mean * size, (1 - mean) * size, tail))  # NaN at a share of 0
+    return np.maximum(share - bound, 0)
+
+
+def bounds_of_share(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    below, above = (_margin_below(own, _tail(1)) for own in (estimate, estimate.mirrored()))
+    return estimate.share - below, estimate.share + above
+
+
+def bounds_of_difference(
+    first: Estimate, second: Estimate, covariance: np.ndarray, comparisons: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """The two shares' margins are combined by Newcombe's (1998) square-and-add method."""
+    tail = _tail(comparisons)
+
+    def spread(own: Estimate) -> np.ndarray:
+        # A home not yet seen need not treat the two alike, however well the panel's homes agree.
+        # It may differ as the added home does, and by the whole scale if homes are all or none.
+        polarity = own.variance * own.homes / (own.share * (1 - own.share)).clip(1e-12)
+        return np.sqrt(own.variance + polarity.clip(ADDED_HOMES_IN_A_PAIR / 4, 1) / own.homes**2)
+
+    def margin(own: Estimate, other: Estimate) -> np.ndarray:
+        # Against a far more precise share, a difference is as uncertain as this share alone.
+        alone, shared = (_margin_below(own, tail, added) for added in (1, ADDED_HOMES_IN_A_PAIR))
+        imbalance = (other.homes - own.homes) / (own.homes + other.homes)
+        return shared + (alone - shared) * imbalance.clip(0)
+
+    def combined(falls: Estimate, rises: Estimate) -> np.ndarray:
+        one, other = margin(falls, rises), margin(rises.mirrored(), falls)
+        correlation = covariance / (spread(first) * spread(second))
+        return np.sqrt(np.maximum(one**2 + other**2 - 2 * correlation * one * other, 0))
+
+    difference = first.share - second.share
+    low, high = difference - combined(first, second), difference + combined(second, first)
+    return low.clip(-1, 1), high.clip(-1, 1)
 
 
 def ratio(top: pd.Series, bottom: pd.Series) -> pd.Series:
     return top / bottom.where(bottom > 0)
 
 
-def weighted(rows: pd.DataFrame, amount: str) -> pd.Series:
-    name = tallies.weighted(amount)
-    return rows[name] if name in rows else rows[amount] * rows.weight
+def _jackknife(rows: Relation, by: Sequence[str], *shares: Share) -> pd.DataFrame:
+    """Return each group's shares, numbered from 0, over the rows that have time in all of them."""
 
-
-@dataclass(frozen=True)
-class Jackknife:
-    groups: pd.Index
-    estimate: bounds.Estimate
-    households: np.ndarray
-    effective_households: np.ndarray
-    no_interval: np.ndarray
-    # The rest have an element for each home of each group.
-    group: np.ndarray
-    home: np.ndarray
-    pull: np.ndarray
-    """How far the group's rate moves without the home. Their squares add up to its variance."""
-
-    def table(self, **columns: np.ndarray) -> pd.DataFrame:
-        known = {"households": self.households, "effective_households": self.effective_households}
-        return pd.DataFrame(
-            known | {"no_interval": pd.array(self.no_interval, "str")} | columns, self.groups
+    def weighted(amount: str) -> str:
+        return (
+            f"weighted_{amount}" if f"weighted_{amount}" in rows.columns else f"weight * {amount}"
         )
 
-    def if_known(self, bound: np.ndarray) -> np.ndarray:
-        return np.where(pd.isna(self.no_interval), bound.round(12), np.nan)
+    def each(text: str, between: str = ", ") -> str:
+        return between.join(
+            text.format(n=n, top=weighted(top), bottom=weighted(bottom), time=bottom)
+            for n, (top, bottom) in enumerate(shares)
+        )
+
+    keys = ", ".join(f'"{name}"' for name in by)
+    query = f"""
+        WITH of_homes AS MATERIALIZED (
+            SELECT {keys}, household_id, bool_and(household_stated) AS stated,
+                sum({weighted(shares[0][1])}) / sum({shares[0][1]}) AS mean_weight,
+                {each("sum({top}) AS top{n}, sum({bottom}) AS bottom{n}")}
+            FROM measured WHERE {each("{time} > 0 AND {bottom} > 0", " AND ")} GROUP BY ALL
+        ), of_groups AS (
+            SELECT {keys}, {each("sum(top{n}) AS tops{n}, sum(bottom{n}) AS bottoms{n}")}
+            FROM of_homes GROUP BY ALL
+        ), without_each_home AS (
+            SELECT *, {each("(tops{n} - top{n}) / greatest(bottoms{n} - bottom{n}, 1e-12) AS rest{n}")}
+            FROM of_homes JOIN of_groups USING ({keys})
+        )
+        SELECT {keys}, count(*) AS households, bool_and(stated) AS stated,
+            round(sum(mean_weight) ** 2 / sum(mean_weight ** 2), 6) AS effective_households,
+            {each("round(sum(top{n}) / sum(bottom{n}), 12) AS share{n}")},
+            {each("(count(*) - 1) * var_pop(rest{n}) AS variance{n}")},
+            {each("sum(bottom{n}) ** 2 / sum(bottom{n} ** 2) AS homes{n}")},
+            (count(*) - 1) * covar_pop(rest0, rest{len(shares) - 1}) AS covariance
+        FROM without_each_home GROUP BY {keys} ORDER BY {keys}
+    """
+    found = frame(rows.query("measured", query)).set_index(list(by))
+    reason = pd.Series(TOO_FEW, found.index, "str").where(
+        found.effective_households < MIN_HOUSEHOLDS
+    )
+    return found.assign(no_interval=reason.where(found.stated, UNSTATED))
 
 
-def _has_time(rows: pd.DataFrame, share: Share) -> np.ndarray:
-    return (rows[share[1]].to_numpy() > 0) & (weighted(rows, share[1]).to_numpy() > 0)
+def _estimate(found: pd.DataFrame, number: int = 0) -> Estimate:
+    return Estimate(*(found[f"{name}{number}"].to_numpy(float) for name in Estimate._fields))
 
 
-def _numbered(columns: list[pd.Series]) -> tuple[np.ndarray, pd.Index]:
-    """Return each row's group as a number, and the groups in order."""
-    codes, levels = zip(*(column.factorize(sort=True) for column in columns), strict=True)
-    names = [column.name for column in columns]
-    if len(columns) == 1:
-        return codes[0], levels[0].rename(names[0])
-    shape = [max(1, len(level)) for level in levels]
-    used, numbers = np.unique(np.ravel_multi_index(codes, shape), return_inverse=True)
-    places: Any = np.unravel_index(used, shape)
-    return numbers, pd.MultiIndex(levels, places, names=names)
-
-
-def jackknife(rows: pd.DataFrame, by: Sequence[str], share: Share) -> Jackknife:
-    kept = _has_time(rows, share)
-    of_row, groups = _numbered([rows[column][kept] for column in by])
-    home_of_row, homes = rows.household_id[kept].factorize()
-    cells, cell = np.unique(of_row * max(1, len(homes)) + home_of_row, return_inverse=True)
-    group, home = np.divmod(cells, max(1, len(homes)))
-
-    def of_homes(values: pd.Series) -> np.ndarray:
-        return np.bincount(cell, values.to_numpy(float)[kept], len(cells))
-
-    def of_groups(values: np.ndarray) -> np.ndarray:
-        return np.bincount(group, values, len(groups))
-
-    def kish(sizes: np.ndarray) -> np.ndarray:
-        return of_groups(sizes) ** 2 / of_groups(sizes**2)
-
-    top, bottom = (of_homes(weighted(rows, amount)) for amount in share)
-    count, rest = np.bincount(group, minlength=len(groups)), of_groups(bottom)[group] - bottom
-    without = (of_groups(top)[group] - top) / np.where(rest > 0, rest, np.inf)
-    pull = (without - (of_groups(without) / count)[group]) * np.sqrt(1 - 1 / count)[group]
-    effective = kish(bottom / of_homes(rows[share[1]])).round(6)
-    reason = np.full(len(groups), None)
-    reason[effective < MIN_HOUSEHOLDS] = TOO_FEW
-    if "household_stated" in rows:
-        reason[of_groups(of_homes(~rows.household_stated)) > 0] = UNSTATED
-    rate = (of_groups(top) / of_groups(bottom)).round(12)
-    # A home that watched for longer weighs more too, so the homes count as fewer.
-    estimate = bounds.Estimate(rate, of_groups(pull**2), kish(bottom))
-    return Jackknife(groups, estimate, count, effective, reason, group, home, pull)
+def _if_known(found: pd.DataFrame, ends: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    return np.where(found.no_interval.isna(), np.round(ends, 12), np.nan)
 
 
 def rates(
-    rows: pd.DataFrame, by: Sequence[str], share: Share = ATTENTION, name: str = "attention_rate"
+    rows: Relation, by: Sequence[str], share: Share = ATTENTION, name: str = "attention_rate"
 ) -> pd.DataFrame:
     """Return each group's weighted share, if it has one, as `name`, with its interval."""
-    found = jackknife(rows, by, share)
-    low, high = map(found.if_known, bounds.of_share(found.estimate))
-    return found.table(**{name: found.estimate.share, f"{name}_low": low, f"{name}_high": high})
+    found = _jackknife(rows, by, share)
+    low, high = _if_known(found, bounds_of_share(_estimate(found)))
+    table = found[["households", "effective_households", "no_interval"]]
+    return table.assign(**{name: found.share0, f"{name}_low": low, f"{name}_high": high})
 
 
-def both_rates(rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+def both_rates(
+    rows: Relation, by: Sequence[str], how: Literal["left", "outer"] = "left"
+) -> pd.DataFrame:
     """Return `rates` with `starter_attention` beside the attention rate."""
     watched = rates(rows, by, WATCHED, "starter_attention")
     watched = watched.drop(columns=["effective_households", "no_interval"])
-    table = rates(rows, by).join(watched.rename(columns={"households": "starter_households"}))
+    table = rates(rows, by).join(
+        watched.rename(columns={"households": "starter_households"}), how=how
+    )
     return table.assign(starter_households=table.starter_households.fillna(0).astype(int))
 
 
-def _verdict(difference: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
-    return {
-        "difference": difference.round(12),
-        "difference_low": low.round(12),
-        "difference_high": high.round(12),
-        "clear": (low > ROUNDING) | (high < -ROUNDING),
-    }
-
-
 def paired(
-    rows: pd.DataFrame, by: Sequence[str], first: Share, second: Share, comparisons: int = 1
+    rows: Relation, by: Sequence[str], first: Share, second: Share, comparisons: int = 1
 ) -> pd.DataFrame:
     """Return the first rate less the second, over the rows that have both, with its interval."""
-    rows = rows[_has_time(rows, first) & _has_time(rows, second)]
-    one, other = jackknife(rows, by, first), jackknife(rows, by, second)
-    a = np.arange(len(one.groups))
-    covariance = np.bincount(one.group, one.pull * other.pull, len(a))
-    both = bounds.Estimate(*np.hstack([one.estimate, other.estimate]))
-    ends = bounds.of_differences(both, a, a + len(a), covariance, comparisons)
-    shares = one.estimate.share, other.estimate.share
-    verdict = _verdict(shares[0] - shares[1], *map(one.if_known, ends))
-    table = one.table(first_rate=shares[0], second_rate=shares[1], **verdict)
-    return table.drop(columns="effective_households")
-
-
-def differences(
-    rows: pd.DataFrame, by: str, share: Share = ATTENTION, families: int = 1
-) -> pd.DataFrame:
-    """Compare every two groups that have an interval; `a` is the higher.
-
-    A home that saw both moves both rates when it is left out, which pairs the comparison. The
-    verdicts hold together for all the pairs, in as many such tables as `families` says. By Holm's
-    method, the pairs that are not yet clear are tested again, allowing only for those.
-    """
-    found = jackknife(rows, [by], share)
-    rate = found.estimate.share
-    order = np.argsort(-rate, kind="stable")
-    order = order[pd.isna(found.no_interval[order])]
-    a, b = (order[places] for places in np.triu_indices(len(order), 1))
-    pulls = np.zeros((len(rate), found.home.max(initial=0) + 1))
-    saw = np.zeros(pulls.shape, np.float32)
-    pulls[found.group, found.home], saw[found.group, found.home] = found.pull, 1
-    covariance, ends = (pulls @ pulls.T)[a, b], np.zeros((2, len(a)))
-    left, count = np.arange(len(a)), 0
-    while len(left) not in (0, count):
-        count = len(left)
-        ends[:, left] = bounds.of_differences(
-            found.estimate, a[left], b[left], covariance[left], families * count
-        )
-        left = left[ends[0, left] <= ROUNDING]
-    pairs = {"a": found.groups[a], "b": found.groups[b]}
-    shared = {"shared_households": (saw @ saw.T)[a, b].astype(int)}
-    return pd.DataFrame(pairs | shared | _verdict(rate[a] - rate[b], *ends))
-
-
-def summed(rows: pd.DataFrame, keys: list[str], amounts: Sequence[str]) -> pd.DataFrame:
-    """Add rows up into a tally, which has each amount's weighted sum beside it."""
-    products = {tallies.weighted(amount): weighted(rows, amount) for amount in amounts}
-    grouped = rows.assign(**products).groupby(keys, as_index=False, observed=True, dropna=False)
-    return grouped[[*amounts, *products]].sum()
+    found = _jackknife(rows, by, first, second)
+    both, covariance = (_estimate(found), _estimate(found, 1)), found.covariance.to_numpy(float)
+    low, high = _if_known(found, bounds_of_difference(*both, covariance, comparisons))
+    return found[["households", "no_interval"]].assign(
+        first_rate=found.share0,
+        second_rate=found.share1,
+        difference=(found.share0 - found.share1).round(12),
+        difference_low=low,
+        difference_high=high,
+        clear=(low > ROUNDING) | (high < -ROUNDING),
+    )

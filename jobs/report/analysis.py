@@ -1,42 +1,36 @@
-"""Work out every figure of a report, from the tallies of one selection."""
+"""Work out every figure of a report, from the rows of the selected dates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pandas as pd
+import pyarrow as pa
 
+from hpe.jobs.inputs import creatives
 from hpe.jobs.locations import Location
-from hpe.jobs.metrics import (
-    ads,
-    benchmark,
-    breakdowns,
-    coverage,
-    cuts,
-    delivery,
-    listening,
-    ranking,
-    turns,
-)
-from hpe.jobs.metrics.uncertainty import TUNED_AWAY, WATCHED, summed
+from hpe.jobs.metrics import ads, claims, coverage, database, money, tallies, wear_out
+from hpe.jobs.metrics.database import Database
+from hpe.jobs.metrics.model import Fit
+from hpe.jobs.report import breakdowns
 from hpe.jobs.report.figures import About, Analysis
-from hpe.jobs.report.selected_tallies import SelectedTallies, sessions_tally
-from hpe.jobs.report.selection import Day, Names, Selection, Where, folded, resolve
-from hpe.jobs.report.stored_tallies import StoredTallies
+from hpe.jobs.report.selection import (
+    Day,
+    Names,
+    Selected,
+    Selection,
+    Where,
+    folded,
+    folded_each,
+    resolve,
+)
 from hpe.jobs.store import failed_sessions
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import State
-from hpe.schemas import paths, tallies
+from hpe.schemas import paths, tables
+from hpe.schemas.choices import Impressions
 from hpe.schemas.errors import InputError, LostFileError, StoreError
-from hpe.schemas.slots import SLOTS
-from hpe.schemas.tables import VARIANTS
-from hpe.schemas.tallies import AD_AND_HOME, HOME, VIEWING, WATCHING
 
-WEEKS_FROM_DAYS = 22
-"""A selection with this many dates is also divided by week."""
-_FIRST_CUTS = ["brand", "campaign", "daypart", "channel", "programme", "length", "slot"]
-_OF_EACH_HOME = [*WATCHING, *TUNED_AWAY, *delivery.AMOUNTS]
-_OF_EACH_HOME += [f"{variant}_{amount}" for variant in VARIANTS for amount in WATCHED]
-_LATER_EXPOSURES = tallies.MAX_EXPOSURES - 1
+_VIEWINGS = pa.schema({"ad_id": pa.string(), "household_id": pa.string(), "viewings": pa.float64()})
+_VIEWED = pa.schema(map(tables.AIRINGS.field, ["ad_id", "household_id", "reason", "present_s"]))
 
 
 def analyse(
@@ -59,7 +53,8 @@ def analyse(
     state = State(store.files)
     selection = resolve(state, since, until, brand, where, by, compare)
     try:
-        found = _analysis(store, state, selection)
+        with database.connect() as db:
+            found = _analysis(db, store, state, selection)
     except LostFileError as error:
         require_unchanged(store, _version(state))  # a run may have replaced the file
         raise LostFileError(f"{error} `hpe aggregate --verify` makes it again.") from error
@@ -67,129 +62,157 @@ def analyse(
     return found
 
 
-def _version(state: State) -> str | None:
-    return state.index.totals.version if state.index.totals else None
+def _version(state: State) -> str:
+    return paths.digest(sorted(state.index.derived.items()))
 
 
-def require_unchanged(store: Store, version: str | None) -> None:
+def require_unchanged(store: Store, version: str) -> None:
     """Readers take no lock, so what they have read may be partly from before a run."""
     store.require_aggregated()
     if _version(State(store.files)) != version:
         raise StoreError(f"A run has changed {store.files.name} meanwhile. Ask again.")
 
 
-@dataclass(frozen=True)
-class _Inputs:
-    source: StoredTallies | SelectedTallies
-    selection: Selection
-    columns: list[str]
-    """The cuts to make."""
-    ad_count: int
-    whole_store: dict[str, pd.DataFrame]
-    """Its stored tables, if the selection is all of it."""
-    household_ids: set[str]
+def _count_earlier_viewings(db: Database, state: State, first_date: str) -> None:
+    """Make the table `earlier`. Whole months come from their tallies, and the rest from rows."""
+    by_month = state.index.tally_paths("homes", tallies.VERSION)
+    tallied = {
+        m: path
+        for m, path in by_month.items()
+        if m < first_date[:7] and path in state.index.tallies
+    }
+    dates = (d for d in sorted(state.index.derived) if d < first_date and d[:7] not in tallied)
+    months = (rows for path in tallied.values() for rows in state.files.batches(path, _VIEWINGS))
+    db.stream("CREATE TABLE of_months AS FROM parts", "parts", _VIEWINGS, months)
+    query = """
+        CREATE TABLE earlier AS SELECT ad_id, household_id, sum(viewings) AS viewings FROM (
+            FROM of_months UNION ALL
+            SELECT ad_id, household_id, 1 FROM parts WHERE reason IS NULL AND present_s > 0
+        ) GROUP BY ALL
+    """
+    db.stream(query, "parts", _VIEWED, (state.rows("airings", date, _VIEWED) for date in dates))
 
 
-def _inputs(store: Store, state: State, selection: Selection) -> _Inputs:
-    columns = [*selection.by, *_FIRST_CUTS, *selection.segments]
-    needs_rows = selection.where or set(selection.by) - {*tallies.STORED_CUTS, *selection.segments}
-    source: StoredTallies | SelectedTallies
-    if state.index.totals and not needs_rows:
-        source = StoredTallies(store.files, state.index.totals, selection.dates)
-    else:
-        columns += ["week"] if len(selection.dates) >= WEEKS_FROM_DAYS else []
-        brands = store.table("ad_metrics", ["ad_id", "brand"]).set_index("ad_id").brand
-        source = SelectedTallies(state, selection, columns, brands)
-    whole = {n: store.table(n) for n in ("ad_metrics", "ad_seconds") if source.is_whole_store}
-    count = sum(source.tally("funnel", shards).ad_id.nunique() for shards in source.parts)
-    household_ids = set(sessions_tally(state).household_id)
-    return _Inputs(source, selection, list(dict.fromkeys(columns)), count, whole, household_ids)
-
-
-def _analysis(store: Store, state: State, selection: Selection) -> Analysis:
-    inputs = _inputs(store, state, selection)
-    source = inputs.source
-    parts = [_of_part(inputs, shards) for shards in source.parts]
-    joined = {name: _joined([part[name] for part in parts]) for name in parts[0]}
-    homes, funnel = joined["homes"], joined["funnel"]
-    others = source.others() if isinstance(source, SelectedTallies) else None
-    metrics = inputs.whole_store.get("ad_metrics")
-    if metrics is None:
-        pooled = None if others is None else benchmark.for_the_index(others)
-        metrics = ads.ranked([joined["metrics"]], pooled)
-    metrics = metrics.sort_values(
-        "starter_attention_low", key=pd.Series.isna, kind="stable", ignore_index=True
+def _analysis(db: Database, store: Store, state: State, selection: Selection) -> Analysis:
+    selected = Selected(db, state, selection, store.table("ad_metrics", ["ad_id", "brand"]))
+    for name, tally in tallies.TALLIES.items():
+        db.run(f"CREATE {'VIEW' if name == 'seconds' else 'TABLE'} {name} AS {tally.query}")
+    _count_earlier_viewings(db, state, min(selection.dates, default=""))
+    fit, settings = claims.fit(db), store.settings
+    rivals = claims.Rivals(db, fit, folded_each(claims.column(db, "coalesce(brand, '')")))
+    metrics, curves = (
+        ads.metrics(db, settings.inputs.impressions, rivals.for_the_index()),
+        ads.curves(db),
     )
+    labels = state.creatives.register.labels.items()
+    shown = {
+        ad_id: creatives.spans(own["brand_seconds"])
+        for ad_id, own in labels
+        if "brand_seconds" in own
+    }
     named = _named_pair(selection, metrics)
-    pairs, robustness = ranking.comparisons(homes, joined["dayparts"], named)
-    sessions = source.tally("sessions", source.parts[0])
-    panel = delivery.panel(sessions)
+    ranking = claims.Ranking(fit, metrics.join(ads.on_the_brand(curves, shown), "ad_id"), named)
+    sessions = selected.sessions()
+    household_ids = set(
+        db.frame(
+            "SELECT household_id FROM airings UNION SELECT household_id FROM earlier"
+        ).household_id.dropna()
+    )
+    household_ids |= set(sessions.household_id)
     failed = [s for s in failed_sessions.load(store.files) if s.date in selection.dates]
     failed_dates = pd.Series([session.date for session in failed], dtype="str", name="date")
     listed = coverage.homes(sessions, [session.household_id for session in failed])
-    overall, by_ad, cut_pairs = _breakdowns(inputs, joined)
-    lengths = cuts.lengths(metrics.set_index("ad_id").duration_s)
-    own = homes.assign(length=homes.ad_id.map(lengths))
-    later = joined["home_exposures"]
+    shown_an_ad = db.frame(
+        "SELECT count(DISTINCT household_id) AS homes FROM homes WHERE recorded_s > 0"
+    ).homes[0]
+    recipes = state.catalogue.recipes(selection.dates)
+    mixed = f"These figures pool recordings that were measured with {len(recipes)} different sets of settings or models."
     about = About(
         version=_version(state),
-        conditions=source.conditions() if isinstance(source, SelectedTallies) else {},
+        conditions=selected.conditions(),
         named_cuts=[selection.titles[column] for column in selection.by],
         named_pair=named,
-        homes=len(listed),
+        is_for_a_client=selected.has_rivals,
+        recent_days=None,
+        homes=int(shown_an_ad) if selection.where else len(listed),
+        panel_homes=len(listed),
         hours=float(listed.hours.sum()),
         unlogged_hours=float(listed.unlogged_hours.sum()),
-        counts_zaps=state.index.totals is not None or homes.empty,
+        is_weighted=sessions.weight.nunique() > 1,
+        impressions=settings.inputs.impressions,
+        caveats=state.caveats * (len(metrics) > 0) + [mixed] * (len(recipes) > 1),
         note=store.files.read_json(paths.NOTE),
-        settings=store.settings.model_dump(include={"attention", "ads"}),
-        recipes=state.catalogue.recipes(selection.dates),
     )
     return Analysis(
         dates=selection.dates,
         about=about,
-        ads=metrics,
-        ad_seconds=_in_order(joined["curves"], "second"),
-        standings=ranking.standings(metrics, pairs, homes),
-        comparisons=pairs,
-        turns=_in_order(joined["turns"], "second"),
-        benchmark=benchmark.none() if others is None else benchmark.table(own, others),
-        reach=delivery.reach(homes, panel),
-        frequency=delivery.frequencies(homes, panel),
-        spend=delivery.spend(ads.each_spot_once(joined["spots"]), homes),
-        slots=_slots(overall),
-        ad_slots=_in_order(_slots(by_ad), "slot"),
-        wear_out=breakdowns.wear_out(later, comparisons=later.exposure.nunique()),
-        ad_wear_out=_in_order(joined["ad_wear_out"], "exposure"),
-        breakdowns=overall[overall.by != "slot"].reset_index(drop=True),
-        ad_breakdowns=by_ad[by_ad.by != "slot"].reset_index(drop=True),
-        cut_comparisons=cut_pairs,
-        sensitivity=_in_order(joined["sensitivity"]),
-        robustness=robustness,
-        funnel=coverage.funnel(funnel),
-        not_counted=coverage.not_counted(funnel),
-        unrated=coverage.why_unrated(funnel),
+        overall=ads.overall(db),
+        ads=ranking.ads,
+        ad_seconds=curves,
+        standings=ranking.standings(),
+        comparisons=ranking.comparisons,
+        robustness=ranking.robustness,
+        turns=ads.turns(db, curves),
+        benchmark=rivals.benchmark(),
+        usual_seconds=claims.usual_curves(db, rivals.lengths_s if selected.has_rivals else None),
+        sensitivity=claims.sensitivity(db),
         homes=coverage.problem_counts(listed),
         failed_sessions=failed_dates.value_counts().sort_index().reset_index(name="sessions"),
-        **listening.figures(*(source.tally(n, source.parts[0]) for n in ("clocks", "hearing"))),
+        clocks=coverage.clocks(sessions),
+        settings=_settings(settings.model_dump(include={"attention", "ads"}), recipes),
+        **money.reach(db, sessions),
+        **_money(db, fit, state, selection, settings.inputs.impressions, household_ids),
+        **wear_out.tables(db, fit),
+        **breakdowns.tables(db, fit, selection, household_ids),
+        **coverage.of_airings(db),
     )
 
 
-def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """An empty part is left out, since its columns have no types to go by."""
-    return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+def _money(
+    db: Database,
+    fit: Fit,
+    state: State,
+    selection: Selection,
+    impressions: Impressions,
+    household_ids: set[str],
+) -> dict[str, pd.DataFrame]:
+    prices, rows = money.Prices(fit, money.spots(db), impressions), fit.model.rows
+    values = {}
+    for by, column in money.BUYS.items():
+        of_rows = claims.column(db, selection.expression(column)).replace("unknown", None)
+        values[by] = (
+            prices.spots[column].fillna(breakdowns.NOT_GIVEN),
+            of_rows.fillna(breakdowns.NOT_GIVEN),
+        )
+    # A channel that only a manifest names is withheld like any of its values.
+    logged = {folded(name) for own in state.ad_log.partitions.values() for name in own.channels}
+    of_spots, of_rows = values["channel"]
+    shared = set(of_rows[breakdowns.is_shared(rows, of_rows)].unique()) | {breakdowns.NOT_GIVEN}
+
+    def public(channels: pd.Series) -> pd.Series:
+        is_public = channels.isin(shared) | folded_each(channels).isin(logged)
+        return channels.where(
+            is_public & ~breakdowns.names_a_home(channels, household_ids), breakdowns.RARE
+        )
+
+    values["channel"] = public(of_spots), public(of_rows)
+    return prices.buys(values) | {
+        "spend": prices.spend(db),
+        "mix": prices.mix(values["channel"][0]),
+    }
 
 
-def _in_order(rows: pd.DataFrame, *within_ad: str) -> pd.DataFrame:
-    return rows.sort_values(["ad_id", *within_ad], ignore_index=True)
+def _settings(sections: dict[str, dict], recipes: list[dict]) -> pd.DataFrame:
+    for number, recipe in enumerate(recipes, 1):
+        own = {"recordings": recipe["recordings"]} | recipe["settings"] | recipe["models"]
+        sections[f"extraction {number}"] = own
+    rows = [
+        (part, name, str(value)) for part, own in sections.items() for name, value in own.items()
+    ]
+    return pd.DataFrame(rows, columns=["section", "name", "value"])
 
 
-def _slots(cut: pd.DataFrame) -> pd.DataFrame:
-    rows = cut[cut.by == "slot"].drop(columns="by").rename(columns={"value": "slot"})
-    rows = rows.assign(slot=pd.Categorical(rows.slot, SLOTS))
-    return rows.sort_values("slot", kind="stable", ignore_index=True)
-
-
-def _named_pair(selection: Selection, metrics: pd.DataFrame) -> ranking.Pair:
+def _named_pair(selection: Selection, metrics: pd.DataFrame) -> tuple[str, str] | None:
     def one(text: str) -> str:
         found = metrics.ad_id[metrics.ad_id == text]
         for labels in metrics.ad_id, metrics.name.fillna(""):
@@ -206,95 +229,3 @@ def _named_pair(selection: Selection, metrics: pd.DataFrame) -> ranking.Pair:
     if first == second:
         raise InputError(f"The ad {first!r} cannot be compared with itself.")
     return first, second
-
-
-def _of_part(inputs: _Inputs, shards: range) -> dict[str, pd.DataFrame]:
-    """Return these ads' own figures, and the sums by home that the figures of all ads need."""
-    source = inputs.source
-    homes, spots = source.tally("homes", shards), source.tally("spots", shards)
-    if inputs.whole_store:
-        metrics, curves = (
-            rows[rows.ad_id.isin(spots.ad_id)] for rows in inputs.whole_store.values()
-        )
-        seconds = None
-    else:
-        seconds = source.tally("seconds", shards)
-        metrics, curves = ads.unranked(homes, spots), ads.curves(seconds)
-    moments, clear_turns = turns.candidates(curves), turns.none()
-    if len(moments):
-        seconds = source.tally("seconds", shards) if seconds is None else seconds
-        clear_turns = turns.tested(moments, seconds, inputs.ad_count)
-    # A home's first exposure may lie outside the selection.
-    later = breakdowns.later_exposures(source.tally("first_exposures", shards))
-    later = later[later.date.isin(inputs.selection.dates) & later.get("selected", True)]
-    with_first = [*VIEWING, *(f"first_{amount}" for amount in VIEWING)]
-    divided = _divided(inputs.columns, source.tally("cuts", shards), homes, metrics)
-    keys = ["by", "value", "ad_id"]
-    is_safe = cuts.is_shared(divided, keys) & ~cuts.names_a_home(
-        divided.value, inputs.household_ids
-    )
-    return {
-        "homes": summed(homes, list(AD_AND_HOME), _OF_EACH_HOME),
-        "spots": spots,
-        "funnel": source.tally("funnel", shards),
-        "metrics": metrics,
-        "curves": curves,
-        "turns": clear_turns,
-        "home_cuts": cuts.by_home(divided),
-        "ad_cuts": breakdowns.by(divided[divided.by.isin(cuts.PUBLIC) | is_safe], *keys),
-        "dayparts": divided[divided.by == "daypart"].drop(columns=["by", "daypart"]),
-        "home_exposures": summed(later, [*HOME, "exposure"], with_first),
-        "ad_wear_out": breakdowns.wear_out(
-            later, "ad_id", comparisons=inputs.ad_count * _LATER_EXPOSURES
-        ),
-        "sensitivity": breakdowns.sensitivity(homes).reset_index(),
-        "day_rates": source.tally("day_rates", shards),
-    }
-
-
-def _divided(
-    columns: list[str], tally: pd.DataFrame, homes: pd.DataFrame, metrics: pd.DataFrame
-) -> pd.DataFrame:
-    """Return the viewing by ad, home, cut and value."""
-    viewing, labels = summed(homes, list(AD_AND_HOME), WATCHING), metrics.set_index("ad_id")
-    of_ads = {"brand": labels.brand, "length": cuts.lengths(labels.duration_s)}
-    parts = [viewing[:0].assign(value="", daypart="", by="")]
-    for column in columns:
-        rows = tally[tally.by == column]
-        if rows.empty and column in of_ads:  # which the stored tallies leave to each ad's labels
-            values = viewing.ad_id.map(of_ads[column])
-            rows = viewing.assign(value=values, daypart="").dropna(subset="value")
-        parts.append(cuts.with_the_rest(rows, viewing).assign(by=column))
-    return _joined(parts).astype(dict.fromkeys(["by", "value", "daypart"], "str"))
-
-
-def _breakdowns(
-    inputs: _Inputs, joined: dict[str, pd.DataFrame]
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """Return the rates of each cut: of all ads together, of each ad, and their comparisons."""
-    selection, every, each = inputs.selection, joined["home_cuts"], joined["ad_cuts"]
-    shown = {}
-    for column in inputs.columns:
-        rows = every[every.by == column]
-        if column not in cuts.PUBLIC:
-            rows = cuts.without_rare_values(rows, inputs.household_ids)
-        if not rows.value.isin([cuts.NOT_GIVEN, cuts.RARE]).all():
-            shown[column] = rows
-    tested = [column for column, rows in shown.items() if rows.value.nunique() > 1]
-    overall, by_ad, pairs = {}, {}, {"": cuts.comparisons(every[:0], 1)}
-    for column, rows in shown.items():
-        title = selection.titles[column]
-        overall[title] = breakdowns.by(rows, "value")
-        by_ad[title] = each[each.by == column].drop(columns="by")
-        if column in tested:
-            families = len(selection.by if column in selection.by else tested)
-            pairs[title] = cuts.comparisons(rows, families)
-    days = joined["day_rates"].drop(columns="shard").rename(columns={"date": "value"})
-    overall["day"] = days[days.ad_id.isna()].drop(columns="ad_id").sort_values("value")
-    by_ad["day"] = days.dropna(subset="ad_id")
-    by_ad = {name: rows.sort_values(["value", "ad_id"]) for name, rows in by_ad.items()}
-    return _labelled(overall), _labelled(by_ad), _labelled(pairs)
-
-
-def _labelled(parts: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(parts, names=["by"]).reset_index("by").reset_index(drop=True)

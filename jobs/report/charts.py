@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.metrics.benchmark import ALL_LENGTHS
+from hpe.jobs.metrics.claims import ALL_LENGTHS
+from hpe.jobs.metrics.money import PRICE
 from hpe.jobs.report import text, wording
 from hpe.jobs.report.figures import Analysis
 
-BLUE, ORANGE, GREY = "#1f5fa8", "#c2570c", "#8892a0"
+BLUE, GREEN, ORANGE, GREY = "#2f6fbe", "#1d8a5a", "#d2691e", "#8892a0"
 MAX_BARS = 16
 
 
@@ -29,6 +30,12 @@ class Lines:
     series: list[Series]
     dates: list[str] = field(default_factory=list)
     """One for each value. Without them, the values are an ad's seconds."""
+    falls: list[int] = field(default_factory=list)
+    """The seconds at which it clearly loses viewers."""
+
+    @property
+    def count(self) -> int:
+        return max(len(series.values) for series in self.series)
 
 
 @dataclass(frozen=True)
@@ -37,31 +44,57 @@ class Bars:
     labels: list[str]
     series: Series
     colours: list[str]
+    written: list[str]
+    """Each value, as it is printed."""
+    notes: list[str]
+    as_measured: np.ndarray | None = None
+    is_share: bool = True
+
+    @property
+    def labels_with_notes(self) -> list[str]:
+        both = zip(self.labels, self.notes, strict=True)
+        return [f"{label} ({note})" if note else label for label, note in both]
+
+    @property
+    def top(self) -> float:
+        """Where the scale ends. A price's interval may be far longer than is worth drawing."""
+        most = np.nanmax(self.series.values)
+        return (
+            1
+            if self.is_share
+            else float(np.clip(np.nanmax([most, *self.series.high]), most, 1.5 * most))
+        )
 
 
-def _series(label: str, colour: str, rows: pd.DataFrame) -> Series:
-    columns = (f"starter_attention{end}" for end in ("", "_low", "_high"))
-    return Series(label, colour, *(rows[column].to_numpy(float) for column in columns))
+def _series(
+    label: str, colour: str, rows: pd.DataFrame, column: str = "starter_attention"
+) -> Series:
+    ends = rows.reindex(columns=[f"{column}{end}" for end in ("", "_low", "_high")])
+    return Series(label, colour, *ends.to_numpy(float).T)
 
 
-def _every_second(curve: pd.DataFrame, duration_s: float) -> pd.DataFrame:
-    count = max(curve.second.to_numpy().max(initial=0) + 1, math.ceil(duration_s - 0.002))
-    return curve.set_index("second").reindex(range(count))
-
-
-def of_ads(analysis: Analysis) -> dict[str, Lines]:
-    """Return the curve of each ad that had a viewer at its start."""
-    title, curves, found = text.titles(analysis.ads), analysis.ad_seconds.groupby("ad_id"), {}
-    for ad in text.rows(analysis.ads.dropna(subset="attention_rate")):
-        rows = _every_second(curves.get_group(ad["ad_id"]), ad["duration_s"])
+def of_ads(analysis: Analysis, ad_ids: list[str]) -> dict[str, Lines]:
+    title, found, usual = text.titles(analysis.ads), {}, analysis.usual_seconds
+    curves = analysis.ad_seconds[analysis.ad_seconds.ad_id.isin(ad_ids)]
+    for ad in text.rows(analysis.ads[analysis.ads.ad_id.isin(ad_ids)]):
+        rows = curves[curves.ad_id == ad["ad_id"]].set_index("second")
+        seconds = range(max(rows.index.max() + 1, math.ceil(ad["duration_s"] - 0.002)))
+        rows = rows.reindex(seconds)
         series = [_series("Watching", BLUE, rows)]
+        if rows.starter_attention.isna().all():
+            series = [_series("Watching, of those in the room", BLUE, rows, "attention_rate")]
+        others = usual[usual.duration_s == round(ad["duration_s"])].set_index("second")
+        if len(others):
+            whose = "Other advertisers'" if analysis.about.is_for_a_client else "All"
+            series.append(
+                _series(f"{whose} {ad['duration_s']:.0f} s ads", GREY, others.reindex(seconds))
+            )
         if ad["tune_away_rate"]:
-            left, none = rows.tune_away_rate.to_numpy(float), np.full(len(rows), np.nan)
-            series.append(Series("Changed channel", ORANGE, left, none, none))
-        if rows.starter_attention.isna().all():  # as in a format 1 store, which lacks starters'
-            rate = (rows[f"attention_rate{end}"].to_numpy(float) for end in ("", "_low", "_high"))
-            series = [Series("Watching, of those in the room", BLUE, *rate)]
-        found[ad["ad_id"]] = Lines(title[ad["ad_id"]], series)
+            series.append(_series("Changed channel", ORANGE, rows, "tune_away_rate"))
+        falls = analysis.turns[
+            (analysis.turns.ad_id == ad["ad_id"]) & (analysis.turns.difference < 0)
+        ]
+        found[ad["ad_id"]] = Lines(title[ad["ad_id"]], series, falls=falls.second.tolist())
     return found
 
 
@@ -81,13 +114,12 @@ def trend(analysis: Analysis) -> Lines | None:
     by_week = (table.by == "week").any() and "day" not in analysis.about.named_cuts
     step = "week" if by_week else "day"
     rows = table[table.by == step].set_index("value")
-    if rows.starter_attention.count() < 2:
+    if rows.starter_attention.count() < 3:
         return None
     every = pd.date_range(rows.index.min(), rows.index.max(), freq="7D" if by_week else "D")
     dates = every.strftime("%Y-%m-%d").tolist()
-    return Lines(
-        f"Share watched, by {step}", [_series("Watched", BLUE, rows.reindex(dates))], dates
-    )
+    series = _series("Watched", BLUE, rows.reindex(dates))
+    return Lines(f"Share watched, by {step}", [series], list(map(text.day, dates)))
 
 
 def _ends(rows: pd.DataFrame) -> pd.DataFrame:
@@ -100,42 +132,107 @@ def _titled(title: str, rows: pd.DataFrame) -> str:
     return title + f" (the highest and lowest of {len(rows):,})" * (len(rows) > MAX_BARS)
 
 
+def _shares(
+    title: str,
+    rows: pd.DataFrame,
+    labels: list[str],
+    colours: list[str],
+    notes: list[str],
+    column: str,
+) -> Bars:
+    raw = rows.starter_attention.to_numpy(float) if column == "adjusted_attention" else None
+    return Bars(
+        title,
+        labels,
+        _series("Watched", BLUE, rows, column),
+        colours,
+        list(map(text.percent, rows[column])),
+        notes,
+        raw,
+    )
+
+
 def ranking(analysis: Analysis) -> Bars | None:
+    """If no ad can be ranked, it shows the shares as they were measured, in grey."""
     ranked, title = analysis.standings.merge(analysis.ads), text.titles(analysis.ads)
+    column, heading = "adjusted_attention", "Share of each ad watched, in the same slots and homes"
+    if ranked.empty:
+        column, heading = "starter_attention", "Share of each ad watched, as it ran"
+        ranked = analysis.ads.dropna(subset=column)
     if ranked.empty:
         return None
-    rows, has_brands = _ends(ranked), ranked.brand.nunique() > 1
-    labels = [
-        f"{ad['number']}. {title[ad['ad_id']]} ("
-        + (f"{text.name(ad['brand'])}, " if has_brands and ad["brand"] else "")
-        + f"{ad['duration_s']:g} s)"
-        for ad in text.rows(rows)
+    ads, has_brands = text.rows(rows := _ends(ranked)), ranked.brand.nunique() > 1
+    labels = [(f"{ad['number']}. " if "number" in ad else "") + title[ad["ad_id"]] for ad in ads]
+    notes = [
+        (f"{text.name(ad['brand'])}, " if has_brands and ad["brand"] else "")
+        + f"{ad['duration_s']:g} s"
+        for ad in ads
     ]
-    others = analysis.benchmark[analysis.benchmark.length == ALL_LENGTHS]
-    return Bars(
-        _titled("Share of each ad watched", ranked),
-        labels + ["Other advertisers"] * len(others),
-        _series("Watched", BLUE, pd.concat([rows, others])),
-        [BLUE] * len(rows) + [GREY] * len(others),
+    colours = [standing_colour(ad, len(ranked)) if "number" in ad else GREY for ad in ads]
+    others = analysis.benchmark[analysis.benchmark.length == ALL_LENGTHS].dropna(subset=column)
+    extra = len(others)
+    return _shares(
+        _titled(heading, ranked),
+        pd.concat([rows, others]),
+        labels + ["Other advertisers"] * extra,
+        colours + [GREY] * extra,
+        notes + [""] * extra,
+        column,
+    )
+
+
+def standing_colour(ad: text.Row, count: int) -> str:
+    """Green is clearly ahead of most of the other ads, and orange clearly behind most."""
+    return (
+        GREEN
+        if 2 * ad["ahead_of_count"] >= count
+        else ORANGE
+        if 2 * ad["behind_count"] >= count
+        else BLUE
     )
 
 
 def of_cuts(analysis: Analysis) -> dict[str, Bars]:
     found = {}
     for cut, every in wording.cut_rows(analysis).items():
-        known = every.dropna(subset="starter_attention_low")
-        if len(rows := _ends(known)):
-            title = _titled(f"Share watched, by {text.name(cut)}", known)
-            labels = list(map(text.name, rows.value))
-            found[cut] = Bars(title, labels, _series("Watched", BLUE, rows), [BLUE] * len(rows))
+        column = (
+            "adjusted_attention"
+            if every.adjusted_attention_low.count() > 1
+            else "starter_attention"
+        )
+        known = every.dropna(subset=column if cut in analysis.about.named_cuts else f"{column}_low")
+        if len(rows := _ends(known.sort_values(column, ascending=False, kind="stable"))):
+            title = _titled(f"Share watched, by {wording.cut_title(cut)}", known)
+            labels = list(map(text.day if cut in ("day", "week") else text.name, rows.value))
+            notes = [text.counted(count, "home") for count in rows.starter_households]
+            found[cut] = _shares(title, rows, labels, [BLUE] * len(rows), notes, column)
     return found
 
 
-def featured(analysis: Analysis, count: int) -> list[str]:
-    """Choose the ads to show in full: those named or with a finding, and then the highest."""
-    rated = analysis.ads.dropna(subset="attention_rate").ad_id.tolist()
-    about_ads = [own.subject for own in wording.findings(analysis) if own.kind != "cut"]
-    wanted = [*(analysis.about.named_pair or ()), *rated[:1], *about_ads, *rated]
-    known = set(rated)
-    chosen = [ad_id for ad_id in dict.fromkeys(wanted) if ad_id in known][:count]
-    return [ad_id for ad_id in rated if ad_id in chosen]
+def of_buys(analysis: Analysis) -> dict[str, Bars]:
+    """Return the prices of each kind of buy that has several, with those of a clear move first."""
+    found, moves = {}, analysis.moves[analysis.moves.clear].set_index("by")
+    for by, every in analysis.buys.dropna(subset=f"{PRICE}_low").groupby("by", sort=False):
+        if len(rows := every.nlargest(MAX_BARS // 2, "spend").sort_values(PRICE)) > 1:
+            ends = (
+                {moves.to_value[by]: GREEN, moves.from_value[by]: ORANGE}
+                if by in moves.index
+                else {}
+            )
+            rows = (
+                pd.concat([rows, every[every.value.isin(list(ends))]])
+                .drop_duplicates()
+                .sort_values(PRICE)
+            )
+            buys, kind = text.rows(rows), wording.cut_title("slot" if by == "position" else str(by))
+            found[str(by)] = Bars(
+                f"Cost of 1,000 attentive seconds, by {kind}"
+                + " (the largest buys)" * (len(every) > len(rows)),
+                list(map(text.name, rows.value)),
+                _series("Cost", BLUE, rows, PRICE),
+                [ends.get(buy["value"], BLUE) for buy in buys],
+                [text.money(buy[PRICE], buy["currency"]) for buy in buys],
+                [f"{text.money(buy['spend'], buy['currency'])} spent" for buy in buys],
+                is_share=False,
+            )
+    return {by: found[by] for by in [*moves.index, *found] if by in found}

@@ -9,32 +9,35 @@ from pptx import Presentation
 from pptx.chart.data import CategoryChartData
 from pptx.dml.color import RGBColor
 from pptx.enum.chart import XL_CHART_TYPE, XL_LABEL_POSITION, XL_LEGEND_POSITION, XL_TICK_MARK
+from pptx.enum.dml import MSO_LINE
+from pptx.enum.shapes import MSO_CONNECTOR
 from pptx.enum.text import MSO_ANCHOR, PP_ALIGN
 from pptx.oxml import parse_xml
 from pptx.oxml.ns import nsdecls, qn
 from pptx.util import Inches, Pt
 
-from hpe.jobs.report import charts, text, wording
-from hpe.jobs.report.charts import Bars, Lines, Series
-from hpe.jobs.report.marks import DECK_MARK
-from hpe.jobs.report.text import Row, number, percent
-from hpe.jobs.report.view import View
+from hpe.jobs.report import text, wording
+from hpe.jobs.report.charts import BLUE, Bars, Lines, Series
+from hpe.jobs.report.exports import DECK_MARK
+from hpe.jobs.report.text import Row
+from hpe.jobs.report.view import KeyFigure, View
 
-MAX_ADS, MAX_CUTS, MAX_FINDINGS, MAX_TABLE_ROWS = 4, 3, 8, 11
+MAX_ADS, MAX_CUTS, MAX_BUYS, MAX_FINDINGS = 4, 3, 2, 8
 WIDTH_IN, HEIGHT_IN, MARGIN_IN = 13.333, 7.5, 0.6
 INNER_IN = WIDTH_IN - 2 * MARGIN_IN
 PLOT_LEFT, PLOT_WIDTH = 0.06, 0.93
 """Of a curve's frame. They are fixed so that the ad's frames line up with its seconds."""
-INK, SOFT, RULE, AMBER = "#1b2430", "#566170", "#dfe3e8", "#8a5300"
+INK, SOFT, RULE, WASH = "#17212e", "#566170", "#dfe3e8", "#f3f6fa"
+AMBER, RED = "#8a5300", "#b3261e"
 _WITH_BODY, _TITLE_ONLY = 1, 5
-_TESTED = "The clocks were moved by 2 s each way, and the rule for looking by a quarter."
 _METHOD = [
     "Share watched: of an ad's length, the part for which those who were there when it began "
     "looked at the screen. Leaving the room or changing channel counts against the ad.",
-    "Intervals are 95%, and cover the chance in which homes were measured. They do not cover "
-    "errors of the measurement, or a panel that is unlike the market.",
+    "In the same slots: the share that an ad would get with the average channel, programme, "
+    "daypart, place in the break, length, home and number of earlier viewings.",
+    "Figures in brackets are 95% intervals. They cover the chance in which homes and spots were "
+    "measured, and not errors of the camera, or homes that are unlike the market.",
     "A difference is called clear only if it passes a test that allows for how many were tried.",
-    "Slots are not given out at random, so a difference between groups may have other causes.",
 ]
 
 
@@ -69,7 +72,10 @@ def _add_intervals(drawn: Any, series: Series) -> None:
     """python-pptx has no error bars, so they are written as the format's own XML."""
 
     def side(name: str, lengths: np.ndarray) -> str:
-        points = (f'<c:pt idx="{n}"><c:v>{v:.4f}</c:v></c:pt>' for n, v in enumerate(lengths))
+        points = (
+            f'<c:pt idx="{n}"><c:v>{v:.4f}</c:v></c:pt>'
+            for n, v in enumerate(np.nan_to_num(lengths))
+        )
         count = f'<c:ptCount val="{len(lengths)}"/>'
         return f"<c:{name}><c:numLit>{count}{''.join(points)}</c:numLit></c:{name}>"
 
@@ -107,28 +113,33 @@ def _chart(slide: Any, kind: Any, data: CategoryChartData, box: list[Any]) -> An
 
 
 def _bars(slide: Any, bars: Bars) -> None:
-    data = CategoryChartData(number_format="0%")
-    data.categories = list(map(_cell_text, bars.labels))
+    data = CategoryChartData(number_format="0%" if bars.is_share else "0.00")
+    data.categories = list(map(_cell_text, bars.labels_with_notes))
     data.add_series(bars.series.label, _numbers(bars.series.values))
-    box = _box(1.9, min(5.0, 1.2 + 0.7 * len(bars.labels)))
+    box = _box(1.9, min(5.0, 1.6 + 0.8 * len(bars.labels)))
     chart = _chart(slide, XL_CHART_TYPE.BAR_CLUSTERED, data, box)
-    chart.category_axis.reverse_order = True
+    chart.category_axis.reverse_order, chart.value_axis.maximum_scale = True, bars.top
+    chart.value_axis.visible = chart.value_axis.has_major_gridlines = False
     chart.plots[0].gap_width, chart.plots[0].vary_by_categories = 60, False
     drawn = chart.series[0]
     for place, colour in enumerate(bars.colours):
         drawn.points[place].format.fill.solid()
         drawn.points[place].format.fill.fore_color.rgb = _colour(colour)
-        drawn.points[place].format.fill.fore_color.brightness = 0.55  # for the dark labels on it
-    labels = drawn.data_labels
-    labels.show_value, labels.position = True, XL_LABEL_POSITION.INSIDE_BASE
-    labels.number_format, labels.number_format_is_linked = "0%", False
+        drawn.points[place].format.fill.fore_color.brightness = 0.35  # for the dark labels on it
+        label = drawn.points[place].data_label
+        raw = (
+            ""
+            if bars.as_measured is None
+            else f" ({text.percent(bars.as_measured[place])} as it ran)"
+        )
+        _write(label.text_frame, [bars.written[place] + raw], 14)
+        label.position, label.text_frame.word_wrap = XL_LABEL_POSITION.INSIDE_BASE, False
     _add_intervals(drawn, bars.series)
 
 
 def _lines(slide: Any, lines: Lines, height_in: float = 5.0) -> None:
-    count = max(len(series.values) for series in lines.series)
     data = CategoryChartData(number_format="0%")
-    data.categories = lines.dates or [f"{second} s" for second in range(count)]
+    data.categories = lines.dates or [f"{second} s" for second in range(lines.count)]
     edges = []
     for series in lines.series:
         data.add_series(_cell_text(series.label), _numbers(series.values))
@@ -143,7 +154,33 @@ def _lines(slide: Any, lines: Lines, height_in: float = 5.0) -> None:
     for drawn, (colour, width_pt) in zip(chart.series, styles, strict=True):
         drawn.smooth = False
         drawn.format.line.color.rgb, drawn.format.line.width = _colour(colour), Pt(width_pt)
+    for place in range(len(lines.series), len(styles)):  # the intervals' edges need no legend
+        entry = f'<c:idx val="{place}"/><c:delete val="1"/>'
+        hidden = parse_xml(f"<c:legendEntry {nsdecls('c')}>{entry}</c:legendEntry>")
+        chart.legend._element.insert(1 + place - len(lines.series), hidden)
     _fix_plot_area(chart)
+    for second in lines.falls:
+        x = Inches(MARGIN_IN + INNER_IN * (PLOT_LEFT + PLOT_WIDTH * second / lines.count))
+        top, bottom = (Inches(1.9 + share * height_in) for share in (0.12, 0.88))
+        mark = slide.shapes.add_connector(MSO_CONNECTOR.STRAIGHT, x, top, x, bottom)
+        mark.line.color.rgb, mark.line.dash_style, mark.shadow.inherit = (
+            _colour(RED),
+            MSO_LINE.DASH,
+            False,
+        )
+
+
+def _tiles(slide: Any, figures: list[KeyFigure], top_in: float) -> None:
+    width_in = (INNER_IN + 0.15) / max(len(figures), 3)
+    for place, own in enumerate(figures):
+        left, *rest = _box(top_in, 1.35, width_in - 0.15)
+        tile = slide.shapes.add_textbox(left + Inches(place * width_in), *rest)
+        tile.fill.solid()
+        tile.fill.fore_color.rgb, tile.text_frame.vertical_anchor = _colour(WASH), MSO_ANCHOR.MIDDLE
+        _write(tile.text_frame, [own.value, own.label, own.note], 12, SOFT)
+        value, label = (own.runs[0].font for own in tile.text_frame.paragraphs[:2])
+        value.size, value.bold, value.color.rgb = Pt(30), True, _colour(BLUE)
+        label.size, label.color.rgb = Pt(13), _colour(INK)
 
 
 class _Deck:
@@ -167,19 +204,30 @@ class _Deck:
         _write(slide.shapes.add_textbox(*_box(7.0, 0.3)).text_frame, [footer], 11, SOFT)
         return slide
 
-    def bullets(self, title: str, lead: str, lines: list[str], warnings: int = 0) -> None:
-        """The first lines, so many as `warnings`, stand out."""
-        slide = self.slide(title, lead, _WITH_BODY if lines else _TITLE_ONLY)
-        if lines:
-            body = slide.placeholders[1]
-            body.left, body.top, body.width, body.height = _box(2.2 if lead else 1.5, 4.7)
-            _write(body.text_frame, lines, 20 if sum(map(len, lines)) < 600 else 15)
-            for place, paragraph in enumerate(body.text_frame.paragraphs):
-                paragraph.space_after = Pt(6)
-                paragraph.runs[0].font.color.rgb = _colour(AMBER if place < warnings else INK)
+    def bullets(self, title: str, lines: list[str]) -> None:
+        body = self.slide(title, "", _WITH_BODY).placeholders[1]
+        body.left, body.top, body.width, body.height = _box(1.5, 5.3)
+        _write(body.text_frame, lines, 20 if sum(map(len, lines)) < 850 else 16)
+        for paragraph in body.text_frame.paragraphs:
+            paragraph.space_after = Pt(8)
+
+    def summary(self) -> None:
+        view, headline = self._view, self._view.headline
+        slide = self.slide(headline.title, headline.detail)
+        _tiles(slide, view.key_figures, 2.2)
+        lines = [(own, AMBER) for own in (view.analysis.about.note, *headline.caveats) if own]
+        for own in view.recommendations:
+            lines += [(own.advice, BLUE), (own.text, INK)]
+        lines += [] if view.recommendations else [(own, INK) for own in view.other_findings[:4]]
+        frame = slide.shapes.add_textbox(*_box(3.7, 3.2)).text_frame
+        _write(frame, [words for words, _ in lines], 15)
+        for paragraph, (_, colour) in zip(frame.paragraphs, lines, strict=False):
+            font, is_advice = paragraph.runs[0].font, colour == BLUE
+            font.color.rgb, font.bold = _colour(colour), is_advice
+            font.size, paragraph.space_before = (Pt(18), Pt(10)) if is_advice else (Pt(15), Pt(2))
 
     def ad(self, ad: Row) -> None:
-        lead = f"{percent(ad['starter_attention'])} watched ({text.interval(ad)})."
+        lead = " · ".join(f"{own.label}: {own.value}" for own in self._view.figures(ad)) + "."
         lead += "".join(f" It {wording.turn(row)}." for row in ad["turns"])
         slide, strip = self.slide(ad["title"], lead), self._view.strip(ad["ad_id"])
         _lines(slide, self._view.curves[ad["ad_id"]], 3.9 if strip else 5.0)
@@ -194,57 +242,34 @@ class _Deck:
                 middle_in = MARGIN_IN + INNER_IN * PLOT_LEFT + (place + 0.5) * room_in
                 picture.left = Inches(middle_in) - picture.width // 2
 
-    def delivery(self) -> None:
-        rows = self._view.delivery()
-        has_costs = any(row["spend"] is not None for row in rows)
-        cells = [["Ad", "Attentive reach", "Attentive frequency", "Spend", "CPM", "Attentive CPM"]]
-        cells += [
-            [
-                *(row["title"], percent(row["attentive_reach"])),
-                number(row["attentive_frequency"], 1),
-                *(text.money(row, name) for name in ("spend", "cpm", "attentive_cpm")),
-            ]
-            for row in rows[:MAX_TABLE_ROWS]
-        ]
-        lead = "An impression is attentive if the viewer looks at the ad for two seconds on end."
-        lead += " The workbook has the other ads." * (len(rows) > MAX_TABLE_ROWS)
-        slide, count = (
-            self.slide("Reach and cost" if has_costs else "Reach", lead),
-            3 + 3 * has_costs,
-        )
-        table = slide.shapes.add_table(len(cells), count, *_box(1.9, 0.4 * len(cells))).table
-        for place, column in enumerate(table.columns):
-            column.width = Inches(INNER_IN * (0.7 / (count - 1) if place else 0.3))
-            for down, row in enumerate(cells):
-                frame = table.cell(down, place).text_frame
-                _write(frame, [row[place]], 14, INK if down else "#ffffff")
-                frame.paragraphs[0].alignment = PP_ALIGN.RIGHT if place else PP_ALIGN.LEFT
-
 
 def render(view: View) -> bytes:
-    deck, analysis, headline = _Deck(view), view.analysis, view.headline
-    warnings = [*filter(None, [analysis.about.note]), *headline.caveats]
-    found = view.bullets[:MAX_FINDINGS]
-    deck.bullets(headline.title, headline.detail, warnings + found, len(warnings))
-    if ranking := charts.ranking(analysis):
-        lead = "By those who were there when it began. The whiskers are 95% intervals."
+    deck, analysis = _Deck(view), view.analysis
+    deck.summary()
+    if ranking := view.ranking:
+        key = "Green is clearly ahead of most, and orange clearly behind. "
+        lead = key * (ranking.as_measured is not None) + "The whiskers are 95% intervals."
         _bars(deck.slide(ranking.title, lead), ranking)
     if view.overlaid:
-        _lines(deck.slide(view.overlaid.title, headline.detail), view.overlaid)
-    featured = charts.featured(analysis, MAX_ADS)
-    for ad in (ad for ad in view.ads if ad["ad_id"] in featured):
+        _lines(deck.slide(view.overlaid.title, view.headline.detail), view.overlaid)
+    for by, bars in list(view.buy_charts.items())[:MAX_BUYS]:
+        _bars(
+            deck.slide(
+                bars.title, view.moves.get(by, "No move between these would clearly earn more.")
+            ),
+            bars,
+        )
+    for ad in (ad for ad in view.ads if ad["ad_id"] in view.featured(MAX_ADS)):
         deck.ad(ad)
-    bars = charts.of_cuts(analysis)
-    cuts = [c for c in view.cuts() if c["name"] in bars and (c["is_named"] or c["is_clear"])]
+    cuts = [cut for cut in view.cuts if cut["chart"]]
     for cut in cuts[: max(MAX_CUTS, len(analysis.about.named_cuts))]:
-        _bars(deck.slide(bars[cut["name"]].title, cut["verdict"]), bars[cut["name"]])
+        _bars(deck.slide(cut["chart"].title, cut["verdict"]), cut["chart"])
     if view.trend:
         lead = "A move that stays between the thin lines may be chance."
         _lines(deck.slide(view.trend.title, lead), view.trend)
-    if view.ads:
-        deck.delivery()
-    holds = f"{_TESTED} {wording.robustness(analysis)}"
-    deck.bullets("How to read this", "", [*_METHOD, holds] if len(analysis.robustness) else _METHOD)
+    if view.other_findings:
+        deck.bullets("Also found", view.other_findings[:MAX_FINDINGS])
+    deck.bullets("How to read this", [*_METHOD, *filter(None, [wording.robustness(analysis)])])
     file = io.BytesIO()
     deck.file.save(file)
     return file.getvalue()

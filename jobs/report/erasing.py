@@ -6,7 +6,7 @@ import posixpath
 import zipfile
 
 from hpe.jobs.report import exports
-from hpe.jobs.report.marks import CHART_MARK, DECK_MARK, PAGE_MARK, SHEET_MARK
+from hpe.jobs.report.exports import CHART_MARK, DECK_MARK, PAGE_MARK, SHEET_MARK
 from hpe.jobs.store.files import DRAFT_PREFIX, Files
 from hpe.schemas import paths, tables
 

@@ -1,7 +1,6 @@
 """The report's figures as CSV files and a workbook, in which no text can become a formula."""
 
 import io
-from dataclasses import asdict
 
 import pandas as pd
 import xlsxwriter
@@ -9,25 +8,26 @@ import xlsxwriter
 from hpe.jobs.report.figures import TABLES
 from hpe.jobs.report.view import View
 
-MAX_ADS_FOR_ALL_PAIRS = 50
-MAX_SHEET_ROWS = 1_048_575
+MAX_SHEET_ROWS = 100_000
+"""A longer table is only in its CSV file. Writing it as a sheet would outlast all the rest."""
 NAMES = ["findings", *TABLES]
-
-
-def _key_comparisons(pairs: pd.DataFrame) -> pd.DataFrame:
-    """With many ads, keep the leader against each, each against the next, and the named pair."""
-    if pairs.a.nunique() < MAX_ADS_FOR_ALL_PAIRS:
-        return pairs
-    return pairs[(pairs.a == pairs.a.iloc[0]) | ~pairs.a.duplicated() | pairs.named]
+# What each kind of report file holds, by which it is known again whatever it is named.
+PAGE_MARK, SHEET_MARK = '<section id="coverage">', 'name="funnel"'
+DECK_MARK, CHART_MARK = "hpe report deck", "hpe report chart"
 
 
 def tables(view: View) -> dict[str, pd.DataFrame]:
+    """Return those that have rows."""
     headline = view.headline
-    said = [{"kind": "headline", "subject": "", "text": f"{headline.title}. {headline.detail}"}]
-    said += [{"kind": "caveat", "subject": "", "text": caveat} for caveat in headline.caveats]
+    said = [("headline", headline.winner, f"{headline.title}. {headline.detail}")]
+    said += [("caveat", "", caveat) for caveat in headline.caveats]
+    said += [
+        ("recommendation", own.subject, f"{own.advice} {own.text}") for own in view.recommendations
+    ]
+    said += [(own.kind, own.subject, own.text) for own in view.findings]
     every = {name: getattr(view.analysis, name) for name in TABLES}
-    every["comparisons"] = _key_comparisons(view.analysis.comparisons)
-    return every | {"findings": pd.DataFrame(said + list(map(asdict, view.findings)))}
+    findings = pd.DataFrame(said, columns=["kind", "subject", "text"])
+    return {"findings": findings} | {name: rows for name, rows in every.items() if len(rows)}
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
@@ -42,7 +42,7 @@ def as_csv(table: pd.DataFrame) -> bytes:
 
 def as_workbook(sheets: dict[str, pd.DataFrame]) -> bytes:
     file = io.BytesIO()
-    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+    with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
         bold = book.add_format({"bold": True})
         for name, table in sheets.items():
             sheet = book.add_worksheet(name)
@@ -53,8 +53,10 @@ def as_workbook(sheets: dict[str, pd.DataFrame]) -> bytes:
             for column, heading in enumerate(table.columns):
                 sheet.set_column(column, column, max(12, len(heading) + 2))
                 sheet.write_string(0, column, heading, bold)
-                values = table[heading].reset_index(drop=True).dropna()
-                for row, value in zip(values.index + 1, values.tolist(), strict=True):
-                    write = sheet.write_string if isinstance(value, str) else sheet.write
-                    write(row, column, value)
+            cells = table.astype(object).where(table.notna(), None).to_numpy()
+            for row, values in enumerate(cells, 1):
+                for column, value in enumerate(values):
+                    if value is not None:
+                        write = sheet.write_string if isinstance(value, str) else sheet.write
+                        write(row, column, value)
     return file.getvalue()

@@ -1,28 +1,32 @@
 """Everything that a report may show. Pages, decks and exports are drawn from this alone."""
 
 from dataclasses import dataclass, fields
-from typing import Any
 
 import pandas as pd
 
 
 @dataclass(frozen=True)
 class About:
-    version: str | None
-    """Of the store's totals, when they were read."""
+    version: str
+    """Of the store's rows, when they were read."""
     conditions: dict[str, list[str]]
     """The values that were selected, by column."""
     named_cuts: list[str]
     named_pair: tuple[str, str] | None
+    is_for_a_client: bool
+    """Whether certain ads were selected, so that no other is shown."""
+    recent_days: int | None
+    """If it is the nightly report, of the store's last so many days."""
     homes: int
+    """Those that were shown a selected ad, or without conditions, all that were recorded."""
+    panel_homes: int
     hours: float
     unlogged_hours: float
-    """Of those, the hours on channels that no ad log covers."""
-    counts_zaps: bool
-    """False for a store of format 1 that has not been aggregated since."""
+    """Of the panel's hours, those on channels that no ad log covers."""
+    is_weighted: bool
+    impressions: str
+    caveats: list[str]
     note: str | None
-    settings: dict[str, Any]
-    recipes: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -31,19 +35,25 @@ class Analysis:
 
     dates: list[str]
     about: About
+    overall: pd.DataFrame
     ads: pd.DataFrame
-    """`ad_metrics` for the selection; the ads that can be ranked come first."""
+    """`ad_metrics` for the selection, with the model's figures. Ranked ads come first."""
     ad_seconds: pd.DataFrame
     standings: pd.DataFrame
     comparisons: pd.DataFrame
     turns: pd.DataFrame
     benchmark: pd.DataFrame
+    usual_seconds: pd.DataFrame
     reach: pd.DataFrame
     frequency: pd.DataFrame
     spend: pd.DataFrame
+    buys: pd.DataFrame
+    moves: pd.DataFrame
+    mix: pd.DataFrame
     slots: pd.DataFrame
     ad_slots: pd.DataFrame
     wear_out: pd.DataFrame
+    wear_out_trend: pd.DataFrame
     ad_wear_out: pd.DataFrame
     breakdowns: pd.DataFrame
     ad_breakdowns: pd.DataFrame
@@ -58,6 +68,7 @@ class Analysis:
     clocks: pd.DataFrame
     heard: pd.DataFrame
     unheard_ads: pd.DataFrame
+    settings: pd.DataFrame
 
 
 TABLES = [field.name for field in fields(Analysis) if field.type is pd.DataFrame]

@@ -1,4 +1,4 @@
-"""What a report is asked to cover, checked against the columns and dates that a store has."""
+"""What a report is asked to cover, checked against a store, and marked among its airings."""
 
 import datetime
 import re
@@ -7,19 +7,37 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
+import pyarrow as pa
 
 from hpe.jobs.inputs.headings import plain
-from hpe.jobs.metrics import cuts
+from hpe.jobs.metrics import tallies
+from hpe.jobs.metrics.database import Database
+from hpe.jobs.metrics.uncertainty import MIN_HOUSEHOLDS
+from hpe.jobs.schedule import layout
 from hpe.jobs.schedule.layout import OF_A_COPY_TEST
-from hpe.jobs.store import publishing
+from hpe.jobs.store import links, publishing
 from hpe.jobs.store.state import State
+from hpe.schemas.arrow import as_frame
 from hpe.schemas.errors import InputError
-from hpe.schemas.tallies import BY_SEGMENT
 
 Day = str | datetime.date | None
 Names = str | Iterable[str] | None
 Where = Mapping[str, object] | Names
 """Each column's value or values, or texts such as `channel=ITV1` and `programme!=News`."""
+
+OF_THE_AD = ("ad_id", "name", "brand", "campaign")
+OF_THE_DATE = ("day", "week")
+PUBLIC = (*OF_THE_AD, "length", "daypart", "programme", "slot", "source", *OF_THE_DATE)
+"""Columns that say nothing of a home. Any other may name a person, so rare values are withheld."""
+BUILT_IN = (*PUBLIC, "channel", "position", "break_size", "currency")
+BY_SEGMENT = "manifest:"
+"""This comes before the name of a manifest's column."""
+MAX_VALUES_LISTED = 20
+_EXPRESSIONS = {name: f'"{name}"::VARCHAR' for name in BUILT_IN} | {
+    "length": "format('{:.0f} s', round_even(duration_s, 0))",
+    "day": "date",
+    "week": "strftime(date_trunc('week', date::DATE), '%Y-%m-%d')",
+}
 
 _SYNONYMS = {"ad": "ad_id", "advertiser": "brand", "date": "day", "program": "programme"}
 _SYNONYMS |= dict.fromkeys(["duration", "duration_s"], "length")
@@ -57,6 +75,16 @@ class Selection:
     @property
     def segments(self) -> list[str]:
         return [column for column in self.titles if column.startswith(BY_SEGMENT)]
+
+    @property
+    def inputs_columns(self) -> dict[str, str]:
+        """Those of the manifest and the logs that are needed, each with a name that is safe in SQL."""
+        needed = dict.fromkeys([*self.segments, *self.where, *self.by])
+        return {name: f"own_{n}" for n, name in enumerate(needed) if name not in BUILT_IN}
+
+    def expression(self, column: str) -> str:
+        """Return the SQL that gives an airing's value of a column, as text."""
+        return (_EXPRESSIONS | self.inputs_columns)[column]
 
 
 def folded(text: str) -> str:
@@ -96,7 +124,7 @@ def _dates(state: State, since: Day, until: Day) -> list[str]:
 
 
 def _titles(state: State) -> dict[str, str]:
-    titles = {name: name for name in (*cuts.BUILT_IN, *state.log_columns)}
+    titles = {name: name for name in (*BUILT_IN, *state.log_columns)}
     headings = state.catalogue.segments
     of_the_ads = OF_A_COPY_TEST if "adid" in map(plain, headings) else {}
     for heading in (own for own in headings if plain(own) not in of_the_ads):
@@ -163,3 +191,185 @@ def resolve(
         compare=(pair[0], pair[1]) if pair else None,
         titles=titles,
     )
+
+
+class Selected:
+    """Loads the table `airings`, and marks its rows as `selected`, `paid` or a `rival`'s."""
+
+    def __init__(
+        self, db: Database, state: State, selection: Selection, brands: pd.DataFrame
+    ) -> None:
+        """`brands` has each `ad_id` and its `brand`, for rows of a log that omit it."""
+        self._db, self._state, self._selection = db, state, selection
+        where = selection.where
+        tallies.load(db, selection.dates + self._dates_paid_from(), self._read)
+        db.name(brands=brands, dates=pd.DataFrame({"date": pd.array(selection.dates, "str")}))
+        db.run("""UPDATE airings SET brand = known.brand FROM brands AS known
+                  WHERE airings.brand IS NULL AND airings.ad_id = known.ad_id""")
+        self._values = {column: self._values_of(column) for column in where}
+        on_dates, parameters = self._is_met(where.keys() & OF_THE_DATE)
+        self._dates_met = db.frame(
+            f"SELECT date FROM dates WHERE {on_dates}", **parameters
+        ).date.tolist()
+        others, parameters = self._is_met(where.keys() - set(OF_THE_DATE))
+        # A spot is paid for on the date on which it aired, which need not be its session's.
+        db.run(
+            f"""UPDATE airings SET in_period = date IN (FROM dates),
+                selected = {others} AND list_contains($dates::VARCHAR[], date),
+                paid = {others} AND list_contains($dates::VARCHAR[], coalesce(start_local_date, date))""",
+            dates=self._dates_met,
+            **parameters,
+        )
+        self._check()
+        self.has_rivals = bool(where.keys() & OF_THE_AD)
+        """Whether the selection is of certain ads, so that the others make a benchmark."""
+        if self.has_rivals:
+            self._mark_rivals()
+        tallies.add_seconds(db, selection.dates, state.rows)
+
+    def _dates_paid_from(self) -> list[str]:
+        """Return other dates whose sessions may have been shown spots of the selected ones."""
+        state, dates = self._state, set(self._selection.dates)
+        logs = (own for date, own in state.ad_log.partitions.items() if date in dates)
+        reached = set().union(
+            *(
+                links.session_dates(state, own.period)
+                for own in logs
+                if dates != state.index.derived.keys()
+            )
+        )
+        return sorted(reached & state.index.derived.keys() - dates)
+
+    def _segments(self, date: str) -> pd.DataFrame:
+        """Return each recording's session, and its values of the manifest's own columns."""
+        rows = as_frame(publishing.recordings_of(self._state.catalogue, date)).set_index(
+            "recording_id"
+        )
+        return rows.add_prefix(BY_SEGMENT)[self._selection.segments].assign(
+            session_id=rows.session_id
+        )
+
+    def _read(self, name: str, date: str, schema: pa.Schema) -> pa.Table:
+        selection = self._selection
+        if name != "airings":
+            return self._state.rows(name, date, schema)
+        of_logs = [
+            column for column in selection.inputs_columns if column not in selection.segments
+        ]
+        rows = self._state.rows(
+            name, date, pa.schema([*schema, *((n, pa.string()) for n in of_logs)])
+        )
+        if selection.segments:
+            times = as_frame(rows.select(["session_id", "start_s", "duration_s"]))
+            own = self._segments(date).reindex(
+                layout.recordings_of(times, self._state.catalogue.read(date))
+            )
+            for column in selection.segments:
+                rows = rows.append_column(column, pa.array(own[column], pa.string()))
+        return rows.rename_columns(selection.inputs_columns)
+
+    def _values_of(self, column: str) -> pd.Series:
+        source = "dates" if column in OF_THE_DATE else "airings"
+        query = f"SELECT DISTINCT {self._selection.expression(column)} AS value FROM {source}"
+        return self._db.frame(f"{query} ORDER BY value").value.dropna()
+
+    def _is_met(self, columns: Iterable[str]) -> tuple[str, dict[str, list[str]]]:
+        """Return a condition in SQL, and its parameters: the values as the inputs spell them."""
+        clauses, parameters = ["true"], {}
+        for number, column in enumerate(sorted(columns)):
+            condition, values = self._selection.where[column], self._values[column]
+            parameters[f"met{number}"] = values[condition.is_met(values)].tolist()
+            is_in = f"list_contains($met{number}::VARCHAR[], {self._selection.expression(column)})"
+            clauses.append(f"coalesce({is_in}, {not condition.wanted})")
+        return " AND ".join(clauses), parameters
+
+    def _mark_rivals(self) -> None:
+        brands = self._db.frame(
+            "SELECT DISTINCT coalesce(brand, '') AS brand, selected FROM airings"
+        )
+        is_own = folded_each(brands.brand).isin(folded_each(brands.brand[brands.selected]))
+        context, parameters = self._is_met(self._selection.where.keys() - set(OF_THE_AD))
+        self._db.run(
+            f"""UPDATE airings SET rival = true
+                WHERE in_period AND {context} AND list_contains($rivals::VARCHAR[], coalesce(brand, ''))""",
+            rivals=brands.brand[~is_own].tolist(),
+            **parameters,
+        )
+
+    def _homes(self, column: str | None = None, value: str = "") -> int:
+        """Count the named homes that are selected, or that would be with this value of a column."""
+        clause, parameters = self._is_met(self._selection.where.keys() - {column})
+        if column:
+            parameters["spelt"] = self._spellings(column, value)
+            clause += f" AND list_contains($spelt::VARCHAR[], {self._selection.expression(column)})"
+        query = "SELECT count(DISTINCT household_id) AS homes FROM airings WHERE in_period AND household_stated"
+        return int(self._db.frame(f"{query} AND {clause}", **parameters).homes[0])
+
+    def _spellings(self, column: str, value: str) -> list[str]:
+        return self._values[column][folded_each(self._values[column]) == folded(value)].tolist()
+
+    def _check(self) -> None:
+        where, titles, segments = (
+            self._selection.where,
+            self._selection.titles,
+            self._selection.segments,
+        )
+        stated = [
+            (name, value) for name, own in where.items() for value in own.wanted + own.excluded
+        ]
+        for column, value in stated:
+            if not self._spellings(column, value):
+                known = _some(self._values[column].tolist()) if column in BUILT_IN else ""
+                if (twin := f"{titles[column]} (manifest)") in titles.values():
+                    known += f" The manifest's column of that name is {twin!r}."
+                raise InputError(f"No airing in these dates has {titles[column]} {value!r}.{known}")
+        if (
+            where
+            and self._db.frame(
+                "SELECT 1 FROM airings WHERE selected OR (paid AND cost IS NOT NULL) LIMIT 1"
+            ).empty
+        ):
+            raise InputError("No airing in these dates meets all of those conditions together.")
+        # The homes that are left out count too: they are the difference between two reports.
+        for column, value in (own for own in stated if own[0] in segments):
+            if (value in where[column].excluded) <= self._homes(column, value) < MIN_HOUSEHOLDS:
+                raise InputError(
+                    f"Fewer than {MIN_HOUSEHOLDS} known homes in this selection have "
+                    f"{titles[column]} {value!r}, so a report of them could identify someone."
+                )
+        if where.keys() & segments and self._homes() < MIN_HOUSEHOLDS:
+            raise InputError(
+                f"Fewer than {MIN_HOUSEHOLDS} known homes are left in this selection, so a report "
+                "of them could identify someone."
+            )
+
+    def conditions(self) -> dict[str, list[str]]:
+        """Return the conditions as a report may show them, in the inputs' own spelling."""
+        shown = {}
+        for column, condition in self._selection.where.items():
+            title = self._selection.titles[column]
+            for label, values in (
+                (title, condition.wanted),
+                (f"{title} other than", condition.excluded),
+            ):
+                shown[label] = [
+                    self._spellings(column, value)[0]
+                    if column in PUBLIC or self._homes(column, value) >= MIN_HOUSEHOLDS
+                    else "(withheld)"
+                    for value in values
+                ]
+        return {label: values for label, values in shown.items() if values}
+
+    def sessions(self) -> pd.DataFrame:
+        """Return those that meet the conditions on the date and on the manifest's columns."""
+        rows, where = self._state.sessions(self._dates_met), self._selection.where
+        if not (rows.size and (columns := where.keys() & self._selection.segments)):
+            return rows
+        files = pd.concat(map(self._segments, self._dates_met))
+        is_met = pd.DataFrame({column: where[column].is_met(files[column]) for column in columns})
+        return rows[rows.session_id.isin(files.session_id[is_met.all(axis=1)])]
+
+
+def _some(values: list[str]) -> str:
+    more = ", and others" if len(values) > MAX_VALUES_LISTED else ""
+    return f" There are: {', '.join(values[:MAX_VALUES_LISTED])}{more}." if values else ""

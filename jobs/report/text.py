@@ -1,5 +1,6 @@
 """How figures and users' names are written."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ import pandas as pd
 
 ISOLATE, END_ISOLATE = "\u2068", "\u2069"
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+_SYMBOLS = {"GBP": "£", "EUR": "€", "USD": "$", "$": "$", "JPY": "¥", "INR": "₹"}
 
 Row = dict[Any, Any]
 
@@ -40,22 +42,37 @@ def percent(share: float | None) -> str:
 def points(difference: float | None) -> str:
     if difference is None or pd.isna(difference):
         return "n/a"
-    return f"{round(100 * difference):+d}".replace("-", "\u2212").replace("+0", "0")
+    digits = 1 if 0.0005 <= abs(difference) <= 0.005 else 0  # an end that is not 0 must not look it
+    written = f"{100 * difference:+.{digits}f}"
+    return "0" if written[1:] == "0" else written.replace("-", "\u2212")
 
 
 def number(value: float | None, digits: int = 0) -> str:
     return "n/a" if pd.isna(value) else f"{value:,.{digits}f}"
 
 
-def money(row: Row, column: str) -> str:
-    """Write one of the amounts of a row of `spend`, with its currency if the log gave one."""
-    if row[column] is None:
+def money(amount: float | None, currency: str | None) -> str:
+    if amount is None or pd.isna(amount):
         return "n/a"
-    amount = number(row[column], 0 if column == "spend" and row[column] >= 100 else 2)
-    return f"{name(row['currency'])} {amount}" if row["currency"] else amount
+    symbol = _SYMBOLS.get(currency or "", f"{name(currency or '')}\u00a0" if currency else "")
+    return symbol + number(amount, 0 if amount >= 100 else 2 if amount >= 0.1 or not amount else 3)
 
 
-def interval(row: Row, column: str = "starter_attention") -> str:
+def day(date: str, with_year: bool = False) -> str:
+    own = datetime.date.fromisoformat(date)
+    return f"{own.day} {own:%B}" + f" {own.year}" * with_year
+
+
+def period(dates: Sequence[str]) -> str:
+    """Write 1 to 28 March 2026, with the month and the year twice only if they change."""
+    if len(dates) < 2:
+        return "".join(day(date, True) for date in dates)
+    first, last = dates[0], dates[-1]
+    start = day(first, first[:4] != last[:4])
+    return f"{start.split()[0] if first[:7] == last[:7] else start} to {day(last, True)}"
+
+
+def interval(row: Row, column: str = "adjusted_attention") -> str:
     low, high = row[f"{column}_low"], row[f"{column}_high"]
     write = points if column in ("difference", "programme_gap") else percent
     return "no interval" if pd.isna(low) else f"{write(low)} to {write(high)}"
@@ -66,7 +83,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def ordinal(count: int) -> str:
-    return f"{count}{ {2: 'nd', 3: 'rd'}.get(count, 'th') }"
+    return f"{count}{ {1: 'st', 2: 'nd', 3: 'rd'}.get(count, 'th') }"
 
 
 def listed(names: Sequence[str], limit: int = 3) -> str:

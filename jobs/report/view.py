@@ -1,88 +1,204 @@
 """The words, charts and frames of one analysis, made once for the page, the deck and the files."""
 
 from functools import cached_property
+from typing import NamedTuple
 
+from hpe.jobs.metrics.claims import ALL_LENGTHS
+from hpe.jobs.metrics.money import PRICE
 from hpe.jobs.report import charts, text, wording
 from hpe.jobs.report.figures import Analysis
-from hpe.jobs.report.text import Row
+from hpe.jobs.report.text import Row, percent
 
 FRAMES_IN_A_STRIP = 6
-MAX_NAMES = 3
-"""An ad that is ahead of more ads than this lists their numbers in the ranking."""
+MAX_ADS_SHOWN, MAX_ADS_OF_A_CLIENT = 24, 120
+"""So many ads have their own entry. The workbook has them all."""
+
+
+class KeyFigure(NamedTuple):
+    value: str
+    label: str
+    note: str
+    term: str
+    """Its entry among the page's terms."""
 
 
 class View:
-    def __init__(self, analysis: Analysis, frames: dict[str, dict[int, bytes]]) -> None:
-        """`frames` has, for some ads, a JPEG of each second."""
-        self.analysis, self._frames = analysis, frames
-        self.title = text.titles(analysis.ads)
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.title = analysis, text.titles(analysis.ads)
+        self.frames: dict[str, dict[int, bytes]] = {}
+        """For some ads, a JPEG of each second."""
         self.subject, self.scope = wording.subject(analysis), wording.scope(analysis)
         self.headline, self.findings = wording.headline(analysis), wording.findings(analysis)
-        self.curves = charts.of_ads(analysis)
-        self.overlaid, self.trend = charts.overlaid(analysis, self.curves), charts.trend(analysis)
+        self.recommendations = wording.recommendations(analysis, self.headline, self.findings)
+        shown = self.featured(
+            MAX_ADS_OF_A_CLIENT if analysis.about.is_for_a_client else MAX_ADS_SHOWN
+        )
+        self.curves, self.trend = charts.of_ads(analysis, shown), charts.trend(analysis)
+        self.overlaid, self.ranking = (
+            charts.overlaid(analysis, self.curves),
+            charts.ranking(analysis),
+        )
+        self.cut_charts, self.buy_charts = charts.of_cuts(analysis), charts.of_buys(analysis)
+
+    def featured(self, count: int) -> list[str]:
+        """Choose the ads to show in full: those named or with a finding, and then the highest."""
+        rated = self.analysis.ads.dropna(subset="attention_rate").ad_id.tolist()
+        about_ads = [own.subject for own in self.findings if own.kind not in ("cut", "move")]
+        wanted, known = (
+            [*(self.analysis.about.named_pair or ()), *rated[:1], *about_ads, *rated],
+            set(rated),
+        )
+        chosen = set([ad_id for ad_id in dict.fromkeys(wanted) if ad_id in known][:count])
+        return [ad_id for ad_id in rated if ad_id in chosen]
 
     @property
-    def bullets(self) -> list[str]:
-        """The findings that the headline has not already given."""
-        said = None if self.analysis.about.named_pair else wording.winner(self.analysis)
-        return [own.text for own in self.findings if (own.kind, own.subject) != ("ahead_of", said)]
+    def other_findings(self) -> list[str]:
+        """Those about an ad that neither the headline nor a recommendation has given."""
+        of_ads = (
+            own
+            for own in self.findings
+            if own.subject in self.title and own.kind not in ("cut", "move")
+        )
+        said = ("ahead_of", self.headline.winner)
+        return [
+            own.text
+            for own in of_ads
+            if (own.kind, own.subject) != said and own not in self.recommendations
+        ]
+
+    @property
+    def moves(self) -> dict[str, str]:
+        """What a move of money would gain, for each kind of buy in which one clearly would."""
+        return {
+            own.subject: f"{own.advice} {own.text}" for own in self.findings if own.kind == "move"
+        }
+
+    @cached_property
+    def key_figures(self) -> list[KeyFigure]:
+        analysis, found = self.analysis, []
+        for row in text.rows(analysis.overall):
+            found.append(
+                KeyFigure(
+                    percent(row["starter_attention"]),
+                    "of the ads was watched",
+                    text.interval(row, "starter_attention"),
+                    "watched",
+                )
+            )
+        for row in text.rows(
+            analysis.benchmark[
+                (analysis.benchmark.length == ALL_LENGTHS) & analysis.benchmark.separable
+            ]
+        ):
+            note = f"{wording.benchmark(row)}: {text.interval(row, 'difference')}"
+            found.append(
+                KeyFigure(
+                    text.points(row["difference"]),
+                    "points against other advertisers",
+                    note,
+                    "benchmark",
+                )
+            )
+        for row in text.rows(analysis.frequency[:1] if found else analysis.frequency[:0]):
+            found.append(
+                KeyFigure(
+                    percent(row["reach"]),
+                    "of homes paid attention",
+                    text.interval(row, "reach"),
+                    "reach",
+                )
+            )
+        for row in text.rows(analysis.spend[analysis.spend.ad_id.isna()].nlargest(1, "spend")):
+            spent = text.money(row["spend"], row["currency"])
+            priced = KeyFigure(
+                text.money(row[PRICE], row["currency"]),
+                "for 1,000 attentive seconds",
+                f"{spent} spent",
+                "price",
+            )
+            found.append(
+                priced
+                if row[PRICE]
+                else KeyFigure(spent, "spent", text.counted(row["spots"], "spot"), "price")
+            )
+        return found
 
     @cached_property
     def ads(self) -> list[Row]:
-        """The ads that had a viewer, each with all that is said of it."""
+        """The ads that have an entry, each with all that is said of it."""
         analysis = self.analysis
-        rows = analysis.ads.dropna(subset="attention_rate")
+        rows = analysis.ads[analysis.ads.ad_id.isin(list(self.curves))]
         rows = rows.merge(analysis.standings.astype({"number": "Int64"}), how="left")
-        clear = analysis.comparisons[analysis.comparisons.clear]
-        ahead_of, behind = clear.groupby("a").b.agg(list), clear.groupby("b").a.agg(list)
-        ads = text.rows(rows.merge(analysis.reach, how="left"))
-        by_id: dict[str, Row] = {ad["ad_id"]: ad | {"turns": [], "wear_out": []} for ad in ads}
-        for row in text.rows(analysis.turns):
-            by_id[row["ad_id"]]["turns"].append(row)
-        for row in text.rows(analysis.ad_wear_out[analysis.ad_wear_out.clear]):
-            by_id[row["ad_id"]]["wear_out"].append(row)
-        for ad_id, ad in by_id.items():
-            ad["title"] = self.title[ad_id]
-            for name, others in ("ahead_of", ahead_of), ("behind", behind):
-                ad[name] = self._named(others.get(ad_id, []), ad[name])
-        return list(by_id.values())
+        costs = analysis.spend.sort_values("spend").drop_duplicates("ad_id", keep="last")
+        ads = text.rows(rows.merge(analysis.reach, how="left").merge(costs, how="left"))
+        turns = analysis.turns.groupby("ad_id").indices
+        return [
+            ad
+            | {
+                "title": self.title[ad["ad_id"]],
+                "turns": text.rows(analysis.turns.iloc[turns.get(ad["ad_id"], [])]),
+            }
+            for ad in ads
+        ]
 
-    def _named(self, ad_ids: list[str], numbers: str) -> str | None:
-        if len(ad_ids) > MAX_NAMES:
-            return f"{len(ad_ids)} ads: nos. {numbers}"
-        return text.listed([self.title[ad_id] for ad_id in ad_ids]) if ad_ids else None
+    @staticmethod
+    def figures(ad: Row) -> list[KeyFigure]:
+        """Return the five that say most about an ad, of those that it has."""
+        every = [
+            ("adjusted_attention", percent, "In the same slots", text.interval(ad), "adjusted"),
+            (
+                "starter_attention",
+                percent,
+                "As it ran",
+                text.interval(ad, "starter_attention"),
+                "watched",
+            ),
+            ("attentive_s_per_starter", lambda s: f"{s:.1f} s", "Attentive seconds", "", "seconds"),
+            (
+                "brand_attentive_s",
+                lambda s: f"{s:.1f} s",
+                "On the brand",
+                f"of {ad['brand_s'] or 0:g} s",
+                "brand",
+            ),
+            (
+                PRICE,
+                lambda cost: text.money(cost, ad["currency"]),
+                "For 1,000 attentive seconds",
+                "",
+                "price",
+            ),
+            ("tune_away_rate", percent, "Changed channel", "", "zapped"),
+            ("attentive_reach", percent, "Homes that paid attention", "", "reach"),
+            ("capture", percent, "First 3 seconds", "", "capture"),
+        ]
+        return [
+            KeyFigure(write(ad[name]), *rest)
+            for name, write, *rest in every
+            if ad[name] is not None
+        ][:5]
 
     def strip(self, ad_id: str) -> list[tuple[int, bytes | None]]:
         """Return the second and the frame at the middle of each equal part of the ad's curve."""
-        frames, count = self._frames.get(ad_id), len(self.curves[ad_id].series[0].values)
+        frames, count = self.frames.get(ad_id), self.curves[ad_id].count
         parts = min(FRAMES_IN_A_STRIP, count)
         seconds = [int((part + 0.5) * count / parts) for part in range(parts)]
         return [(second, frames.get(second)) for second in seconds] if frames else []
 
-    def scene(self, ad_id: str, second: int) -> bytes | None:
-        """Return what was on screen at this second."""
-        return self._frames.get(ad_id, {}).get(second)
-
+    @cached_property
     def cuts(self) -> list[Row]:
-        """Return each cut with its verdict: those that were asked for first, then findings."""
+        """Each cut with its verdict. One is drawn if it was asked for or has a finding."""
         found = []
         for cut, rows in wording.cut_rows(self.analysis).items():
             is_clear, verdict = wording.cut_verdict(self.analysis, cut, rows)
             is_named = cut in self.analysis.about.named_cuts
-            known = rows if is_named else rows.dropna(subset="starter_attention_low")
+            chart = self.cut_charts.get(cut) if is_named or is_clear else None
             found.append(
-                {"name": cut, "verdict": verdict, "is_clear": is_clear, "is_named": is_named}
-                | {"rows": text.rows(known.dropna(subset="starter_attention"))}
-                | {"left_out": len(rows) - known.starter_attention.count()}
+                {
+                    "title": wording.cut_title(cut),
+                    "verdict": verdict,
+                    "chart": chart,
+                    "is_named": is_named,
+                }
             )
-        return sorted(found, key=lambda cut: (not cut["is_named"], not cut["is_clear"]))
-
-    def delivery(self) -> list[Row]:
-        """Return reach and costs: of all the ads, then of each. A row has one currency."""
-        analysis = self.analysis
-        rated = analysis.ads.dropna(subset="attention_rate").ad_id
-        table = analysis.reach.merge(analysis.spend, how="left")
-        order = table.ad_id.map({ad_id: place for place, ad_id in enumerate(rated)})
-        table = table.assign(order=order)[table.ad_id.isna() | order.notna()]
-        rows = text.rows(table.sort_values("order", na_position="first", kind="stable"))
-        return [row | {"title": self.title.get(row["ad_id"], "All these ads")} for row in rows]
+        return sorted(found, key=lambda cut: not cut["is_named"])

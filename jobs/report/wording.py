@@ -1,15 +1,17 @@
-"""The report's findings in plain words. Each has passed a test."""
+"""The report's findings in a client's words. Each has passed a test."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from hpe.jobs.metrics import uncertainty
+from hpe.jobs.metrics.claims import ALL_LENGTHS
+from hpe.jobs.metrics.money import PRICE
 from hpe.jobs.report import text
 from hpe.jobs.report.figures import Analysis
 from hpe.jobs.report.text import Row, counted, interval, listed, percent
 
-MAX_OF_A_KIND = 3
+MAX_OF_A_KIND = MAX_RECOMMENDATIONS = 3
 """Further findings of one kind are left to each ad's own entry."""
 _WHY_NO_INTERVAL = {
     uncertainty.TOO_FEW: "Fewer than five homes, allowing for their weights, had a viewer when any "
@@ -17,10 +19,10 @@ _WHY_NO_INTERVAL = {
     uncertainty.UNSTATED: "The manifest does not say which household each recording is from. "
     "Viewers of one home are alike, so without that there are no intervals.",
 }
-_OLD_STORE = (
-    "An earlier release aggregated these results, so changes of channel do not count against an "
-    "ad, and a clock error was not tested. `hpe aggregate` brings them up to date."
-)
+_ROTATE = "To find out, let them take turns in the same programmes and places in the break."
+_PLACES = {"alone": "breaks with one ad", "not first": "later places in the break"}
+_PLACES |= {place: f"the {place} place in the break" for place in ("first", "last")}
+_PLACES["middle"] = "the middle of the break"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Headline:
     verdict: str = "none"
     """`clear`, `open` or `none`."""
     caveats: list[str] = field(default_factory=list)
+    winner: str = ""
+    """An ad's id."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Finding:
     subject: str
     """An ad's id, a cut's name or nothing."""
     text: str
+    advice: str = ""
+    """What to do about it."""
 
 
 def subject(analysis: Analysis) -> str:
@@ -50,10 +56,11 @@ def subject(analysis: Analysis) -> str:
 
 
 def scope(analysis: Analysis) -> str:
-    about, dates = analysis.about, analysis.dates
-    period = " to ".join(dict.fromkeys(dates[:1] + dates[-1:]))
-    hours = f"{about.hours:,.1f} hours" if about.hours >= 1 else f"{60 * about.hours:.1f} minutes"
-    return " · ".join(filter(None, [period, counted(about.homes, "home"), f"{hours} of footage"]))
+    about, period = analysis.about, text.period(analysis.dates)
+    period = (
+        f"The last {about.recent_days} days: {period}" if about.recent_days and period else period
+    )
+    return " · ".join(filter(None, [period, counted(about.homes, "home")]))
 
 
 def _nothing_to_rank(analysis: Analysis) -> Headline | None:
@@ -73,86 +80,120 @@ def _nothing_to_rank(analysis: Analysis) -> Headline | None:
         return Headline("Nobody was present during the ads", detail)
     if ads.starter_attention.isna().all():
         return Headline("No winner can be named", "No viewer was seen at the start of any ad.")
-    if analysis.standings.empty:
+    if ads.starter_attention_low.isna().all():
         is_unstated = (ads.no_interval == uncertainty.UNSTATED).any()
         why = _WHY_NO_INTERVAL[uncertainty.UNSTATED if is_unstated else uncertainty.TOO_FEW]
         return Headline("No winner can be named", why)
     return None
 
 
-def _watched(ad: Row, title: str) -> str:
+def _points(difference: float) -> str:
+    return counted(abs(round(100 * difference)), "point")
+
+
+def gap(pair: Row, title: dict[str, str]) -> str:
+    """Say how much of the measured gap between two ads is the ads, and how much their placement."""
+    raw, own = round(100 * pair["raw_difference"]), round(100 * pair["difference"])
+    if abs(raw - own) < 2:
+        return ""
+    helped = title[pair["a" if raw > own else "b"]]
+    stood = f"was {_points(raw / 100)} {'ahead' if raw > 0 else 'behind'}" if raw else "was level"
     return (
-        f"Those who were there when {title} began watched {percent(ad['starter_attention'])} of it "
-        f"(95% interval {interval(ad)}, from {counted(ad['starter_households'], 'home')})."
+        f"As they ran, {title[pair['a']]} {stood}: {text.points(own / 100)} from the ads themselves, "
+        f"and {text.points((raw - own) / 100)} from slots, audiences and lengths that favoured {helped}."
     )
 
 
-def _margin(pair: Row, title: dict[str, str]) -> str:
-    return (
-        f"That is {100 * pair['difference']:.0f} points more than of {title[pair['b']]} "
-        f"(interval {interval(pair, 'difference')})."
+def _against(analysis: Analysis, pair: Row) -> str:
+    title, share = text.titles(analysis.ads), analysis.ads.set_index("ad_id").adjusted_attention
+    a, b = pair["a"], pair["b"]
+    both = (
+        f"viewers would watch {percent(share[a])} of {title[a]} and {percent(share[b])} of {title[b]}"
+        if share[[a, b]].notna().all()
+        else f"viewers would watch more of {title[a]} than of {title[b]}"
     )
+    return (
+        f"In the same slots and homes, {both}: a gap of {_points(pair['difference'])} "
+        f"({interval(pair, 'difference')}). {gap(pair, title)}"
+    ).strip()
 
 
-def _qualified(title: str, detail: str, pairs: pd.DataFrame, leader: str) -> Headline:
-    """State a clear result, unless a small clock error would turn it round."""
-    caveats = []
+def _qualified(claim: str, detail: str, pairs: pd.DataFrame, leader: str) -> Headline:
+    """State a clear result, unless a small error in the cameras' clocks would turn it round."""
     if pairs.reversed_by_clock.any():
-        title = f"No safe winner: {leader} leads only if the clocks are right"
-        caveats.append("If the clocks are 2 s off, the order changes.")
-    elif pairs.needs_right_clock.any():
-        caveats.append(
-            "If the clocks are 2 s off, the order is the same, but the lead could be chance."
+        caveat = "If the cameras' clocks are 2 s off, the order changes."
+        return Headline(
+            f"No safe winner: {leader} leads only if the clocks are right", detail, "open", [caveat]
         )
-    if pairs.owed_to_dayparts.any():
-        caveats.append(
-            "The ads ran in different dayparts. Allowing for that, the lead is no longer clear."
-        )
-    return Headline(title, detail, "open" if caveats else "clear", caveats)
+    caveat = (
+        "If the cameras' clocks are 2 s off, the order is the same, but the lead could be chance."
+    )
+    caveats = [caveat] * bool(pairs.needs_right_clock.any())
+    return Headline(claim, detail, "open" if caveats else "clear", caveats, pairs.a.iloc[0])
+
+
+def _inseparable(names: list[str]) -> str:
+    return (
+        f"{listed(names)} ran in slots of {'their' if len(names) > 1 else 'its'} own, so the ad "
+        f"cannot be told apart from where it ran. {_ROTATE}"
+    )
 
 
 def _of_named_pair(analysis: Analysis, ad_ids: tuple[str, str]) -> Headline:
     title, pairs = text.titles(analysis.ads), analysis.comparisons[analysis.comparisons.named]
-    both = " and ".join(title[ad_id] for ad_id in ad_ids)
-    if pairs.empty:
-        detail = "A comparison needs five effective homes for each ad, with a viewer at its start."
-        return Headline(f"{both} cannot be compared", detail)
+    names = [title[ad_id] for ad_id in ad_ids]
+    if pairs.empty or not pairs.separable.all():
+        too_few = "A comparison needs five effective homes for each ad, with a viewer at its start."
+        return Headline(
+            f"{listed(names)} cannot be compared", _inseparable(names) if len(pairs) else too_few
+        )
     (pair,) = text.rows(pairs)
-    ads = {ad["ad_id"]: ad for ad in text.rows(analysis.ads[analysis.ads.ad_id.isin(ad_ids)])}
-    higher, lower = pair["a"], pair["b"]
-    if pair["clear"]:
-        detail = f"{_watched(ads[higher], title[higher])} {_margin(pair, title)}"
-        claim = f"{title[higher]} is watched more than {title[lower]}"
-        return _qualified(claim, detail, pairs, title[higher])
-    detail = (
-        f"Viewers watched {percent(ads[higher]['starter_attention'])} of {title[higher]} and "
-        f"{percent(ads[lower]['starter_attention'])} of {title[lower]}. The true difference may be "
-        f"anything from {interval(pair, 'difference')} points."
+    detail = f"{_against(analysis, pair)} This pair was named in advance, so it was tested alone."
+    if not pair["clear"]:
+        return Headline(f"No clear difference between {listed(names)}", detail, "open")
+    return _qualified(
+        f"{title[pair['a']]} is watched more than {title[pair['b']]}",
+        detail,
+        pairs,
+        title[pair["a"]],
     )
-    return Headline(f"No clear difference between {both}", detail, "open")
-
-
-def winner(analysis: Analysis) -> str | None:
-    table = analysis.standings
-    is_ahead_of_all = len(table) > 1 and table.ahead_of_count.iloc[0] == len(table) - 1
-    return table.ad_id.iloc[0] if is_ahead_of_all else None
 
 
 def _of_ranking(analysis: Analysis) -> Headline:
-    title, pairs, count = text.titles(analysis.ads), analysis.comparisons, len(analysis.standings)
-    (top,) = text.rows(analysis.ads[:1])
-    name, unranked = title[top["ad_id"]], analysis.ads.attention_rate.count() - count
+    ads, pairs, title = analysis.ads, analysis.comparisons, text.titles(analysis.ads)
+    (top,) = text.rows(ads[:1])
+    name, leads = title[top["ad_id"]], pairs[pairs.a == top["ad_id"]]
+    unranked = ads.attention_rate.count() - ads.starter_attention_low.count()
     rest = f" Too few homes saw {counted(unranked, 'other ad')} for a rank." if unranked else ""
-    if count == 1:
-        return Headline(f"{name} is the only ad that can be ranked", _watched(top, name) + rest)
-    leads = pairs[pairs.a == top["ad_id"]]
-    if winner(analysis):
-        detail = f"{_watched(top, name)} {_margin(text.rows(leads[:1])[0], title)}"
-        detail += " It is clearly ahead of every other ranked ad." if count > 2 else ""
-        return _qualified(f"{name} won the most attention", detail + rest, leads, name)
-    close = [name, *(title[ad_id] for ad_id in leads.b[~leads.clear])]
-    detail = f"{listed(close)} cannot be told apart at the top. {_watched(top, name)}{rest}"
-    return Headline("No clear winner", detail, "open")
+    if leads.empty:
+        detail = f"Viewers watched {percent(top['starter_attention'])} of it ({interval(top, 'starter_attention')})."
+        return Headline(f"{name} is the only ad that can be ranked", detail + rest)
+    apart = [title[ad_id] for ad_id in leads.b[~leads.separable]]
+    if len(apart) == len(leads):
+        return Headline(
+            "The ads cannot be told apart from where they ran",
+            _inseparable([name, *apart]) + rest,
+            "open",
+        )
+    leads = leads[leads.separable]
+    detail, caveats = (
+        _against(analysis, text.rows(leads[:1])[0]),
+        [_inseparable(apart)] if apart else [],
+    )
+    if not leads.clear.all():
+        close = listed([name, *(title[ad_id] for ad_id in leads.b[~leads.clear])])
+        return Headline(
+            "No clear winner", f"{close} are too close to call. {detail}{rest}", "open", caveats
+        )
+    if apart:
+        return Headline(
+            f"No winner yet: {name} leads the ads that can be compared",
+            detail + rest,
+            "open",
+            caveats,
+        )
+    detail += " It is clearly ahead of every other ranked ad." if len(leads) > 1 else ""
+    return _qualified(f"{name} won the most attention", detail + rest, leads, name)
 
 
 def headline(analysis: Analysis) -> Headline:
@@ -161,18 +202,10 @@ def headline(analysis: Analysis) -> Headline:
         _of_named_pair(analysis, named) if named else _of_ranking(analysis)
     )
     swaps = analysis.comparisons.reversed_by_clock.sum()
-    if swaps and not found.caveats:
-        found.caveats.append(
-            f"If the clocks are 2 s off, {swaps:,} of the clear differences between ads turn round."
-        )
-    if not analysis.about.counts_zaps:
-        found.caveats.append(_OLD_STORE)
-    if len(recipes := analysis.about.recipes) > 1:
-        found.caveats.append(
-            f"These figures pool recordings that were measured with {len(recipes)} different sets "
-            "of settings or models."
-        )
-    return found
+    turned = f"If the cameras' clocks are 2 s off, {swaps:,} of the clear differences between ads turn round."
+    return replace(
+        found, caveats=(found.caveats or [turned] * bool(swaps)) + analysis.about.caveats
+    )
 
 
 def turn(row: Row) -> str:
@@ -183,53 +216,50 @@ def turn(row: Row) -> str:
 
 
 def _of_ads(analysis: Analysis) -> list[Finding]:
-    title, pairs, others = (
-        text.titles(analysis.ads),
-        analysis.comparisons,
-        len(analysis.standings) - 1,
-    )
-    ads = text.rows(analysis.standings.merge(analysis.ads))
+    title, others = text.titles(analysis.ads), len(analysis.standings) - 1
+    pairs, ads = analysis.comparisons, analysis.standings.merge(analysis.ads)
     found = []
     for kind, words, side, order in ("ahead_of", "ahead of", "a", 1), ("behind", "behind", "b", -1):
-        most = [ad for ad in ads[::order] if 2 * ad[f"{kind}_count"] > max(others, 2)]
-        for ad in most[:MAX_OF_A_KIND]:
+        most = ads[2 * ads[f"{kind}_count"] > max(others, 2)][::order]
+        for ad in text.rows(most[:MAX_OF_A_KIND]):
             count, own = ad[f"{kind}_count"], pairs[pairs.clear & (pairs[side] == ad["ad_id"])]
             sentence = (
-                f"{title[ad['ad_id']]} ({percent(ad['starter_attention'])} watched) is clearly "
-                f"{words} {'all' if count == others else f'{count} of the'} {others} other ads"
+                f"{title[ad['ad_id']]} ({percent(ad['adjusted_attention'])} watched) is clearly "
+                f"{words} {'all' if count == others else f'{count:,} of the'} {others:,} other ads"
             )
-            if 2 * (~own.needs_right_clock).sum() <= others:
-                sentence += ", if the clocks are right"
-            if 2 * (~own.owed_to_dayparts).sum() <= others:
-                sentence += ", which its dayparts may explain"
-            found.append(Finding(kind, ad["ad_id"], f"{sentence}."))
-    named = {finding.subject for finding in found}
-    among_rest = pairs.clear & ~pairs.a.isin(named) & ~pairs.b.isin(named)
-    if 0 < len(named) < others and not among_rest.any():
-        sentence = f"The other {others + 1 - len(named)} ads cannot be told apart."
-        found.append(Finding("no_difference", "", sentence))
-    for ad in [ad for ad in ads[::-1] if ad["zapped"]][:MAX_OF_A_KIND]:
+            is_safe = 2 * own.needs_right_clock.sum() <= len(own)
+            advice = f"Replace or rework {title[ad['ad_id']]}." * (is_safe and kind == "behind")
+            sentence += "." if is_safe else ", if the clocks are right."
+            found.append(Finding(kind, ad["ad_id"], sentence, advice))
+    for ad in text.rows(ads[ads.zapped].nlargest(MAX_OF_A_KIND, "tune_away_rate")):
         sentence = (
             f"{title[ad['ad_id']]} is zapped: {percent(ad['tune_away_rate'])} of its viewers "
             f"change channel ({interval(ad, 'tune_away_rate')}), clearly more than for most ads."
         )
         found.append(Finding("zapped", ad["ad_id"], sentence))
-    falls = analysis.turns[analysis.turns.difference < 0].sort_values("difference", kind="stable")
-    return found + [
-        Finding("fall", row["ad_id"], f"{title[row['ad_id']]} {turn(row)}.")
-        for row in text.rows(falls[:MAX_OF_A_KIND])
-    ]
+    for row in text.rows(
+        analysis.turns.query("difference < 0").nsmallest(MAX_OF_A_KIND, "difference")
+    ):
+        advice = f"Look again at second {row['second']} of {title[row['ad_id']]}."
+        found.append(Finding("fall", row["ad_id"], f"{title[row['ad_id']]} {turn(row)}.", advice))
+    return found
+
+
+def cut_title(cut: str) -> str:
+    return "place in the break" if cut == "slot" else text.name(cut)
 
 
 def cut_rows(analysis: Analysis) -> dict[str, pd.DataFrame]:
-    """Return the rates of each cut that divides the airings, or was asked for."""
+    """Return the rates of each cut that was tested, or was asked for."""
     slots = analysis.slots.assign(by="slot", value=analysis.slots.slot.astype("str"))
-    rows = pd.concat([analysis.breakdowns, slots], ignore_index=True)
+    rows, tested = (
+        pd.concat([analysis.breakdowns, slots], ignore_index=True),
+        set(analysis.cut_comparisons.by),
+    )
     return {
-        str(cut): own.sort_values("starter_attention", ascending=False, kind="stable")
+        str(cut): own.sort_values(["adjusted_attention", "starter_attention"], ascending=False)
         for cut, own in rows.groupby("by", sort=False)
-        if cut in analysis.about.named_cuts
-        or (cut not in ("day", "week") and own.starter_attention_low.count() > 1)
+        if cut in analysis.about.named_cuts or cut in tested
     }
 
 
@@ -237,56 +267,152 @@ def cut_verdict(analysis: Analysis, cut: str, rows: pd.DataFrame) -> tuple[bool,
     """Return whether the cut has a finding, and a sentence on it."""
     pairs = analysis.cut_comparisons[analysis.cut_comparisons.by == cut]
     if pairs.empty:
-        return False, "It takes two groups of five or more homes to compare."
+        by_cost = "Lengths are compared by the cost of their attentive seconds."
+        return (
+            False,
+            by_cost if cut == "length" else "These groups are not tested against each other.",
+        )
+    if not pairs.separable.any():
+        return False, "The groups cannot be told apart from which ads ran in each, or where."
     if not pairs.clear.any():
         return False, "No difference is clear."
-    if not pairs.like_for_like.any():
-        return False, "The gaps may only reflect which ads ran in each group, or when."
-    share = dict(zip(rows.value, rows.starter_attention, strict=True))
-    clear = pairs[pairs.like_for_like]
+    share, clear = dict(zip(rows.value, rows.adjusted_attention, strict=True)), pairs[pairs.clear]
     best, worst = clear.a.iloc[0], str(clear.b.value_counts(sort=False).idxmax())
     wins, losses = clear.b[clear.a == best], clear.a[clear.b == worst]
     is_about_worst = len(losses) > len(wins)
     first, *rest = (
-        f"{text.name(value)} ({percent(share[value])})"
+        text.name(value) + f" ({percent(share[value])})" * pd.notna(share[value])
         for value in ([worst, *losses] if is_about_worst else [best, *wins])
     )
     words = "behind" if is_about_worst else "ahead of"
-    return True, f"{first} is clearly {words} {listed(rest, 4)}, allowing for which ads ran."
+    return True, f"{first} is clearly {words} {listed(rest, 4)}, other things being equal."
 
 
-def findings(analysis: Analysis) -> list[Finding]:
-    found = _of_ads(analysis)
-    for cut, rows in cut_rows(analysis).items():
-        is_clear, sentence = cut_verdict(analysis, cut, rows)
-        found += [Finding("cut", cut, f"By {text.name(cut)}: {sentence}")] if is_clear else []
-    worn = analysis.wear_out[analysis.wear_out.clear & (analysis.wear_out.difference < 0)]
-    return found + [
-        Finding(
-            "wear_out",
-            "",
-            f"The ads wear out: attention is {-100 * row['difference']:.0f} points lower the "
-            f"{text.ordinal(row['exposure'])} time that a home sees one than the first.",
+def buy(by: str, value: str) -> str:
+    if by == "length":
+        return f"{value} ads"
+    return _PLACES.get(value, value) if by == "position" else text.name(value)
+
+
+def _of_moves(analysis: Analysis) -> list[Finding]:
+    found = []
+    for move in text.rows(analysis.moves[analysis.moves.clear]):
+        by, currency, ends = move["by"], move["currency"], (move["from_value"], move["to_value"])
+        prices = (
+            analysis.buys[analysis.buys.by == by]
+            .sort_values("spend")
+            .groupby("value")[PRICE]
+            .last()
         )
-        for row in text.rows(worn[:1])
-    ]
+        (source, target), (dear, cheap) = (
+            (buy(by, own) for own in ends),
+            (text.money(prices[own], currency) for own in ends),
+        )
+        sentence = (
+            f"1,000 attentive seconds cost {dear} with {source}, and {cheap} with {target}. Moving "
+            f"{percent(move['share_of_budget'])} of the budget would earn {move['gain']:.1%} more of "
+            f"them in all ({move['gain_low']:.1%} to {move['gain_high']:.1%}), at the logged prices"
+            + ("." if by == "length" else " and with the same ads.")
+        )
+        advice = f"Move {text.money(move['spend'], currency)} from {source} to {target}."
+        found.append(Finding("move", by, sentence, advice))
+    return found
 
 
-def robustness(analysis: Analysis) -> str:
-    table = analysis.robustness
-    if not analysis.comparisons.clear.any():
-        return "No ad is clearly ahead of another, so there is no result to test."
-    if table.empty:
-        return "This could not be tested."
-    lead = "" if winner(analysis) or analysis.about.named_pair else "There is no winner to test. "
-    if table["reversed"].any():
-        return f"{lead}Some differences between the ads turn round under these changes."
-    if (table.stay_clear < table.differences).any():
-        return f"{lead}No difference between the ads turns round, but some are no longer clear."
-    return f"{lead}Every clear difference between the ads stays clear under each of these changes."
+def wear_out(analysis: Analysis) -> tuple[bool, str]:
+    """Return whether the ads wear out, and a sentence on it."""
+    trend = next(iter(text.rows(analysis.wear_out_trend)), None)
+    if not trend:
+        return (
+            False,
+            "Fewer than five homes were seen with the same ad twice, so wear-out cannot be judged.",
+        )
+    if not trend["separable"]:
+        return False, "Later viewings ran in slots of their own, so wear-out cannot be judged."
+    first, last = (text.ordinal(trend[f"{end}_exposure"]) for end in ("from", "to"))
+    span, is_worn = (
+        f"by a home's {last} viewing of an ad, against its {first}",
+        trend["clear"] and trend["difference"] < 0,
+    )
+    if is_worn:
+        return True, (
+            f"The ads wear out: in the same slots, the share watched is {_points(trend['difference'])} "
+            f"lower {span} ({interval(trend, 'difference')})."
+        )
+    return (
+        False,
+        f"There is no clear sign of wear. The share watched changes by {interval(trend, 'difference')} points {span}.",
+    )
 
 
 def benchmark(row: Row) -> str:
     if not row["clear"]:
-        return "No clear difference"
+        return "No clear difference" if row["separable"] else "Not comparable"
     return "Clearly ahead" if row["difference"] > 0 else "Clearly behind"
+
+
+def _of_benchmark(analysis: Analysis) -> list[Finding]:
+    return [
+        Finding(
+            "benchmark",
+            "",
+            f"These ads are {benchmark(row).lower()}{' of' * (row['difference'] > 0)} other "
+            f"advertisers' in the same slots, by {_points(row['difference'])} ({interval(row, 'difference')}).",
+        )
+        for row in text.rows(
+            analysis.benchmark[
+                analysis.benchmark.clear & (analysis.benchmark.length == ALL_LENGTHS)
+            ]
+        )
+    ]
+
+
+def findings(analysis: Analysis) -> list[Finding]:
+    found = _of_benchmark(analysis) + _of_ads(analysis) + _of_moves(analysis)
+    for cut, rows in cut_rows(analysis).items():
+        is_clear, sentence = cut_verdict(analysis, cut, rows)
+        found += [Finding("cut", cut, f"By {cut_title(cut)}: {sentence}")] if is_clear else []
+    is_worn, sentence = wear_out(analysis)
+    advice = "Show each home an ad fewer times, or bring in a fresh one sooner."
+    return found + [Finding("wear_out", "", sentence, advice)] * is_worn
+
+
+def recommendations(analysis: Analysis, headline: Headline, found: list[Finding]) -> list[Finding]:
+    """Take one of each kind, the weightiest first, and no two about one ad."""
+    chosen, pairs, title = [], analysis.comparisons, text.titles(analysis.ads)
+    if headline.verdict == "clear":
+        own = pairs[pairs.named] if analysis.about.named_pair else pairs[pairs.a == headline.winner]
+        last = text.rows(own[-1:])[0]
+        reason = (
+            f"Each airing that it takes from {title[last['b']]} gains {_points(last['difference'])} "
+            f"of the ad watched ({interval(last, 'difference')})."
+        )
+        chosen.append(
+            Finding(
+                "winner",
+                headline.winner,
+                reason,
+                f"Give {title[headline.winner]} more of the airtime.",
+            )
+        )
+    for kind in "move", "wear_out", "fall", "behind":
+        taken = {own.subject for own in chosen if own.subject}
+        chosen += [
+            own for own in found if own.kind == kind and own.advice and own.subject not in taken
+        ][:1]
+    return chosen[:MAX_RECOMMENDATIONS]
+
+
+def robustness(analysis: Analysis) -> str:
+    table = analysis.robustness
+    if table.empty:
+        return ""
+    tried = (
+        "The clear differences between ads were tested again with the cameras' clocks 2 s off each "
+        "way, and with looking at the screen judged a quarter tighter and looser."
+    )
+    if table["reversed"].any():
+        return f"{tried} Some turn round."
+    if (table.stay_clear < table.differences).any():
+        return f"{tried} None turns round, but some are no longer clear."
+    return f"{tried} All stay clear."

@@ -3,19 +3,21 @@
 import logging
 import posixpath
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hpe.jobs import locations
 from hpe.jobs.locations import Location
-from hpe.jobs.report import charts, drawing, erasing, exports, page, text
+from hpe.jobs.report import erasing, exports, page, text
 from hpe.jobs.report.analysis import analyse, require_unchanged
-from hpe.jobs.report.figures import Analysis
 from hpe.jobs.report.selection import Day, Names, Where
 from hpe.jobs.report.view import View
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
+from hpe.jobs.store.state import State
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError, OutageError, StoreError
+from hpe.schemas.index import REPORT_DAYS
 
 log = logging.getLogger("hpe")
 
@@ -53,10 +55,11 @@ def report(
         label = text.slug(" ".join(value for own in conditions.values() for value in own))
         folder = f"{label or 'report'}-{paths.digest(conditions)[:6]}"
         name = f"{paths.SELECTED_REPORTS}/{folder}/{name}"
-    frames = _frames(analysis, creatives) if creatives else _remembered_frames(analysis, opened)
-    if creatives and not frames:
+    view = View(analysis)
+    view.frames = _frames(view, creatives) if creatives else _remembered_frames(view, opened)
+    if creatives and not view.frames:
         log.warning("No video in the folder of creatives is named for one of the report's ads.")
-    contents = _contents(View(analysis, frames), name, with_charts=True)
+    contents = _contents(view, name, with_charts=True)
     if out is None and name == paths.REPORT:  # it must not replace a night's newer one
         require_unchanged(opened, analysis.about.version)
     _publish(contents, target, name)
@@ -70,9 +73,10 @@ def report(
 
 
 def write(store: Store, target: Files) -> None:
-    """Write the store's own report, of every ad and date."""
-    analysis = analyse(store)
-    view = View(analysis, _remembered_frames(analysis, store))
+    """Write the store's own report, of every ad in its last days."""
+    analysis = analyse(store, since=min(State(store.files).index.recent_dates(), default=None))
+    view = View(replace(analysis, about=replace(analysis.about, recent_days=REPORT_DAYS)))
+    view.frames = _remembered_frames(view, store)
     _publish(_contents(view, paths.REPORT, with_charts=False), target, paths.REPORT)
 
 
@@ -88,32 +92,34 @@ def _destination(out: Location) -> tuple[Files, str]:
     return Files(folder or "/", drafts=""), name
 
 
-def _frames(analysis: Analysis, creatives: Location | None) -> dict[str, dict[int, bytes]]:
+def _frames(view: View, creatives: Location | None) -> dict[str, dict[int, bytes]]:
     if creatives is None:
         return {}
     from hpe.jobs.report import scenes  # no other report needs a video library
 
-    ads = analysis.ads[analysis.ads.ad_id.isin(charts.featured(analysis, MAX_ADS_WITH_PICTURES))]
+    ads = view.analysis.ads[view.analysis.ads.ad_id.isin(view.featured(MAX_ADS_WITH_PICTURES))]
     return scenes.read(creatives, zip(ads.ad_id, ads.duration_s, strict=True))
 
 
-def _remembered_frames(analysis: Analysis, store: Store) -> dict[str, dict[int, bytes]]:
+def _remembered_frames(view: View, store: Store) -> dict[str, dict[int, bytes]]:
     """A store may be reported on far from the folder that it was run with."""
     try:
-        return _frames(analysis, store.settings.inputs.creatives)
+        return _frames(view, store.settings.inputs.creatives)
     except (InputError, OutageError) as error:
         log.warning("The report has no frames of the ads. %s", error)
         return {}
 
 
 def _chart_files(view: View) -> dict[str, bytes]:
-    analysis = view.analysis
-    every = {"ranking": charts.ranking(analysis), "compared": view.overlaid, "trend": view.trend}
-    featured = charts.featured(analysis, MAX_ADS_WITH_PICTURES)
+    from hpe.jobs.report import drawing  # Matplotlib is slow to import
+
+    every = {"ranking": view.ranking, "compared": view.overlaid, "trend": view.trend}
+    featured = view.featured(MAX_ADS_WITH_PICTURES)
     for place, (ad_id, curve) in enumerate(view.curves.items(), 1):
         every |= {f"ad-{place:02}-{text.slug(ad_id)}": curve} if ad_id in featured else {}
-    for place, (cut, bars) in enumerate(charts.of_cuts(analysis).items(), 1):
+    for place, (cut, bars) in enumerate(view.cut_charts.items(), 1):
         every[f"cut-{place:02}-{text.slug(cut)}"] = bars
+    every |= {f"cost-by-{by}": bars for by, bars in view.buy_charts.items()}
     return {
         f"{name.rstrip('-')}.{kind}": content
         for name, chart in every.items()
@@ -151,7 +157,11 @@ def _contents(view: View, name: str, with_charts: bool) -> dict[str, bytes]:
 
 
 def _publish(contents: dict[str, bytes], target: Files, name: str) -> None:
-    # An earlier report's charts may be of another client's ads.
+    # An earlier report's charts and exports may be of another client's ads.
     erasing.erase_charts(target, _prefix(name) + paths.CHARTS)
+    folder = _prefix(name) + paths.EXPORTS
+    for own in {f"{table}.csv" for table in exports.NAMES} & set(target.names(folder)):
+        if f"{folder}/{own}" not in contents:
+            target.remove(f"{folder}/{own}")
     for path, content in contents.items():
         target.write_bytes(path, content)

@@ -99,7 +99,11 @@ class DateSchedule:
             matcher(session, session.duration_s)
         logged = {date: own.channels for date, own in state.ad_log.partitions.items()}
         sessions = [
-            replace(s, unlogged=tuple(matcher.unlogged(s, logged.get(s.date, ())).items()))
+            replace(
+                s,
+                unlogged=tuple(matcher.unlogged(s, logged.get(s.date, ())).items()),
+                has_tuning=matcher.has_tuning(s),
+            )
             for s in sessions
         ]
         positions = np.flatnonzero(matcher.aired & ~matcher.reached)

@@ -39,10 +39,6 @@ def with_heard(logged: pd.DataFrame, session: Session, creatives: Creatives) -> 
             n: kind for n, kind in logged.dtypes.items() if rows[n].notna().all() or kind == "str"
         }
         rows = rows.astype(kinds).assign(cut_short=rows.cut_short.astype("boolean"))
-    labels = creatives.register.labels
-    for column in ("name", "brand", "campaign") if labels else ():
-        own = [labels.get(ad_id, {}).get(column) for ad_id in rows.ad_id]
-        rows[column] = rows[column].fillna(pd.Series(own, rows.index, "str"))
     return rows
 
 

@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from hpe.jobs.inputs import timestamps
 from hpe.jobs.schedule.layout import Session
+from hpe.schemas.arrow import Columns
+from hpe.schemas.tables import LABELS
 
 DAYPARTS = {0: "night", 6: "morning", 12: "afternoon", 17: "early evening", 20: "prime time"}
 DAYPARTS |= {23: "night"}
@@ -40,6 +42,11 @@ def of_session(airings: pd.DataFrame, session: Session) -> pd.DataFrame:
         daypart=airings.daypart.fillna(dayparts(airings.start_s + began_s, offset_s)),
         channel=airings.channel.fillna(channels),
     )
+
+
+def as_logged(airings: Columns) -> Columns:
+    """Keep the log's own labels apart. The store fills in the creatives', which may change."""
+    return airings | {f"logged_{name}": airings[name] for name in LABELS}
 
 
 def with_other_columns(airings: pa.Table, others: pd.Series) -> pa.Table:

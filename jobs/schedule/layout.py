@@ -58,6 +58,8 @@ class Session:
     utc_offset_s: float | None = None
     unlogged: tuple[tuple[str, float], ...] = ()
     """The channels on its screen that no ad log covers, each with its seconds."""
+    has_tuning: bool = False
+    """Whether a tuning log, or a manifest that changes channel, covers it."""
     sound: SessionSound | None = None
     """None if none of its recordings has been listened to."""
     clock: Clock | None = None
@@ -75,9 +77,10 @@ class Session:
         }
 
     @property
-    def unlogged_columns(self) -> dict[str, str | float | None]:
+    def schedule_columns(self) -> dict[str, str | float | None]:
         """These columns of the `sessions` table."""
         return {
+            "follows_channel": self.has_tuning or bool(self.sound and self.sound.heard),
             "unlogged_channels": ", ".join(name for name, _ in self.unlogged) or None,
             "unlogged_s": sum((seconds for _, seconds in self.unlogged), 0.0),
         }

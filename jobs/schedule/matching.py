@@ -188,6 +188,9 @@ class Matcher:
             seconds[NO_CHANNEL] = length_s
         return {name: round(own, 3) for name, own in sorted(seconds.items()) if own > 0}
 
+    def has_tuning(self, session: Session) -> bool:
+        return any(route.tuned for route in self._routes(session, session.duration_s))
+
     def shown(self, matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         end_s = matches["start_s"] + self.duration_s[matches["row"]]
         return np.maximum(matches["start_s"], matches["from_s"]), np.minimum(end_s, matches["to_s"])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from hpe.jobs.store import derived, recording_files
 from hpe.jobs.store.state import State
-from hpe.schemas import paths, tallies
+from hpe.schemas import paths
 from hpe.schemas.errors import LostFileError
 
 DATES_A_RUN = 10
@@ -40,21 +40,9 @@ def damage(state: State, dates: list[str]) -> Damage:
             if path and not files.exists(path):
                 raise LostFileError(f"{files.name} has lost {path}. Restore its _state folder.")
         written = state.index.derived.get(date)
-        if written and written.tally:
-            expected = [paths.tally(name, date, written.tally) for name in tallies.SCHEMAS]
-            expected += [paths.recordings_of(date)] * (date in state.catalogue.table.partitions)
-            if len(files.sizes_of(expected)) < len(expected) or derived.is_damaged(
-                files, date, written
-            ):
+        if written and written.sizes:
+            is_recorded = date in state.catalogue.table.partitions
+            is_unpublished = is_recorded and not files.exists(paths.recordings_of(date))
+            if is_unpublished or derived.is_damaged(files, date, written):
                 found.dates_to_rebuild.add(date)
     return found
-
-
-def has_lost_totals(state: State) -> bool:
-    expected = state.index.totals.files() if state.index.totals else []
-    return len(state.files.sizes_of(expected)) < len(expected)
-
-
-def has_lost_ad_tables(state: State) -> bool:
-    expected = state.index.totals.table_sizes if state.index.totals else {}
-    return state.files.sizes_of(expected) != expected

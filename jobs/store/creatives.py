@@ -8,7 +8,7 @@ from hpe.jobs.store.files import Files
 from hpe.schemas import paths
 
 Labels = dict[str, str]
-"""An ad's `name`, `brand` and `campaign`, as far as they are known."""
+"""An ad's `name`, `brand`, `campaign` and `brand_seconds`, as far as they are known."""
 
 
 class Printed(BaseModel):
@@ -28,8 +28,6 @@ class Register(BaseModel):
     """None until they have been looked for."""
     labels: dict[str, Labels] = {}
     """Of every creative that was ever given, since its airings stay."""
-    relabelled: int = 0
-    """How often an ad's labels have changed. Each time, the sessions are aggregated again."""
 
 
 class Creatives:

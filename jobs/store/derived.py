@@ -6,10 +6,12 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hpe.jobs.store.files import Files, with_schema
+from hpe.jobs.store.creatives import Labels
+from hpe.jobs.store.files import Files, RowSink, with_schema
+from hpe.jobs.store.state import State
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, tables
-from hpe.schemas.index import DerivedDate
+from hpe.schemas.index import DerivedDate, new_version
 
 Rows = dict[str, pa.Table]
 """By the name of the table."""
@@ -21,40 +23,56 @@ def _schemas(store: StoreWriter) -> dict[str, pa.Schema]:
     return tables.BY_DATE | {"airings": pa.schema([*tables.AIRINGS, *own])}
 
 
-def rows_of_dates(files: Files, name: str, dates: list[str], *columns: str) -> pa.Table:
-    """Read some dates of a table without listing its others. By default, every column is read."""
-    schema = pa.schema(f for f in tables.BY_DATE[name] if not columns or f.name in columns)
-    each = (files.read_table(paths.of_date(name, date), schema) for date in dates)
-    return pa.concat_tables([schema.empty_table(), *each])
-
-
-def rows_of_session(files: Files, date: str, session_id: str) -> Rows:
+def rows_of_session(state: State, date: str, session_id: str) -> Rows:
     wanted, found = pc.field("session_id") == session_id, {}
     for name, declared in tables.BY_DATE.items():
-        with files.parquet(path := paths.of_date(name, date)) as parquet:
+        with state.files.parquet(paths.of_date(name, date)) as parquet:
             schema = pa.unify_schemas([declared, parquet.schema_arrow])
-        own = [rows.filter(wanted) for rows in files.batches(path, schema)]
-        found[name] = pa.concat_tables([schema.empty_table(), *own])
+        found[name] = state.rows(name, date, schema).filter(wanted)
     return found
 
 
+def _labelled(airings: pa.Table, labels: dict[str, Labels]) -> pa.Table:
+    """Give each airing its creative's labels, where its log has none."""
+    which = pc.index_in(airings["ad_id"], pa.array(labels, pa.string()))
+    for name in tables.LABELS:
+        of_creatives = pa.array([own.get(name) for own in labels.values()], pa.string()).take(which)
+        values = pc.coalesce(airings[f"logged_{name}"], of_creatives)
+        airings = airings.set_column(
+            airings.schema.get_field_index(name), airings.field(name), values
+        )
+    return airings
+
+
 def align_airings(store: StoreWriter) -> None:
-    """Give each date's `airings` the columns that the logs now have, without aggregating it."""
+    """Give each date's `airings` the logs' present columns and the creatives' present labels.
+
+    Nothing is aggregated again for that.
+    """
     files, index, schema = store.files, store.index, _schemas(store)["airings"]
-    if index.columns.get("log", []) == store.state.log_columns:
+    labels = {ad_id: own for ad_id, own in store.state.creatives.register.labels.items() if own}
+    digest, same_columns = (
+        paths.digest(sorted(labels.items())),
+        index.columns.get("log", []) == store.state.log_columns,
+    )
+    if same_columns and index.labelled_with == digest:
         return
-    index.columns["log"] = [""]  # matches no list of columns, so a stopped run's work is repeated
+    # These match no columns and no labels, so a stopped run's work is repeated.
+    rewrites_all, index.labelled_with = not same_columns or index.labelled_with == "?", "?"
+    index.columns["log"] = store.state.log_columns if same_columns else [""]
+    store.mark_stale()
     store.commit()
     for date, written in index.derived.items():
         if not written.sizes or is_damaged(files, date, written):
             index.stale_dates.add(date)
             continue
-        store.check_lock()
-        with files.writing(path := paths.of_date("airings", date), schema) as sink:
-            for rows in files.batches(path, schema):
-                sink.add(rows)
-        written.sizes["airings"] = files.size(path)
-    index.columns["log"] = store.state.log_columns
+        stored, path = store.state.rows("airings", date, schema), paths.of_date("airings", date)
+        rows = _labelled(stored, labels)
+        if rewrites_all or any(rows[name] != stored[name] for name in tables.LABELS):
+            store.check_lock()
+            files.write_table(path, rows)
+            written.sizes["airings"], written.labels_version = files.size(path), new_version()
+    index.columns["log"], index.labelled_with = store.state.log_columns, digest
     store.commit()
 
 
@@ -70,17 +88,23 @@ def is_damaged(files: Files, date: str, written: DerivedDate) -> bool:
 def rewrite(store: StoreWriter, date: str, kept: list[str | None], new: Iterable[Rows]) -> None:
     """Add `new` to the rows of the sessions in `kept`, where None is the unmatched airings."""
     files, keep, schemas = store.files, pa.array(kept, pa.string()), _schemas(store)
+    sinks: dict[str, RowSink] = {}
+
+    def add(name: str, rows: pa.Table) -> None:
+        labels = store.state.creatives.register.labels
+        sinks[name].add(_labelled(rows, labels) if name == "airings" else rows)
+
     with contextlib.ExitStack() as stack:
-        sinks = {}
         for name, schema in schemas.items():
             sinks[name] = stack.enter_context(files.writing(paths.of_date(name, date), schema))
             for old in files.batches(paths.of_date(name, date), schema) if kept else []:
-                sinks[name].add(old.filter(pc.is_in(old["session_id"], keep)))
+                add(name, old.filter(pc.is_in(old["session_id"], keep)))
         for rows in new:
             for name, table in rows.items():
-                sinks[name].add(with_schema(table, schemas[name]))
+                add(name, with_schema(table, schemas[name]))
         store.check_lock()
-    store.index.derived[date].sizes = {n: files.size(paths.of_date(n, date)) for n in sinks}
+    sizes = {name: files.size(paths.of_date(name, date)) for name in sinks}
+    store.index.derived[date] = DerivedDate(sizes=sizes, version=new_version())
 
 
 def remove(store: StoreWriter, date: str) -> None:

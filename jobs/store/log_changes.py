@@ -227,5 +227,6 @@ def _put_tuning(state: State, tuning: pd.DataFrame, replacing: Iterable[str]) ->
             stale |= {date, *links.ad_log_dates(state, sessions.partitions[date].period)}
         # The index no longer knows the old rows' delays, by which other ads were matched.
         as_broadcast = rows.assign(from_s=rows.from_s - rows.delay_s, to_s=rows.to_s - rows.delay_s)
-        stale |= state.ad_log.dates_during(logs.tuned_period(as_broadcast))
+        for _, own in as_broadcast.groupby(rows.delay_s // 3600):
+            stale |= state.ad_log.dates_during(logs.tuned_period(own))
     return bool(changed)

@@ -132,8 +132,8 @@ def put_tuning(
     table: PartitionedTable, tuning: pd.DataFrame, replacing: Iterable[str]
 ) -> dict[str, pd.DataFrame]:
     def describe(own: pd.DataFrame) -> tuple[Partition, list[Key]]:
-        delays_s = _period(own.delay_s, own.delay_s) or (0, 0)
-        return Partition(period=tuned_period(own), delays_s=delays_s, logs=_counts(own)), []
+        hours = sorted((own.delay_s // 3600).astype(int).unique().tolist())
+        return Partition(period=tuned_period(own), delay_hours=hours, logs=_counts(own)), []
 
     order = ["household_id", "from_s", "log"]
     utc_days = (tuning.from_s // 86_400).to_numpy(np.int64).astype("datetime64[D]").astype(str)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from hpe.jobs.store import format as store_format
-from hpe.jobs.store import publishing, recording_files, remembered
+from hpe.jobs.store import old_formats, publishing, recording_files, remembered
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, tables
@@ -23,7 +23,17 @@ def _to_format_2(store: StoreWriter) -> None:
     remembered.save(store.files, remembered.load(store.files))
 
 
-_STEPS = {2: _to_format_2}
+def _to_format_3(store: StoreWriter) -> None:
+    """The next aggregation makes the months' tallies, in place of the dates' and their totals."""
+    folders = paths.TALLIES, old_formats.TOTALS
+    old = [path for folder in folders for path in store.files.sizes(folder)]
+    store.index.obsolete_files = sorted({*store.index.obsolete_files, *old})
+    store.index.aggregated_with = ""  # if this is stopped, an earlier release sums afresh too
+    store.mark_stale()
+    store.commit_index()
+
+
+_STEPS = {2: _to_format_2, 3: _to_format_3}
 
 
 def migrate(store: StoreWriter) -> None:

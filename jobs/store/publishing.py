@@ -58,7 +58,7 @@ def keep_tables_readable(state: State) -> None:
         if name not in tables.WHOLE:
             _keep_placeholder(state, name, is_empty=name not in filled)
         elif not state.files.exists(paths.of_whole(name)):
-            if state.index.totals:  # it was lost, and must not pass for a result
+            if state.index.ad_tables:  # it was lost, and must not pass for a result
                 state.files.write_bytes(paths.STALE, b"")
             state.files.write_table(paths.of_whole(name), schema.empty_table())
 

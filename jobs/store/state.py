@@ -1,10 +1,16 @@
 """What a store knows of its recordings and logs. Nothing here writes to it."""
 
-from collections.abc import Callable, Iterable
+import json
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from hpe.jobs.store import format as store_format
-from hpe.jobs.store import format_1
+from hpe.jobs.store import old_formats
 from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.creatives import Creatives
 from hpe.jobs.store.files import Files
@@ -15,6 +21,7 @@ from hpe.schemas import paths, rows, tables
 from hpe.schemas.arrow import as_frame
 from hpe.schemas.errors import LostFileError, StoreError
 from hpe.schemas.index import DerivedDate, Index
+from hpe.schemas.states import Status
 
 T = TypeVar("T")
 
@@ -25,7 +32,9 @@ class State:
     def __init__(self, files: Files) -> None:
         self.files = files
         self.format_version = store_format.version(files)
-        self.index = index = Index() if self.format_version == 1 else _read_index(files)
+        self.index = index = (
+            Index() if self.format_version == 1 else _read_index(files, self.format_version)
+        )
         self.committed_files = index.versioned_files()
         self.catalogue = Catalogue(PartitionedTable(files, index, "catalogue", rows.CATALOGUE))
         self.ad_log = PartitionedTable(files, index, "ad_log", rows.AD_LOG)
@@ -33,6 +42,8 @@ class State:
         self.fingerprints = PartitionedTable(files, index, "fingerprints", rows.FINGERPRINTS)
         self.forgotten = Forgotten.load(files)
         self.creatives = Creatives(files)
+        self.caveats: list[str] = []
+        """What a report should say of the store."""
         if self.format_version == 1:
             self._convert_format_1()
 
@@ -55,19 +66,42 @@ class State:
         ads, tuning = self.ad_log.read(*ad_dates), self.tuning_log.read(*tuning_dates)
         return Logs(as_frame(ads), as_frame(tuning), self.index.channel_aliases)
 
+    def rows(self, name: str, date: str, schema: pa.Schema) -> pa.Table:
+        """Return these columns of one date of a derived table."""
+        if date not in self.index.derived:
+            return schema.empty_table()
+        old = old_formats.completed_airings(self.files, date, schema) if name == "airings" else None
+        return self.files.read_table(paths.of_date(name, date), schema) if old is None else old
+
+    def frame(self, name: str, dates: Iterable[str], *columns: str) -> pd.DataFrame:
+        """Read some dates of a derived table without listing its others. By default, every column."""
+        schema = pa.schema(f for f in tables.BY_DATE[name] if not columns or f.name in columns)
+        parts = [self.rows(name, date, schema) for date in dates]
+        return as_frame(pa.concat_tables(parts or [schema.empty_table()]))
+
+    def sessions(self, dates: Collection[str]) -> pd.DataFrame:
+        """Return that table, with how many of each session's recordings failed."""
+        failed: Counter[str] = Counter()
+        for date in dates:
+            own = self.catalogue.table.read(date).filter(pc.field("status") == Status.FAILED.value)
+            failed.update(own["session_id"].to_pylist())
+        rows = self.frame("sessions", dates)
+        return rows.assign(failed_recordings=[failed[name] for name in rows.session_id])
+
     def _convert_format_1(self) -> None:
         """Readers use the result as it is. The first writer commits it, which is the upgrade."""
-        entries, index = format_1.entries(self.files), self.index
+        entries, index = old_formats.format_1_entries(self.files), self.index
         self.catalogue.entries.update(entries)
         self.catalogue.stage()
-        logs = format_1.logs(self.files).dated(entries)
+        logs = old_formats.format_1_logs(self.files).dated(entries)
         put_ads(self.ad_log, logs.ads, replacing=())
         put_tuning(self.tuning_log, logs.tuning, replacing=())
         index.last_log = int(logs.ads.log.max()) if len(logs.ads) else 0
-        index.derived = {date: DerivedDate() for date in format_1.derived_dates(self.files)}
+        index.derived = {date: DerivedDate() for date in old_formats.format_1_dates(self.files)}
         index.stale_dates, index.unpublished_dates = self.dates, set(self.catalogue.dates)
+        self.caveats.append(old_formats.FORMAT_1_CAVEAT)
         index.is_forgetting = bool(self.forgotten.digests)
-        index.obsolete_files = list(format_1.FILES)
+        index.obsolete_files = list(old_formats.FORMAT_1_FILES)
 
 
 def read_unlocked(files: Files, read: Callable[[State], T]) -> T:
@@ -81,10 +115,13 @@ def read_unlocked(files: Files, read: Callable[[State], T]) -> T:
                 raise
 
 
-def _read_index(files: Files) -> Index:
+def _read_index(files: Files, format_version: int) -> Index:
     lost = f"{files.name} has lost {paths.INDEX}. Restore its _state folder."
     try:
-        return Index.model_validate_json(files.read_bytes(paths.INDEX))
+        content = json.loads(files.read_bytes(paths.INDEX))
+        return Index.model_validate(
+            old_formats.format_2_index(content) if format_version == 2 else content
+        )
     except ValueError as error:
         raise StoreError(lost) from error
     except FileNotFoundError:

@@ -62,6 +62,6 @@ class StoreWriter:
         folders = [f"{paths.STATE}/{table.name}" for table in self.state.tables]
         current = self.state.committed_files | self.index.versioned_files()
         self.check_lock()
-        for folder in (*folders, paths.TALLIES, paths.TOTALS):
+        for folder in (*folders, paths.TALLIES):
             for path in sorted({f"{folder}/{n}" for n in self.files.names(folder)} - current):
                 self.files.remove(path)

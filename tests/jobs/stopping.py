@@ -11,7 +11,7 @@ from hpe.schemas import paths
 
 # Of files that are changed one after another in the same way, a few stand for all.
 _ALIKE = re.compile(r"_state/\w+/.*\.parquet|exports/.*|(exposures|tracks|viewer_seconds)/.*")
-_SAMPLED = re.compile(r"_state/(catalogue/\d.*|totals/.*-seconds\.parquet)|exports/homes.csv")
+_SAMPLED = re.compile(r"_state/(catalogue/\d.*|tallies/.*-seconds\.parquet)|exports/funnel.csv")
 
 
 def _counts(path):

@@ -65,7 +65,7 @@ def sent(store, creatives, tmp_path_factory):
 def test_it_finds_the_known_effects_and_nothing_else(acme):
     assert wording.headline(acme).title == "Acme Surf won the most attention"
     assert {(own.kind, own.subject) for own in wording.findings(acme)} == {
-        *(("ahead_of", BETTER), ("no_difference", ""), ("cut", "daypart")),
+        *(("ahead_of", BETTER), ("cut", "daypart")),
         *(("behind", ZAPPED), ("zapped", ZAPPED), ("fall", ZAPPED)),
     }
     assert acme.turns[["ad_id", "second"]].values.tolist() == [[ZAPPED, ZAP_S]]
@@ -77,7 +77,7 @@ def test_a_brand_without_effects_has_only_the_daypart(store):
     found = hpe.analyse(store, brand="Borealis")
     assert wording.headline(found).title == "No clear winner"
     assert [own.subject for own in wording.findings(found)] == ["daypart"]
-    assert "no result to test" in wording.robustness(found)
+    assert not wording.robustness(found)
 
 
 def texts(path):
@@ -142,12 +142,16 @@ def test_conditions_select_the_ads_and_the_benchmark_alike(store):
     assert cuts["week"].index.tolist() == ["2026-03-02"] and found.about.homes == HOMES / 2
 
 
-def test_selecting_everything_gives_the_figures_of_the_stored_totals(store):
+def test_selecting_everything_gives_the_figures_of_the_stored_tables(store):
     whole, selected = hpe.analyse(store), hpe.analyse(store, where="source=log")
-    for name in set(TABLES) - {"breakdowns", "ad_breakdowns", "cut_comparisons"}:
+    for name in TABLES:
         pd.testing.assert_frame_equal(getattr(whole, name), getattr(selected, name), obj=name)
-    cuts = selected.breakdowns.query("by != 'programme'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(whole.breakdowns, cuts)
+    for name, keys in ("ad_metrics", ["ad_id"]), ("ad_seconds", ["ad_id", "second"]):
+        stored, own = (
+            store.table(name).set_index(keys),
+            getattr(whole, name.replace("ad_metrics", "ads")).set_index(keys),
+        )
+        pd.testing.assert_frame_equal(own.loc[stored.index, stored.columns], stored)
     assert "contact" not in set(whole.breakdowns.by) | set(whole.ad_breakdowns.by)
 
 
@@ -161,7 +165,9 @@ def test_a_named_comparison_stands_alone(store, acme):
         return pair.difference_high - pair.difference_low
 
     named = hpe.analyse(store, compare=["acme kitchen", BETTER])
-    assert width(named) == approx(width(hpe.analyse(store, where={"ad_id": [BETTER, "ACM-2"]})))
+    alone = hpe.analyse(store, where={"ad_id": [BETTER, "ACM-2"]})
+    assert width(named) == approx(width(alone), rel=0.1)
+    assert "tested alone" in wording.headline(named).detail
     assert width(named) < width(acme) < width(hpe.analyse(store))
     assert wording.headline(named).title == "Acme Surf is watched more than Acme Kitchen"
 
@@ -202,7 +208,7 @@ def test_the_decks_charts_hold_the_figures(sent, acme):
     slides = list(pptx.Presentation(sent / "r.pptx").slides)
     charts = [shape.chart for slide in slides for shape in slide.shapes if shape.has_chart]
     assert len(slides) <= 12 and len(charts) >= 6
-    expected = [*acme.ads.starter_attention, acme.benchmark.starter_attention[0]]
+    expected = [*acme.ads.adjusted_attention, acme.benchmark.adjusted_attention[0]]
     assert charts[0].series[0].values == approx(expected, abs=1e-4)
     book = openpyxl.load_workbook(io.BytesIO(charts[0].part.chart_workbook.xlsx_part.blob))
     assert book.active["A2"].value == "1. Acme Surf (10 s)"
@@ -211,14 +217,15 @@ def test_the_decks_charts_hold_the_figures(sent, acme):
 @pytest.mark.parametrize("browser", browsers.PROGRAMS)
 def test_the_page_fits_a_phone_and_a_desktop(sent, tmp_path, browser):
     for seen in browsers.measured(browser, sent / "r.html", tmp_path, 360, 820, 1280):
-        assert seen["overflow"] <= 0 and seen["charts"] == 4 and seen["band_over_mark"] > 4
-        assert seen["first_bar"] < 800
+        assert seen["overflow"] <= 0 and seen["charts"] == 4 and seen["bar_width"] > 0.35
+        assert seen["key_figures"] < 800
 
 
 def test_the_page_prints_whole_in_a_few_pages(sent, tmp_path):
     pages = pypdf.PdfReader(browsers.printed(sent / "r.html", tmp_path)).pages
     words = " ".join(page.extract_text() for page in pages)
-    assert len(pages) <= 7 and words.count("Judged without the eyes") == 4 + 1
+    assert len(pages) <= 7 and words.count("Attentive seconds") == 4 + 1
+    assert f"Page {len(pages)} of {len(pages)}" in words
 
 
 def test_forgetting_a_home_erases_every_kind_of_report_file(

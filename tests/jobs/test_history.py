@@ -11,14 +11,14 @@ import pandas as pd
 import pytest
 
 import hpe
-from hpe.jobs.aggregation import roll_up, update
-from hpe.jobs.metrics import breakdowns
+from hpe.jobs.aggregation import update
+from hpe.jobs.report import writing
 from hpe.jobs.report.figures import TABLES
 from hpe.jobs.store import audit, opening
 from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.state import State
-from hpe.schemas import paths, tables, tallies
+from hpe.schemas import paths, tables
 from tests import scripted, staging
 from tests.staging import assert_same, cli, write
 
@@ -50,13 +50,12 @@ def assert_same_figures(first, second, **dates):
 
 
 def redone_from_nothing(store, folder, monkeypatch):
-    """Aggregate a copy in one batch and one part, with every date of the logs in view."""
+    """Aggregate a copy in one batch, with every date of the logs in view."""
     copy = shutil.copytree(store, folder)
     with opening.locked(Files(copy)) as writer:
-        writer.index.totals, writer.index.aggregated_with = None, ""
+        writer.index.tallies, writer.index.aggregated_with = set(), ""
         writer.state.fingerprints.partitions.clear()
     with monkeypatch.context() as patch:
-        patch.setattr(roll_up, "ROWS_A_PART", 10**9)
         patch.setattr(update, "DATES_AT_A_TIME", 10**9)
         patch.setattr("hpe.jobs.store.partitions.overlap", lambda *periods: all(periods))
         return hpe.aggregate(copy).store
@@ -111,11 +110,8 @@ class Panel:
 def test_any_order_of_nights_and_corrections_ends_as_if_all_were_redone(
     tmp_path, monkeypatch, seed
 ):
-    monkeypatch.setattr(roll_up, "ROWS_A_PART", 150)
     monkeypatch.setattr(update, "DATES_AT_A_TIME", 2)
     monkeypatch.setattr(audit, "DATES_A_RUN", 0)
-    for module in tallies, breakdowns:
-        monkeypatch.setattr(module, "MAX_EXPOSURES", 3)
     panel = Panel(tmp_path, seed)
     scripted.make(panel.store, *(panel.footage(night, "gh"[night % 2]) for night in range(8)))
     rows = [("A", ad, night, s) for night in range(0, 8, 2) for ad, s in (("x", 1), ("y", 14))]
@@ -153,7 +149,8 @@ def store(twelve_nights, tmp_path):
 
 
 @pytest.mark.usefixtures("no_report")
-def test_a_night_reads_and_lists_nothing_of_older_dates(store, tmp_path, clip, monkeypatch):
+def test_a_night_reads_and_lists_nothing_of_older_months(store, tmp_path, clip, monkeypatch):
+    monkeypatch.setattr("hpe.schemas.index.REPORT_DAYS", 3)
     monkeypatch.setattr(audit, "DATES_A_RUN", 0)
     touched = []
     path_of = Files.path
@@ -169,17 +166,17 @@ def test_a_night_reads_and_lists_nothing_of_older_dates(store, tmp_path, clip, m
     assert [path for path in touched if path in folders] == []
     own = (path for path in touched if not path.startswith(tuple(tables.BY_RECORDING)))
     dates = {date for path in own for date in re.findall(r"[/=](\d{4}-\d\d-\d\d)", path)}
-    assert min(dates - {paths.PLACEHOLDER_DATE}) == moment(12)[:10]
+    assert min(dates - {paths.PLACEHOLDER_DATE}) == "2026-03-01"
 
 
-def test_wear_out_finds_the_tenth_exposure_again_when_an_earlier_one_is_withdrawn(store, tmp_path):
+def test_wear_out_counts_the_viewings_again_when_an_earlier_one_is_withdrawn(store, tmp_path):
     def rates():
         return hpe.analyse(store).wear_out.set_index("exposure").attention_rate * 12
 
-    assert rates().to_dict() == pytest.approx({n: 13 - n for n in range(2, 11)})
+    assert rates().to_dict() == pytest.approx({n: 13 - n for n in range(2, 10)} | {10: 2})
     log = write(tmp_path / "ads.csv", "recording_id,ad_id,start,duration\nh-3,y,0,12")
     assert hpe.aggregate(store, ads=log).sessions_aggregated == 1
-    assert rates()[[3, 4, 10]].tolist() == pytest.approx([10, 8, 2])
+    assert rates()[[3, 4, 10]].tolist() == pytest.approx([10, 8, 1.5])
 
 
 def test_a_range_of_dates_gives_the_figures_of_its_own_rows(store):
@@ -192,9 +189,7 @@ def test_a_range_of_dates_gives_the_figures_of_its_own_rows(store):
     )
 
 
-@pytest.mark.parametrize(
-    "pattern", ["spans/date={}/*", "recordings/{}.parquet", "_state/tallies/{}-*-homes.parquet"]
-)
+@pytest.mark.parametrize("pattern", ["spans/date={}/*", "recordings/{}.parquet"])
 def test_a_lost_file_of_an_old_date_is_reported_and_comes_round_to_be_made_again(
     store, twelve_nights, monkeypatch, pattern
 ):
@@ -216,8 +211,8 @@ def test_verify_checks_every_date_at_once(store, monkeypatch):
     assert done.returncode == 3 and "Not aggregated: h-0: The store has lost faces/" in done.stdout
 
 
-@pytest.mark.parametrize("pattern", ["totals/*-seconds.*", "tallies/2026-02-25-*-seconds.*"])
-def test_damaged_totals_and_tallies_are_made_again(store, tmp_path, pattern):
+@pytest.mark.parametrize("pattern", ["tallies/2026-03-*-seconds.*", "tallies/2026-03-*-labels.*"])
+def test_damaged_tallies_are_made_again(store, tmp_path, pattern):
     next((store / paths.STATE).glob(pattern)).write_bytes(b"damaged")
     log = write(tmp_path / "ads.csv", "recording_id,ad_id,start,duration\nh-0,y,0,12")
     opened = hpe.aggregate(store, ads=log).store
@@ -267,3 +262,52 @@ def test_a_home_that_watches_two_days_late_follows_that_days_log(tmp_path):
         )
         airings = done.store.airings.sort_values("start_s")
         assert airings.start_s.tolist() == [0, 4 + second] and airings.reason.isna().all()
+
+
+def test_a_lost_tally_is_made_again(store):
+    before = sorted(path.name for path in store.glob("_state/tallies/*"))
+    next(store.glob("_state/tallies/2026-02-*-homes.*")).unlink()
+    with pytest.raises(hpe.HpeError, match="hpe aggregate"):
+        hpe.analyse(store, since="2026-03-02")
+    assert hpe.aggregate(store).sessions_aggregated == 0
+    assert sorted(path.name for path in store.glob("_state/tallies/*")) == before
+
+
+@pytest.fixture(scope="module")
+def five_months(tmp_path_factory):
+    folder, nights = tmp_path_factory.mktemp("months"), [0, 20, 50, 80, *range(100, 131, 6)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hpe.jobs.commands.nightly.Pool", scripted.InProcess)
+        for some in nights[:3], nights[3:4], nights[4:]:  # the sum of the earlier months grows
+            scripted.make(folder / "store", *(session(night, "h") for night in some))
+            rows = [("A", "x", night, 2) for night in some]
+            hpe.aggregate(folder / "store", ads=ad_log(folder, *rows))
+    return folder / "store"
+
+
+def test_the_nightly_report_has_the_last_28_days_and_the_tables_have_all(five_months, tmp_path):
+    store = hpe.Store(shutil.copytree(five_months, tmp_path / "store"))
+    writing.write(store, store.files)
+    assert (
+        "The last 28 days: 11 June to 5 July 2026" in store.files.read_bytes(paths.REPORT).decode()
+    )
+    assert pd.read_csv(tmp_path / "store/exports/ads.csv").airings.item() == 5
+    assert pd.read_csv(tmp_path / "store/exports/wear_out.csv").exposure.tolist() == [
+        6,
+        7,
+        8,
+        9,
+        10,
+    ]
+    assert store.ad_metrics.airings.item() == 10 and store.ad_seconds.present_s.tolist() == [10] * 4
+
+
+def test_a_long_delay_touches_only_its_two_ends(five_months, tmp_path, monkeypatch):
+    store, derived = shutil.copytree(five_months, tmp_path / "store"), []
+    derive = update.deriving.derive
+    monkeypatch.setattr(
+        update.deriving, "derive", lambda *own: derived.extend(own[1]) or derive(*own)
+    )
+    log = f"household,channel,from,to,delay\nh,A,{moment(130)},{moment(130, 15)},{30 * 86_400}"
+    assert hpe.aggregate(store, tuning=write(tmp_path / "t.csv", log)).sessions_aggregated == 1
+    assert derived == [moment(100)[:10], moment(130)[:10]]

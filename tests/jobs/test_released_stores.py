@@ -13,7 +13,7 @@ import hpe
 from hpe.jobs.inputs import run_inputs
 from hpe.jobs.schedule.layout import PlacedRecording, Session
 from hpe.jobs.schedule.matching import Matcher
-from hpe.jobs.store import format_1, log_changes, opening
+from hpe.jobs.store import log_changes, old_formats, opening
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.state import State
 from hpe.schemas import paths, tables
@@ -66,7 +66,7 @@ def test_a_format_1_store_aggregates_without_its_videos_and_grows(old, tmp_path,
         assert set(tables.ALL[name].names) <= set(now)
         columns = stored[name].columns.drop("date", errors="ignore")
         pd.testing.assert_frame_equal(now[columns].reset_index(drop=True), stored[name][columns])
-    assert not any((old / path).exists() for path in format_1.FILES)
+    assert not any((old / path).exists() for path in old_formats.FORMAT_1_FILES)
     assert done.store.files.read_json(paths.SETTINGS) == {}
 
 
@@ -107,18 +107,18 @@ def test_a_format_1_stores_log_is_known_by_its_spots(old, tmp_path, in_process, 
 
 def test_dayparts_of_times_that_were_stored_without_a_zone(old, tmp_path, in_process, caplog):
     evening = pd.Timestamp("2026-03-13T21:00-05:00")
-    catalogue = pd.read_parquet(old / format_1.CATALOGUE)[:1]
+    catalogue = pd.read_parquet(old / old_formats.CATALOGUE)[:1]
     dated = catalogue.assign(start_time=evening.tz_convert("UTC"), local_date="2026-03-13")
     pq.write_table(
-        pa.Table.from_pandas(dated, pq.read_schema(old / format_1.CATALOGUE)),
-        old / format_1.CATALOGUE,
+        pa.Table.from_pandas(dated, pq.read_schema(old / old_formats.CATALOGUE)),
+        old / old_formats.CATALOGUE,
     )
-    ads = pd.read_parquet(old / format_1.AD_LOG)[:2].assign(
+    ads = pd.read_parquet(old / old_formats.AD_LOG)[:2].assign(
         wall_clock=True,
         local_date="2026-03-13",
         start_s=[evening.timestamp() + 4, evening.timestamp() - 7 * 3600],
     )
-    ads.to_parquet(old / format_1.AD_LOG)
+    ads.to_parquet(old / old_formats.AD_LOG)
     assert hpe.aggregate(old).store.airings.daypart.isna().all()
     assert "2 airings have no daypart" in caplog.text
     airings = hpe.aggregate(old, timezone="America/New_York").store.airings
@@ -129,7 +129,7 @@ def test_a_format_1_stores_wall_clock_logs_keep_their_days_and_what_they_replace
     def seconds(time):
         return pd.Timestamp(f"2026-03-{time}-05:00").timestamp()
 
-    ads = pd.read_parquet(old / format_1.AD_LOG)[:4].assign(
+    ads = pd.read_parquet(old / old_formats.AD_LOG)[:4].assign(
         log=[1, 1, 1, 2],
         wall_clock=True,
         audience_kind=["channel"] * 3 + ["household_id"],
@@ -140,10 +140,10 @@ def test_a_format_1_stores_wall_clock_logs_keep_their_days_and_what_they_replace
         span_from_s=seconds("13 18:00"),
         span_to_s=[seconds("14 22:00")] * 3 + [seconds("13 22:00")],
     )
-    ads.to_parquet(old / format_1.AD_LOG)
+    ads.to_parquet(old / old_formats.AD_LOG)
     tuned = {"from_s": seconds("13 17:00"), "to_s": seconds("14 23:00"), "delay_s": 0.0}
     tuning = pd.DataFrame({"household_id": ["h"], "channel": "A"} | tuned)
-    tuning.to_parquet(old / format_1.TUNING_LOG)
+    tuning.to_parquet(old / old_formats.TUNING_LOG)
     state = State(Files(old))
     matcher = Matcher(state.logs(state.ad_log.partitions, state.tuning_log.partitions))
     recording = PlacedRecording("r", "", 0, 1e5, 0, None, (), (1, 1), True, ())
@@ -188,10 +188,10 @@ def test_an_upgrade_survives_a_stop_at_any_point(old, tmp_path, in_process, monk
 def test_a_format_1_store_that_was_stopped_in_a_second_extraction_gets_its_results_back(
     old, in_process
 ):
-    catalogue = pq.read_table(old / format_1.CATALOGUE)
+    catalogue = pq.read_table(old / old_formats.CATALOGUE)
     pending = pa.repeat("pending", len(catalogue))
     column = catalogue.column_names.index("status")
-    pq.write_table(catalogue.set_column(column, "status", pending), old / format_1.CATALOGUE)
+    pq.write_table(catalogue.set_column(column, "status", pending), old / old_formats.CATALOGUE)
     assert hpe.aggregate(old).store.ad_metrics.airings.tolist() == [8, 8, 8]
 
 
@@ -209,6 +209,9 @@ def test_a_format_2_store_is_read_whole_and_reading_changes_nothing(tmp_path):
         assert len(read) == len(stored) and set(stored) <= set(read)
     assert hpe.status(old)["recordings"]["ok"] == 2
     assert hpe.logs(old).rows.tolist() == [9, 2]
+    stored = pd.read_parquet(old / "ad_metrics")
+    pd.testing.assert_frame_equal(hpe.analyse(old).ads[stored.columns], stored)
+    assert hpe.analyse(old, brand="Seaside Snacks").ads.airings.tolist() == [2]
     assert contents(old) == contents(FORMAT_2)
 
 
@@ -220,7 +223,8 @@ def test_a_format_2_store_aggregates_without_its_videos_or_creatives(tmp_path, i
         pd.read_parquet(store / "ad_metrics").set_index("ad_id").attention_rate.to_dict()
         for store in (FORMAT_2, old)
     )
-    assert now == approx(stored, abs=0.03)
+    assert now == approx(stored, abs=0.03) and hpe.status(old)["format_version"] == 3
+    assert not list(old.glob("_state/totals/*")) and not list(old.glob("_state/tallies/*-14-*"))
     assert done.store.sessions.clock_correction_s.tolist() == approx([0, -3], abs=0.1)
     counted = done.store.airings.query("reason.isna()")
     assert counted[["source", "buy_type"]].values.tolist() == [["both", "spot"]] * 6

@@ -34,10 +34,11 @@ def page(folder, log, *recordings):
 
 
 def headline(text):
-    return html.unescape(re.search("<h1>(.*)</h1>", text)[1])
+    return html.unescape(re.search("<h1.*?>(.*)</h1>", text)[1])
 
 
-TWO = "ad_id,start,duration\nx,0,6\ny,6,6"
+TWO = "ad_id,start,duration,brand\nx,0,6,A\ny,6,6,A"
+"""One advertiser's log, which does not tell the places in the break."""
 CLEAR = [(f"h{n}", "a" * 6 + ("a" * (1 + n % 2) + "s" * 5)[:6]) for n in range(6)]
 CLOSE = [(f"h{n}", "aaaaaaaassss" if n < 4 else "aassssaaaaaa") for n in range(7)]
 
@@ -46,6 +47,7 @@ CLOSE = [(f"h{n}", "aaaaaaaassss" if n < 4 else "aassssaaaaaa") for n in range(7
     ("log", "recordings", "expected"),
     [
         (TWO, CLEAR, "Ad x won the most attention"),
+        (TWO.replace("6,6,A", "6,6,B"), CLEAR, "The ads cannot be told apart from where they ran"),
         (TWO, CLOSE, "No clear winner"),
         (TWO, [(f"h{n}", "a" * 12) for n in range(5)], "No clear winner"),
         (TWO, [("h", "...aaa...aaa")], "No winner can be named"),
@@ -74,16 +76,16 @@ def test_a_deck_with_little_to_show_says_so(in_process, tmp_path, log, script):
 
 
 def test_an_ad_seen_by_one_home_does_not_win(in_process, tmp_path):
-    rows = [f"h{n},{ad},{start},6" for n in range(6) for ad, start in (("x", 1), ("y", 7))]
-    log = "\n".join(["recording_id,ad_id,start,duration", *rows, "lone,lucky,0,6"])
+    rows = [f"h{n},{ad},{start},6,A" for n in range(6) for ad, start in (("x", 1), ("y", 7))]
+    log = "\n".join(["recording_id,ad_id,start,duration,brand", *rows, "lone,lucky,0,6,A"])
     assert headline(page(tmp_path, log, *CLEAR, ("lone", "a" * 6))) == "Ad x won the most attention"
 
 
 def test_a_result_that_a_clock_error_would_change_says_so_first(in_process, tmp_path):
-    log = "ad_id,start,duration\nx,4,2\ny,6,2"
+    log = "ad_id,start,duration,brand\nx,4,2,A\ny,6,2,A"
     text = page(tmp_path, log, *((f"h{n}", "ssssaassaaaaaaaa") for n in range(8)))
     assert headline(text) == "No safe winner: Ad x leads only if the clocks are right"
-    assert re.search('</h1>\\s*<p class="caveat">If the clocks are 2 s off', text)
+    assert re.search('</h1>\\s*<p class="caveat">If the cameras&#39; clocks are 2 s off', text)
 
 
 def test_one_home_tells_no_story(in_process, tmp_path):
@@ -91,8 +93,8 @@ def test_one_home_tells_no_story(in_process, tmp_path):
     log = "\n".join(["recording_id,ad_id,start,duration", *rows, "h1,x,20,12"])
     homes = [(f"h{n}", "a" * 6 if n != 1 else "a" * 9 + "s" * 11 + "a" * 12) for n in range(6)]
     text = page(tmp_path, log, *homes)
-    assert not re.search("(loses|gains) viewers|time seen, against|<td>2nd", text)
-    assert "fewer than five homes were seen with the same ad twice" in text
+    assert not re.search("(loses|gains) viewers|wear out", text)
+    assert "Fewer than five homes were seen with the same ad twice" in text
 
 
 def sittings(name, homes, script, hour):
@@ -108,7 +110,7 @@ def test_a_difference_that_follows_from_the_mix_is_no_finding(in_process, tmp_pa
     store = aggregated(tmp_path, log, *sittings("s", 12, "a" * 10 + "s" * 10 + "a" * 9, 21))
     found = hpe.analyse(store, by="programme")
     pairs = found.cut_comparisons.query("by == 'programme'")
-    assert pairs[["clear", "like_for_like"]].values.tolist() == [[True, False]]
+    assert pairs[["clear", "separable"]].values.tolist() == [[False, False]]
     assert not wording.findings(found)
 
 
@@ -119,19 +121,25 @@ def test_a_cut_that_only_mirrors_the_dayparts_is_no_finding(in_process, tmp_path
     log = "\n".join(["recording_id,ad_id,start,duration,programme", *rows])
     homes = sittings("e", 12, "a" * 10, 21) + sittings("m", 12, "s" * 10 + "a" * 10, "07")
     found = hpe.analyse(aggregated(tmp_path, log, *homes), by="programme")
-    assert found.cut_comparisons.clear.all() and len(found.cut_comparisons) == 2
+    assert found.cut_comparisons.set_index("by").clear.to_dict() == {
+        "programme": False,
+        "daypart": True,
+    }
     assert [own.subject for own in wording.findings(found)] == ["daypart"]
 
 
-def test_a_lead_that_is_owed_to_the_daypart_says_so(in_process, tmp_path):
+def test_a_lead_that_is_owed_to_the_daypart_is_none(in_process, tmp_path):
     """Every ad is watched in the evening and none in the morning, when y mostly runs."""
     spots = [("e", "x", 2), ("e", "x", 8), ("e", "x", 14), ("e", "y", 20)]
     spots += [("m", "y", 2), ("m", "y", 8), ("m", "y", 14), ("m", "x", 20)]
     rows = [f"{sitting}{n},{ad},{at},4" for n in range(8) for sitting, ad, at in spots]
     homes = sittings("e", 8, "a" * 28, 21) + sittings("m", 8, "s" * 28 + "a" * 28, "07")
     log = "\n".join(["recording_id,ad_id,start,duration", *rows])
-    (caveat,) = wording.headline(hpe.analyse(aggregated(tmp_path, log, *homes))).caveats
-    assert "different dayparts" in caveat
+    found = hpe.analyse(aggregated(tmp_path, log, *homes))
+    assert found.comparisons[["difference", "raw_difference"]].values.tolist() == [
+        approx([0, 0.5], abs=0.02)
+    ]
+    assert wording.headline(found).title == "No clear winner"
 
 
 def test_each_ad_without_a_rate_has_its_own_reason(in_process, tmp_path):
@@ -179,7 +187,7 @@ def test_homes_with_a_problem_are_named_to_the_operator_alone(in_process, tmp_pa
 def test_names_stay_text(in_process, tmp_path):
     text = page(
         tmp_path,
-        f"ad_id,start,duration,name\n007,0,6,{HOSTILE}\n8,6,6,\u202e{HEBREW} 2",
+        f"ad_id,start,duration,name,brand\n007,0,6,{HOSTILE},A\n8,6,6,\u202e{HEBREW} 2,A",
         *((*home, {"segments": {HOSTILE: f"{HOSTILE}!"}}) for home in CLEAR),
     )
     assert "<script" not in text and html.escape(HOSTILE) in text
@@ -201,7 +209,7 @@ def test_names_stay_text(in_process, tmp_path):
 @pytest.mark.parametrize("browser", browsers.PROGRAMS)
 def test_the_demos_report_in_a_browser(demo, tmp_path, browser):
     for seen in browsers.measured(browser, demo / "store/report.html", tmp_path, 375, 1280):
-        assert seen["overflow"] <= 0 and seen["charts"] == 3 and seen["first_bar"] < 800
+        assert seen["overflow"] <= 0 and seen["charts"] == 3 and seen["key_figures"] < 800
     assert not re.search(
         r'(src|href)="(?!data:|#)', (demo / "store/report.html").read_text(encoding="utf-8")
     )
@@ -212,11 +220,12 @@ def test_500_ads_stay_usable(in_process, tmp_path):
     homes = [(f"h{n}", "".join(rng.choice(["aa", "ss"], 750))) for n in range(5)]
     text = page(
         tmp_path,
-        "ad_id,start,duration\n" + "\n".join(f"ad{n},{3 * n},3" for n in range(500)),
+        "ad_id,start,duration,brand\n" + "\n".join(f"ad{n},{3 * n},3,A" for n in range(500)),
         *homes,
     )
     (seen,) = browsers.measured("chromium", tmp_path / "store/report.html", tmp_path, 1280)
-    assert seen["charts"] == 500 and seen["height"] < 12_000 and len(text) < 8e6
+    assert seen["charts"] == 24 and seen["height"] < 12_000 and len(text) < 3e5
+    assert len(pd.read_csv(tmp_path / "store/exports/ads.csv")) == 500 and "24 of the 500" in text
 
 
 def frames_of(path):
@@ -244,7 +253,7 @@ def test_overlay_draws_a_stretch_and_blurs_on_request(demo, tmp_path):
             == 0
         )
     plain, blurred = frames_of(tmp_path / "plain.mp4"), frames_of(tmp_path / "blurred.mp4")
-    assert len(plain) == 20
+    assert len(plain) == 30
     seconds = hpe.Store(demo / "store").viewer_seconds.query(
         "recording_id == 'home1' and second == 1"
     )

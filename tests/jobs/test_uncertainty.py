@@ -1,5 +1,6 @@
 import itertools
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,16 +9,19 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from hpe.jobs.metrics import bounds, uncertainty
+from hpe.jobs.metrics import uncertainty
 
 
 def homes(rates, ad_id="x", weight=1.0, **more):
     rows = {"ad_id": ad_id, "household_id": range(len(rates)), "weight": weight, "present_s": 10.0}
+    rows["household_stated"] = True
     return pd.DataFrame(rows | {"attentive_s": 10 * np.array(rates)} | more)
 
 
 def interval(rows):
-    return tuple(uncertainty.rates(rows, ["ad_id"]).iloc[0].filter(regex="_(low|high)"))
+    return tuple(
+        uncertainty.rates(duckdb.from_df(rows), ["ad_id"]).iloc[0].filter(regex="_(low|high)")
+    )
 
 
 @pytest.mark.parametrize(("watching", "count"), [(0, 5), (3, 10), (8, 8), (41, 50)])
@@ -51,16 +55,16 @@ def test_a_glance_in_one_home_hardly_moves_the_interval(rates):
         (homes([0.1, 0.2, 0.3, 0.4, 0.5, 0.6], household_stated=False), uncertainty.UNSTATED),
     ],
 )
-def test_no_interval_and_no_comparison_without_five_known_homes(rows, reason):
-    found = uncertainty.rates(rows, ["ad_id"]).iloc[0]
+def test_no_interval_without_five_known_homes(rows, reason):
+    found = uncertainty.rates(duckdb.from_df(rows), ["ad_id"]).iloc[0]
     assert found.no_interval == reason and np.isnan(found.attention_rate_low)
-    both = pd.concat([rows, rows.assign(ad_id="y")], ignore_index=True)
-    assert uncertainty.differences(both, "ad_id").empty
 
 
 def test_five_homes_that_all_agree_leave_doubt_about_a_difference():
-    rows = pd.concat([homes([1] * 5), homes([0] * 5, "y")], ignore_index=True)
-    found = uncertainty.differences(rows, "ad_id").iloc[0]
+    rows = duckdb.from_df(homes([1] * 5, none=0.0))
+    found = uncertainty.paired(rows, ["ad_id"], uncertainty.ATTENTION, ("none", "present_s")).iloc[
+        0
+    ]
     assert found.clear and 0.2 < found.difference_low < 0.5 and found.difference_high == 1
 
 
@@ -80,7 +84,7 @@ def panels(rng, count, rate, shape, is_even=False, trials=1000):
     rows = {"ad_id": np.repeat(range(trials), count), "household_id": np.tile(range(count), trials)}
     rows |= {"weight": 1.0 if is_even or count == 5 else rng.lognormal(0, 0.5, size)}
     rows |= {"present_s": present_s, "attentive_s": present_s * draw(rng, rate, shape, size)}
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).assign(household_stated=True)
 
 
 def covered(low, high, truth):
@@ -88,7 +92,7 @@ def covered(low, high, truth):
 
 
 def of_a_rate(rng, rows, rate, shape):
-    found = uncertainty.rates(rows, ["ad_id"])
+    found = uncertainty.rates(duckdb.from_df(rows), ["ad_id"])
     return covered(found.attention_rate_low, found.attention_rate_high, rate)
 
 
@@ -97,22 +101,14 @@ def in_the_same_homes(rng, rows, rate, shape):
     other, alike = rng.choice([0.05, 0.5, 0.95]), rng.choice([0, 0.7, 0.9])
     second = rows.present_s * draw(rng, other, shape, len(rows))
     rows = rows.assign(second=second.mask(rng.random(len(rows)) < alike, rows.attentive_s))
-    found = uncertainty.paired(rows, ["ad_id"], uncertainty.ATTENTION, ("second", "present_s"))
+    found = uncertainty.paired(
+        duckdb.from_df(rows), ["ad_id"], uncertainty.ATTENTION, ("second", "present_s")
+    )
     return covered(found.difference_low, found.difference_high, (1 - alike) * (rate - other))
 
 
-def in_other_homes(rng, rows, rate, shape):
-    other = rng.choice([0.05, 0.5, 0.95])
-    both = [rows, panels(rng, rng.choice([5, 10, 40]), other, shape)]
-    each = [uncertainty.jackknife(own, ["ad_id"], uncertainty.ATTENTION).estimate for own in both]
-    a, estimate = np.arange(len(each[0].share)), bounds.Estimate(*np.hstack(each))
-    return covered(
-        *bounds.of_differences(estimate, a, a + len(a), np.zeros(len(a)), 1), rate - other
-    )
-
-
 @pytest.mark.parametrize("count", [5, 10, 30, 100])
-@pytest.mark.parametrize("coverage", [of_a_rate, in_the_same_homes, in_other_homes])
+@pytest.mark.parametrize("coverage", [of_a_rate, in_the_same_homes])
 def test_intervals_cover_the_truth(coverage, count):
     rng = np.random.default_rng(count)
     kinds = [(0, True), (0, False), (1, False), (10, False)]
@@ -122,22 +118,3 @@ def test_intervals_cover_the_truth(coverage, count):
     ]
     print(f"{coverage.__name__}, {count} homes: lowest {min(found):.1%}, mean {np.mean(found):.1%}")
     assert min(found) >= 0.93
-
-
-def test_a_difference_is_paired_where_the_same_homes_saw_both():
-    first = np.linspace(0.2, 0.9, 40)
-    second = first - 0.07 + np.resize([0.02, -0.02], 40)
-    rows = pd.concat([homes(first), homes(second, "y")], ignore_index=True)
-    found = uncertainty.differences(rows, "ad_id").iloc[0]
-    assert (found.a, found.shared_households, found.clear) == ("x", 40, True)
-    assert not uncertainty.differences(rows.assign(household_id=range(80)), "ad_id").clear.item()
-
-
-def test_equal_ads_seldom_give_any_winner_however_many_are_compared():
-    rows = panels(np.random.default_rng(0), 20, 0.6, 4, trials=800)
-    rows.loc[rows.ad_id % 8 == 0, "attentive_s"] = 0  # one ad in each eight really is worse
-    each = (uncertainty.differences(own, "ad_id") for _, own in rows.groupby(rows.ad_id // 8))
-    clear = [pairs[pairs.clear] for pairs in each]
-    false_alarms = [(pairs.b % 8 > 0).any() for pairs in clear]
-    assert np.mean([len(pairs) for pairs in clear]) > 6
-    assert np.mean(false_alarms) <= 0.05

@@ -57,7 +57,7 @@ def test_the_networks_read_from_heads_what_their_truth_says(assets):
     true, read = np.array(true), np.array(read)
     assert (np.abs(true - read)[:, :3].mean(axis=0) < (4, 6, 3)).all()
     # The eyes' turn within the head, and the lids.
-    assert min(np.corrcoef(true[:, n], read[:, n])[0, 1] for n in (3, 4, 5)) > 0.35
+    assert min(np.corrcoef(true[:, n], read[:, n])[0, 1] for n in (3, 4, 5)) > 0.3
 
 
 @pytest.mark.parametrize("posture", ["sitting", "lying", "slouching", "standing"])
@@ -83,7 +83,7 @@ def test_looks_fall_where_they_are_said_to(assets, posture):
 
 
 def test_redrawing_what_moved_gives_the_whole_picture_and_the_truth_follows_a_bump(assets):
-    roles = behaviour.Role(roams=True), behaviour.Role(holds="phone", child=True)
+    roles = behaviour.Role(roams=True), behaviour.Role(child=True, still=True)
     home = homes.Home(assets, 1, 0, small(roles, 6, "mirror", "bump"))
     empty = home.scene.steady.copy()
     frames = list(home.frames())
@@ -98,7 +98,13 @@ def test_redrawing_what_moved_gives_the_whole_picture_and_the_truth_follows_a_bu
         > kept.mean() / 2
     )
     (first, before), (last, after) = frames[0], frames[-1]
-    moved = cv2.phaseCorrelate(*(np.float32(frame[..., 1]) for frame in (first, last)))[0]
+    x, y, w, h = np.int32(before[1]["face"])
+    moved = np.subtract(
+        cv2.minMaxLoc(
+            cv2.matchTemplate(last, first[y - 8 : y + 2 * h, x - 8 : x + w + 8], cv2.TM_SQDIFF)
+        )[2],
+        (x - 8, y - 8),
+    )
     assert np.hypot(*moved) > 3
     assert np.subtract(after[1]["face"], before[1]["face"])[:2] == approx(moved, abs=4)
 

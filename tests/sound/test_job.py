@@ -92,8 +92,16 @@ def test_without_a_log_what_is_heard_is_the_schedule(panel):
         ("B", 20, "sound", None, None, True, 7, "unknown"),
     ]
     assert hpe.Store(panel.out).airings.recorded_s.tolist() == approx([10, 7], abs=0.5)
-    panel.table("creatives/names.csv", "ad_id,name", ("A", "Cat"))
-    assert panel.run().listened == 0 and panel.airings("name")[0] == ("A", 10, "Cat")
+    panel.table("creatives/names.csv", "ad_id,name,Brand seconds", ("A", "Cat", "0-2; 1-3.5"))
+    others = {
+        path: path.stat().st_mtime_ns for path in panel.out.glob("_state/tallies/*-seconds.*")
+    }
+    done = panel.run()
+    assert (done.listened, done.sessions_aggregated) == (0, 0)
+    assert others == {path: path.stat().st_mtime_ns for path in others} != {}
+    assert panel.airings("name", "brand")[0][:3] == ("A", 10, "Cat")
+    labels = done.store.ad_metrics.set_index("ad_id").loc["A"]
+    assert labels["name"] == "Cat" and pd.isna(labels.brand)
 
 
 @pytest.mark.parametrize("late_s", [6, 600])

@@ -1,6 +1,11 @@
-"""Read the state of a store that release 0.1.0 wrote: one file for the catalogue and each log."""
+"""Read the stores of earlier releases as if they had today's format. `migration` then commits that.
+
+Format 1 had one file for the catalogue and for each log, and no starters. Format 2 had tallies by
+date, and their totals. No other module knows of either.
+"""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -9,8 +14,9 @@ from hpe.jobs.store import catalogue, receipts, revisions
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.logs import PATHLESS, Logs
 from hpe.schemas import paths, rows, tables
-from hpe.schemas.arrow import as_frame
+from hpe.schemas.arrow import as_frame, table_of
 from hpe.schemas.errors import StoreError
+from hpe.schemas.slots import slots
 from hpe.schemas.states import Status
 
 CATALOGUE = "_state/catalogue.parquet"
@@ -18,19 +24,24 @@ AD_LOG = "_state/ad_log.parquet"
 TUNING_LOG = "_state/tuning_log.parquet"
 RECORDINGS = "recordings/part.parquet"
 BY_RECORDING = ("frames", "faces")
-FILES = (
+FORMAT_1_FILES = (
     *(CATALOGUE, AD_LOG, TUNING_LOG, RECORDINGS),
     *("_state/aggregated.parquet", "_state/levels.parquet"),
     *(f"{table}/empty.parquet" for table in (*BY_RECORDING, *tables.BY_DATE)),
 )
-"""Those that format 2 does not have."""
+"""Those of format 1 that later formats do not have."""
+TOTALS = "_state/totals"
+FORMAT_1_CAVEAT = (
+    "An earlier release aggregated these results, so changes of channel do not count against an "
+    "ad, and a clock error was not tested. `hpe aggregate` brings them up to date."
+)
 
 
 def _read(files: Files, path: str, schema: pa.Schema) -> pa.Table:
     return files.read_table(path, schema) if files.exists(path) else schema.empty_table()
 
 
-def entries(files: Files) -> catalogue.Entries:
+def format_1_entries(files: Files) -> catalogue.Entries:
     if not files.exists(CATALOGUE) and len(_read(files, RECORDINGS, tables.RECORDINGS)):
         raise StoreError(f"{files.name} has lost {CATALOGUE}. Restore its _state folder.")
     stored = catalogue.entries_of(_read(files, CATALOGUE, rows.CATALOGUE))
@@ -47,7 +58,7 @@ def entries(files: Files) -> catalogue.Entries:
     return found
 
 
-def logs(files: Files) -> Logs:
+def format_1_logs(files: Files) -> Logs:
     ads, tuning = _read(files, AD_LOG, rows.AD_LOG), _read(files, TUNING_LOG, rows.TUNING_LOG)
     old, tuned = as_frame(ads), as_frame(tuning)
     old = old.assign(
@@ -67,7 +78,34 @@ def logs(files: Files) -> Logs:
     return Logs(revisions.with_broadcast_days(Logs(old, tuned), offset_s), tuned)
 
 
-def derived_dates(files: Files) -> set[str]:
+def format_1_dates(files: Files) -> set[str]:
     folders = {name for table in tables.BY_DATE for name in files.names(table)}
     dates = {name.removeprefix("date=") for name in folders if name.startswith("date=")}
     return dates - {paths.PLACEHOLDER_DATE}
+
+
+def format_2_index(content: dict[str, Any]) -> dict[str, Any]:
+    """It kept only the least and the greatest of a date's delays."""
+    for date in content.get("tables", {}).get("tuning_log", {}).get("partitions", {}).values():
+        least, most = (int(delay_s // 3600) for delay_s in date.get("delays_s", (0, 0)))
+        date.setdefault("delay_hours", list(range(least, most + 1)))
+    return content
+
+
+def completed_airings(files: Files, date: str, schema: pa.Schema) -> pa.Table | None:
+    """Return a date's `airings` with what later formats added. None if its file has all that."""
+    with files.parquet(path := paths.of_date("airings", date)) as parquet:
+        stored = parquet.schema_arrow.names
+    if "logged_name" in stored:
+        return None
+    rows = as_frame(files.read_table(path, pa.unify_schemas([tables.AIRINGS, schema])))
+    rows = rows.assign(slot=slots(rows), **{f"logged_{name}": rows[name] for name in tables.LABELS})
+    if "starter_s" not in stored:
+        seen = as_frame(files.read_table(paths.of_date("exposures", date), tables.EXPOSURES))
+        sums = (
+            seen[seen.at_start.eq(True)].groupby("airing_id")[["measured_s", "attentive_s"]].sum()
+        )
+        rows[["starter_s", "starter_attentive_s"]] = sums.reindex(
+            rows.airing_id, fill_value=0
+        ).to_numpy()
+    return table_of(rows, schema)
