@@ -49,10 +49,8 @@ def _demo_plan(number: int) -> homes.Plan:
     camera = Camera(
         (640, 360), crf=25, preset="veryslow", key_frame_s=13, noise=1, view_deg=(50, 58)
     )
-    light, feature = (
-        ("ceiling", "day", "ceiling", "lamp")[number % 4],
-        "portraits" * (number % 5 == 2),
-    )
+    light = ("ceiling", "day", "ceiling", "lamp")[number % 4]
+    feature = "portraits" * (number % 5 == 2)
     return homes.Plan(panel.SECONDS, tuple(roles), light, feature, "", camera, 2.7, tuple(airings))
 
 

@@ -79,12 +79,10 @@ def observe(
             statistics.extend(astuple(frame_quality.statistics_of(small, before)))
             if sampler.decoder.hides_damage:
                 smears.add(sample.t_s, small, sample.after_key_frame)
-            faces, bodies = (
-                tracker.step(
-                    sample.t_s, sample.picture, small, body_search.bodies, sample.after_skim
-                ),
-                [],
+            faces = tracker.step(
+                sample.t_s, sample.picture, small, body_search.bodies, sample.after_skim
             )
+            bodies = []
             latest = tracker.latest_rows()
             stillness.check(small)
             if body_search.is_due(sample.t_s, small, latest):
@@ -102,10 +100,8 @@ def observe(
                 )
             previous, sampler.still_room = small, stillness.room
         emit(tracker.finish(), [], finished=True)
-        t_s, measures = (
-            np.array(times),
-            np.array(statistics).reshape(-1, len(fields(FrameStatistics))),
-        )
+        t_s = np.array(times)
+        measures = np.array(statistics).reshape(-1, len(fields(FrameStatistics)))
         columns = np.reshape(seen, (-1, 4))
         seen_faces = SeenFaces(np.searchsorted(t_s, columns[:, 0]), *columns[:, 1:].T)
         reason = frame_quality.reasons(t_s, measures, seen_faces, smears.found)

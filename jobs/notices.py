@@ -30,10 +30,8 @@ def tell(what: str, names: Iterable[str], level: int = logging.INFO, most: int =
 
 
 def of_plan(inputs: RunInputs, plan: Plan) -> None:
-    intake, ranges = (
-        plan.intake,
-        [d.weights for d in plan.state.catalogue.table.partitions.values()],
-    )
+    intake = plan.intake
+    ranges = [d.weights for d in plan.state.catalogue.table.partitions.values()]
     if ranges and (low := max(r[0] for r in ranges)) > MAX_WEIGHT_RATIO * min(r[1] for r in ranges):
         log.warning(
             "Some dates' homes all weigh %g or more, and others' hardly count beside them. Run "

@@ -1,10 +1,13 @@
-"""An ad's slot: its place in its break, in a word."""
+"""Where an ad runs, in words: its place in its break, and its part of the day."""
 
 import numpy as np
 import pandas as pd
 
 SLOTS = ["first", "middle", "last", "alone", "not first", "unknown"]
 """`not first` is a later position in a break whose size is unknown."""
+DAYPARTS = {0: "night", 6: "morning", 12: "afternoon", 17: "early evening", 20: "prime time"}
+DAYPARTS |= {23: "night"}
+"""By the local hour at which each begins."""
 
 
 def slots(airings: pd.DataFrame) -> pd.Series:

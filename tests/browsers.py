@@ -12,7 +12,8 @@ from tests.conftest import need
 PROGRAMS = {"chromium": ["chromium"], "firefox": ["firefox-esr", "firefox"]}
 _MEASURE = """[...document.querySelectorAll("iframe")].map(({contentDocument: page}) => {
     const root = page.documentElement;
-    const edges = [...page.querySelectorAll("td, h1, li, dd, .value")].map(e => e.getBoundingClientRect());
+    const parts = page.querySelectorAll("td, h1, li, dd, .value");
+    const edges = [...parts].map(part => part.getBoundingClientRect());
     const width = selector => page.querySelector(selector).getBoundingClientRect().width;
     return {overflow: Math.max(root.scrollWidth, ...edges.map(e => e.right)) - root.clientWidth,
       charts: [...page.querySelectorAll(".curve svg")].filter(own => own.clientHeight > 80).length,

@@ -65,10 +65,8 @@ class RoomChanges:
         active = self._active[search[0] : last + 1, cover > 0]
         if not active.size:  # the footage ends before the next search
             return PlaceChanges(np.zeros(len(lost)), np.zeros(len(lost)), lost)
-        weights, index = (
-            cover[cover > 0] / cover.sum(),
-            np.minimum(search - search[0], len(active) - 1),
-        )
+        weights = cover[cover > 0] / cover.sum()
+        index = np.minimum(search - search[0], len(active) - 1)
         counted = active[::way] & (np.arange(len(active)) >= settling)[:, None]
         changed = np.logical_or.accumulate(counted)[::way] @ weights
         changing = active @ weights

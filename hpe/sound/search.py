@@ -69,10 +69,8 @@ class _Scan:
         dropped = max(0, len(self._frames) - needed)
         self._frames = np.concatenate([self._frames[dropped:], frames])
         self._first += dropped
-        old, new = (
-            self._votes,
-            self._library.votes(self._frames[self._asked - self._first :], self._asked),
-        )
+        old = self._votes
+        new = self._library.votes(self._frames[self._asked - self._first :], self._asked)
         self._votes = Votes(
             np.append(old.creative, new.creative),
             np.append(old.start, new.start),

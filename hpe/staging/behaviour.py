@@ -214,22 +214,16 @@ class Actor:
     def _posture(self, t_s: float, sway: np.ndarray) -> tuple[Posture, bool]:
         """Return the posture, and whether they are walking."""
         index = bisect_right(self._keys, t_s, key=lambda key: key[0])
-        (start_s, start), (end_s, end) = (
-            self._keys[index - 1],
-            self._keys[min(index, len(self._keys) - 1)],
-        )
-        share, length_m = (
-            min((t_s - start_s) / max(end_s - start_s, 1e-9), 1),
-            np.linalg.norm(end.hips - start.hips),
-        )
+        (start_s, start) = self._keys[index - 1]
+        (end_s, end) = self._keys[min(index, len(self._keys) - 1)]
+        share = min((t_s - start_s) / max(end_s - start_s, 1e-9), 1)
+        length_m = np.linalg.norm(end.hips - start.hips)
         if length_m < 0.6:
             now = start.towards(end, share * share * (3 - 2 * share))
             breath = (0.1 + 0.2 * self._liveliness) * np.sin(1.5 * t_s + self._chin_up_deg)
             return now._replace(bend_deg=now.bend_deg + sway + (0, breath, 0)), False
-        now, phase = (
-            start.towards(end, share),
-            np.pi * share * round(length_m / (0.33 * self.person.height)),
-        )
+        now = start.towards(end, share)
+        phase = np.pi * share * round(length_m / (0.33 * self.person.height))
         stride = np.array([1, -1])[:, None] * np.sin(phase)
         lift = (np.array([1, -1]) * np.cos(phase)).clip(0)[:, None] * min(
             1, 8 * share, 8 * (1 - share)

@@ -81,10 +81,8 @@ class Sensor:
         self._denoising = rng.choice([0, 0.4, 0.6])
         self._last: np.ndarray | None = None
         self._smears = spread > rng.uniform(2.5, 8)
-        self._event_s, self._bump = (
-            rng.uniform(0.2, 0.7) * seconds,
-            rng.uniform(0.4, 0.8, 3) * rng.choice([-1, 1], 3),
-        )
+        self._event_s = rng.uniform(0.2, 0.7) * seconds
+        self._bump = rng.uniform(0.4, 0.8, 3) * rng.choice([-1, 1], 3)
         self._tremor = rng.uniform(0.5, 9, (3, 5)), rng.uniform(0, 7, (3, 5))
 
     def _movement(self, t_s: float) -> tuple[np.ndarray, float]:

@@ -141,10 +141,8 @@ def openness_of(rng: Generator, mesh: Mesh, obstacles: np.ndarray) -> np.ndarray
     """
     directions = unit(rng.normal(size=(16, 3)))
     directions = np.concatenate([directions, -directions]).astype(np.float32)
-    lifted, middle = (
-        mesh.vertices + np.float32(0.007) * mesh.normals,
-        obstacles.max(axis=0) * meshes.UP,
-    )
+    lifted = mesh.vertices + np.float32(0.007) * mesh.normals
+    middle = obstacles.max(axis=0) * meshes.UP
     seen = np.column_stack([reached(lifted, obstacles, middle + 2.5 * d, 800) for d in directions])
     weight = (mesh.normals @ directions.T).clip(0) + 0.01
     weight /= weight.sum(axis=1, keepdims=True)

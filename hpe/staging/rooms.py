@@ -37,10 +37,8 @@ class Layout:
 
     @classmethod
     def random(cls, rng: Generator, distance: float, space_behind: bool) -> "Layout":
-        screen, half_screen = (
-            UP * rng.uniform(0.9, 1.15),
-            rng.uniform(0.45, 0.72) * np.array([1, 9 / 16]),
-        )
+        screen = UP * rng.uniform(0.9, 1.15)
+        half_screen = rng.uniform(0.45, 0.72) * np.array([1, 9 / 16])
         sofa = np.array([rng.normal(0, 0.15), SEAT_M, -distance])
         behind = rng.uniform(1.1, 1.7) if space_behind else 0.33 + 1.2 * rng.random() ** 3
         return cls(
@@ -329,10 +327,8 @@ def add_mirror(
 
 
 def add_second_screen(rng: Generator, room: Room, layout: Layout) -> None:
-    at, size = (
-        layout.sofa * (1, 0, 1) + (1.5 * layout.side, 0, 0),
-        rng.uniform(0.7, 0.9) * np.array([1, 9 / 16]),
-    )
+    at = layout.sofa * (1, 0, 1) + (1.5 * layout.side, 0, 0)
+    size = rng.uniform(0.7, 0.9) * np.array([1, 9 / 16])
     heading, middle = -20 * layout.side, UP * (0.88 + size[1] / 2)
     room.add(_table(rng, 0.7, 0.8, 0.4, 0), at, heading)
     room.add(

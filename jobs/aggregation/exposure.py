@@ -122,10 +122,8 @@ class Exposure:
             ("tight_", "tight", 0),
             ("loose_", "loose", 0),
         ):
-            attentive_s, starters = (
-                self._of_each_viewer(attentive, shift_s),
-                self._starters(shift_s),
-            )
+            attentive_s = self._of_each_viewer(attentive, shift_s)
+            starters = self._starters(shift_s)
             known_s = self._seconds(self._measured, shift_s=shift_s) + self._tuned_away_s()
             columns[f"{variant}present_s"] = self._of_each_viewer("present", shift_s).sum(axis=0)
             columns[f"{variant}attentive_s"] = attentive_s.sum(axis=0)

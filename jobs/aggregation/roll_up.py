@@ -117,8 +117,6 @@ def update(store: StoreWriter, impressions: Impressions) -> None:
     for path in sorted(index.tallies - needed - store.state.committed_files):
         files.remove(path)
     sizes = files.sizes_of(map(paths.of_whole, made))
-    index.tallies, index.ad_tables = (
-        needed,
-        AdTables(made_from=_made_from(index, impressions), sizes=sizes),
-    )
+    index.tallies = needed
+    index.ad_tables = AdTables(made_from=_made_from(index, impressions), sizes=sizes)
     store.commit()

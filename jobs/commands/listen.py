@@ -56,10 +56,8 @@ def listen(
     failed, without_sound = inputs.listing.unreadable | undated, []
     with tempfile.TemporaryDirectory(prefix="hpe-") as scratch, Pool(chosen.job) as pool:
         files = Files(scratch)
-        prepared, known = (
-            library.prepare(inputs.creatives, files, chosen.job, pool),
-            Creatives(files),
-        )
+        prepared = library.prepare(inputs.creatives, files, chosen.job, pool)
+        known = Creatives(files)
         library.install(prepared, files, known, chosen.job, pool)
         sound_notices.of_creatives(inputs.creatives, known.register)
         tasks = (_task(item, files, known.register.library, chosen) for item in listed.values())

@@ -13,10 +13,8 @@ def lists_all_ads(rows: Sheet, table: pd.DataFrame) -> bool:
     """`table` has a row for each of `rows`. Without evidence either way, the log is complete."""
     timed = table[table.skipped.ne("not aired")].sort_values(["audience", "start_s"])
     timed = timed.drop_duplicates(["audience", "start_s", "ad_id"])
-    is_ad, by_audience = (
-        timed.skipped.isna(),
-        timed.assign(end_s=timed.start_s + timed.duration_s).groupby("audience"),
-    )
+    is_ad = timed.skipped.isna()
+    by_audience = timed.assign(end_s=timed.start_s + timed.duration_s).groupby("audience")
     follows = (timed.start_s - by_audience.end_s.shift()).abs() <= ADJOINING_S
     adjoins = (follows | follows.shift(-1, fill_value=False))[is_ad]
     ads = timed[is_ad]

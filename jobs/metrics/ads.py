@@ -99,10 +99,8 @@ def metrics(
 
     `others` has the length and the viewing of more ads, which count towards the index alone.
     """
-    table, homes = (
-        db.frame(_METRICS, impressions=impressions).set_index("ad_id"),
-        db.rows("FROM homes"),
-    )
+    table = db.frame(_METRICS, impressions=impressions).set_index("ad_id")
+    homes = db.rows("FROM homes")
     for column in "name", "brand", "campaign", "duration_s":
         table[column] = db.frame(_COMMONEST.format(column)).set_index("ad_id").label
     leaving = uncertainty.rates(homes, ["ad_id"], TUNED_AWAY, "tune_away_rate").filter(like="tune")
@@ -115,10 +113,8 @@ def metrics(
     reason = table.no_interval.mask(table.households.isna(), uncertainty.NOBODY)
     table = table.assign(no_interval=reason.mask(table.airings == 0, uncertainty.NOT_MEASURED))
     counts = dict.fromkeys(["households", "starter_households", "effective_households"], 0)
-    table, columns = (
-        table.fillna(counts).reset_index(),
-        ["weighted_attentive_s", "weighted_present_s", "duration_s"],
-    )
+    table = table.fillna(counts).reset_index()
+    columns = ["weighted_attentive_s", "weighted_present_s", "duration_s"]
     every = table if others is None else pd.concat([table, others[columns]], ignore_index=True)
     table["attention_index"] = attention_index(*(every[column] for column in columns))[: len(table)]
     numbers = table.select_dtypes(np.floating).columns
@@ -140,7 +136,8 @@ def overall(db: Database) -> pd.DataFrame:
 def curves(db: Database) -> pd.DataFrame:
     """Return the `ad_seconds` table. A second that every home had left has only starters."""
     by = ["ad_id", "second"]
-    table = db.frame(_CURVES).join(uncertainty.both_rates(db.rows("FROM seconds"), by, "outer"), by)
+    rates = uncertainty.both_rates(db.rows("FROM seconds"), by, "outer").reset_index()
+    table = db.frame(_CURVES).merge(rates, "left", by)
     table = table.fillna({"households": 0, "starter_households": 0})
     return as_frame(table_of(table, tables.AD_SECONDS))
 
@@ -185,7 +182,7 @@ def turns(db: Database, curves: pd.DataFrame) -> pd.DataFrame:
 
 
 def on_the_brand(curves: pd.DataFrame, shown: dict[str, list[tuple[float, float]]]) -> pd.DataFrame:
-    """Return for how long each ad shows its brand, and a starter's attentive seconds in that time."""
+    """Return for how long each ad shows its brand, and a starter's attentive seconds on it."""
     spans = [(ad_id, *span) for ad_id, own in shown.items() for span in own]
     rows = pd.DataFrame(spans, columns=["ad_id", "from_s", "to_s"]).astype(
         {"ad_id": "str", "from_s": float, "to_s": float}

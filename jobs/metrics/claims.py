@@ -23,14 +23,18 @@ AMOUNTS = ["household_id", "household_stated", "weight", *WATCHING]
 # In the order of their ids, which is as good as random and the same however the store grew.
 _MEASURED = """
     CREATE OR REPLACE TABLE measured_airings AS
-    SELECT airings.*, CASE WHEN present_s > 0 THEN coalesce(earlier.viewings, 0) + count_if(present_s > 0) OVER (
-        PARTITION BY ad_id, household_id ORDER BY date, session_start, session_id, start_s
-        ROWS UNBOUNDED PRECEDING
-    ) END AS viewing_number
+    SELECT airings.*, CASE WHEN present_s > 0
+        THEN coalesce(earlier.viewings, 0) + count_if(present_s > 0) OVER so_far
+    END AS viewing_number
     FROM airings LEFT JOIN earlier USING (ad_id, household_id)
     WHERE counted AND in_period
+    WINDOW so_far AS (
+        PARTITION BY ad_id, household_id ORDER BY date, session_start, session_id, start_s
+        ROWS UNBOUNDED PRECEDING
+    )
     ORDER BY airing_id
 """
+_UNDER_A_VARIANT = "({0}_starter_attentive_s / nullif({0}_starter_s, 0))::FLOAT AS {0}"
 _ROWS = f"""
     SELECT
         {", ".join(AMOUNTS)}, ad_id, selected, rival, channel, programme, daypart,
@@ -44,7 +48,7 @@ _ROWS = f"""
         if(selected, viewing, NULL) AS own_viewing,
         weight * starter_s / duration_s AS share_weight,
         coalesce(starter_attentive_s / nullif(starter_s, 0), 0) AS watched,
-        {", ".join(f"({v}_starter_attentive_s / nullif({v}_starter_s, 0))::FLOAT AS {v}" for v in VARIANTS)},
+        {", ".join(map(_UNDER_A_VARIANT.format, VARIANTS))},
         exposures::FLOAT AS exposures,
         if(follows_channel, tuned_away / nullif(could_tune_away, 0), NULL)::FLOAT AS tuned_away
     FROM measured_airings
@@ -76,8 +80,7 @@ def column(db: Database, expression: str) -> pd.Series:
 
 def adjusted(levels: Levels) -> pd.DataFrame:
     """A group that cannot be told from its slots has no adjusted figure."""
-    found = levels.each()
-    table = found.filter(like="difference").clip(0, 1).where(found.separable, axis=0)
+    table = levels.each().filter(like="difference").clip(0, 1)
     return table.rename(columns=lambda name: name.replace("difference", "adjusted_attention"))
 
 
@@ -97,7 +100,7 @@ def _pairs(levels: Levels, order: np.ndarray, families: int = 1) -> pd.DataFrame
 
 def _named(levels: Levels, a: np.ndarray, b: np.ndarray, comparisons: int) -> pd.DataFrame:
     saw = (levels.shares > 0).astype(np.int32)
-    names = {side: pd.array(levels.names[own], "str") for side, own in (("a", a), ("b", b))}
+    names = {side: levels.names[own].astype("str") for side, own in (("a", a), ("b", b))}
     shared = {"shared_households": (saw[a] * saw[b]).sum(axis=1).astype(int)}
     return pd.DataFrame(names | shared).join(levels.between(a, b, comparisons))
 
@@ -111,16 +114,16 @@ def _as_ranges(ranks: np.ndarray) -> str | None:
 
 class Ranking:
     def __init__(self, fit: Fit, ads: pd.DataFrame, named: tuple[str, str] | None) -> None:
-        """`ads` are the selection's `ad_metrics`, and `named` two whose comparison was asked for."""
+        """`ads` are the selection's `ad_metrics`, and `named` two that the user would compare."""
         self._fit, rows = fit, fit.model.rows
         self._ad_ids = rows.ad_id.where(rows.selected)
         self._levels = levels = fit.levels(self._ad_ids, OF_ADS)
         table = ads.join(adjusted(levels).set_axis(levels.names.astype("str")), "ad_id")
         tiers = table[["adjusted_attention_low", "starter_attention_low"]].isna()
         order = tiers.assign(value=-table.adjusted_attention.where(~tiers.adjusted_attention_low))
-        self.ads = table.loc[order.sort_values(list(order), kind="stable").index].reset_index(
-            drop=True
-        )
+        self.ads = table.loc[
+            order.sort_values(order.columns.tolist(), kind="stable").index
+        ].reset_index(drop=True)
         """Those that can be ranked come first."""
         places = levels.names.astype("str").get_indexer(pd.Index(self.ads.ad_id))
         self._order = places[np.append(levels.known, False)[places]]
@@ -144,10 +147,8 @@ class Ranking:
             change = (model.rows[name] - model.rows.watched).fillna(0).to_numpy(float)
             moved = pd.Series(model.solve(change)[1][units], units.index)
             difference = (pairs.difference + pairs.a.map(moved) - pairs.b.map(moved)).round(6)
-            stays[name], reverses[name] = (
-                pairs.clear & (difference > margin),
-                pairs.clear & (difference <= 0),
-            )
+            stays[name] = pairs.clear & (difference > margin)
+            reverses[name] = pairs.clear & (difference <= 0)
         clock = [name for name in CLOCK_VARIANTS if name in stays]
         summary = {
             "variant": stays.columns.astype("str"),
@@ -177,10 +178,8 @@ class Ranking:
                     np.sort(table.number[clear[other][clear[own] == ad]].to_numpy())
                     for ad in ranked
                 ]
-                table[name], table[f"{name}_count"] = (
-                    pd.array(list(map(_as_ranges, each)), "str"),
-                    list(map(len, each)),
-                )
+                table[name] = pd.array(list(map(_as_ranges, each)), "str")
+                table[f"{name}_count"] = list(map(len, each))
         return table.assign(zapped=ranked.isin(self._zapped())).rename_axis("ad_id").reset_index()
 
     def _by_their_own_intervals(
@@ -244,10 +243,10 @@ class Rivals:
             if is_anonymous(brands[own], time[own]) and (
                 not left.any() or is_anonymous(brands[left], time[left])
             ):
-                self._pools[f"{length_s:.0f} s"], rest = (
-                    (rows.rival | rows.selected) & (rows.length_s == length_s),
-                    left | (rest & ~own),
+                self._pools[f"{length_s:.0f} s"] = (rows.rival | rows.selected) & (
+                    rows.length_s == length_s
                 )
+                rest = left | (rest & ~own)
         self.lengths_s = [
             float(name.removesuffix(" s")) for name in self._pools if name != ALL_LENGTHS
         ]
@@ -262,7 +261,7 @@ class Rivals:
         return amounts.groupby([rows.length_s.rename("duration_s"), rows.ad_id]).sum().reset_index()
 
     def benchmark(self) -> pd.DataFrame:
-        """Set the selected ads against the others, in the same slots: at all lengths, and at each."""
+        """Set the selected ads against the others in the same slots, in all and by length."""
         rows, found = self._fit.model.rows, []
         sides = pd.Series(np.where(rows.selected, "own", "other"), dtype="str")
         for length, pool in self._pools.items():
@@ -314,12 +313,13 @@ _BENCHMARK |= {"clear": bool, "separable": bool}
 
 
 def usual_curves(db: Database, lengths_s: list[float] | None) -> pd.DataFrame:
-    """Return the curve of other advertisers' ads of these lengths, or with None, of the selected."""
+    """Return the curve of rivals' ads of these lengths, or with None, of the selected ads."""
     query = f"""
         SELECT length_s AS duration_s, second,
             round(share(weighted_starter_attentive_s, weighted_starter_s), 12) AS starter_attention
         FROM every_second
-        WHERE if($of_rivals, rival AND list_contains($lengths_s::DOUBLE[], length_s), ad_id IS NOT NULL)
+        WHERE CASE WHEN $of_rivals THEN rival AND list_contains($lengths_s::DOUBLE[], length_s)
+            ELSE ad_id IS NOT NULL END
         GROUP BY ALL
         HAVING count(DISTINCT household_id) FILTER (starter_s > 0) >= {MIN_HOUSEHOLDS}
             AND ($of_rivals OR count(DISTINCT ad_id) >= 3)
@@ -340,8 +340,8 @@ def of_cut(fit: Fit, name: str, values: pd.Series, describes: str = "") -> Level
     A channel, a daypart or a genre comes with its programmes, if those run nowhere else.
     """
     rows, kept = fit.model.rows, {describes or {"position": "slot"}.get(name, name)}
-    parts = () if describes or name in ("programme", "slot", "position") else ("programme",)
-    parts += () if describes or name in (*PLACEMENT, "position") else ("channel", "daypart")
+    parts = [] if describes or name in ("programme", "slot", "position") else ["programme"]
+    parts += [] if describes or name in (*PLACEMENT, "position") else ["channel", "daypart"]
     kept |= {part for part in parts if _has_one_value(values, rows[part])}
     return fit.levels(values, {"unit", *OF_ADS} - kept)
 

@@ -85,7 +85,7 @@ def clocks(sessions: pd.DataFrame) -> pd.DataFrame:
     errors = errors.where(rows.clock_ads.notna(), axis=0).rename(
         columns=lambda n: n.removeprefix("clock_")
     )
-    keys = list(errors)
+    keys = errors.columns.tolist()
     counts = errors.assign(sessions=1, silent=rows.audible_s == 0).groupby(keys, dropna=False).sum()
     return counts.reset_index().sort_values(keys, key=abs, ascending=False, ignore_index=True)
 

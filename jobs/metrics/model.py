@@ -85,12 +85,12 @@ class LengthEffects(NamedTuple):
 
 class Model:
     def __init__(self, rows: pd.DataFrame) -> None:
-        """`rows` are airings, with `unit` (the ad), `spot`, `FACTORS`, `selected` and `share_weight`."""
+        """Each row has a `unit` (its ad), a `spot`, `FACTORS`, `selected` and `share_weight`."""
         self.rows, weight = rows, rows.share_weight.to_numpy(float)
         self.weight = weight / (weight[weight > 0].mean() if weight.any() else 1)
         self.codes = {name: self._numbered(name) for name in ("unit", *FACTORS)}
         counts = {name: own.max(initial=0) + 1 for name, own in self.codes.items()}
-        self.homes = rows.household_id.factorize()[1]
+        self.homes = pd.Index(rows.household_id.factorize()[1])
         self.ads = indicators(self.codes["unit"], counts["unit"])
         self.ad_means = _means(self.codes["unit"], counts["unit"], self.weight)
         self.design = sparse.hstack([indicators(self.codes[n], counts[n]) for n in FACTORS], "csr")
@@ -131,7 +131,7 @@ class Model:
 
     @cached_property
     def expected_moments(self) -> tuple[np.ndarray, float]:
-        """Return the `moments` that a unit of luck and of noise leave, and the spots' degrees of freedom.
+        """The `moments` that a unit of luck and of noise leave, and the spots' degrees of freedom.
 
         This is Henderson's (1953) third method, with its traces found by trial.
         """
@@ -267,7 +267,7 @@ class Levels:
     scale: np.ndarray
 
     def _errors(self, weights: sparse.csr_array) -> np.ndarray:
-        """Return the variance from homes, from luck and from open effects, and what is unresolved."""
+        """Return the variance from each of the four sources, and what is unresolved."""
         fit, whole = self.fit, sparse.hstack([weights, -(weights @ self.scale)[:, None]], "csr")
         mix = whole @ self.mix
         errors = (whole @ self.direct).toarray() - mix @ fit.errors
@@ -305,7 +305,8 @@ class Levels:
             variance
         )
         separable, value = unresolved < MAX_UNRESOLVED, weights @ self.value
-        margin[~separable | (squares @ ~self.known > 0)] = np.nan
+        value = np.where(separable, value, np.nan)  # the penalty alone would have chosen it
+        margin[squares @ ~self.known > 0] = np.nan
         ends = {
             "difference": value,
             "difference_low": value - margin,

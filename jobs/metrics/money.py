@@ -6,7 +6,7 @@ import pandas as pd
 from hpe.jobs.metrics import uncertainty
 from hpe.jobs.metrics.database import Database
 from hpe.jobs.metrics.model import FACTORS, Fit, Levels, indicators
-from hpe.jobs.metrics.uncertainty import ratio
+from hpe.jobs.metrics.uncertainty import MIN_HOUSEHOLDS, ratio
 from hpe.schemas.choices import Impressions
 
 FREQUENCIES = [1, 2, 3, 5, 10]
@@ -14,7 +14,7 @@ BUYS = {"channel": "channel", "daypart": "daypart", "programme": "programme", "p
 BUYS["length"] = "length"
 """What money can be moved between, and the column that says it."""
 MOVED_SHARE, MIN_BUY_SHARE = 0.1, 0.02
-"""Of the budget: how much a move takes at most, and the least buy that it may take from or go to."""
+"""Of the budget: the most that a move takes, and the least buy that can give or receive it."""
 PRICE = "cost_per_1000_attentive_s"
 
 # `panel` has the homes that were measured, each with its mean weight.
@@ -39,12 +39,16 @@ _FREQUENCIES = f"""
 # A spot's price buys the whole market, so it counts once, on the date on which it aired.
 _SPOTS = """
     SELECT spot_id, min(coalesce(start_local_date, date)) AS date, min(ad_id) AS ad_id,
-        min(COLUMNS(['currency', 'channel', 'daypart', 'programme', 'duration_s', 'cost', 'impressions'])),
-        min(nullif(slot, 'unknown')) AS slot, format('{:.0f} s', round_even(min(duration_s), 0)) AS length
+        min(COLUMNS('^(currency|channel|daypart|programme|duration_s|cost|impressions)$')),
+        min(nullif(slot, 'unknown')) AS slot,
+        format('{:.0f} s', round_even(min(duration_s), 0)) AS length
     FROM airings WHERE paid AND coalesce(cost, impressions) IS NOT NULL
     GROUP BY spot_id ORDER BY spot_id
 """
-_ATTENDED = "SELECT ad_id, share(weighted_priced_attended, weighted_priced_{}) AS share FROM homes GROUP BY ad_id"
+_ATTENDED = """
+    SELECT ad_id, share(weighted_priced_attended, weighted_priced_{}) AS share
+    FROM homes GROUP BY ad_id
+"""
 
 
 def reach(db: Database, sessions: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -138,17 +142,8 @@ class Prices:
         `values` has, for each, those of the spots and of the model's rows.
         """
         priced = {by: self._priced(*own) for by, own in values.items()}
-        columns = [
-            "by",
-            "value",
-            "currency",
-            "spots",
-            "spend",
-            "impressions",
-            PRICE,
-            f"{PRICE}_low",
-            f"{PRICE}_high",
-        ]
+        columns = ["by", "value", "currency", "spots", "spend", "impressions"]
+        columns += [PRICE, f"{PRICE}_low", f"{PRICE}_high"]
         buys = pd.concat(priced, names=["by"]).reset_index("by")[columns].reset_index(drop=True)
         main = self.spots.groupby("currency", dropna=False).spend.sum().sort_values().index[-1:]
         options = {}
@@ -179,10 +174,8 @@ class Prices:
         )
         places = levels.names.get_indexer(pd.Index(options.value))
         source, target = np.nonzero(~np.eye(len(options), dtype=bool))
-        spend, seconds = (
-            options.bought_cost.to_numpy(),
-            (options.bought_s / options.bought_cost).to_numpy(),
-        )
+        spend = options.bought_cost.to_numpy()
+        seconds = (options.bought_s / options.bought_cost).to_numpy()
         budget, earned = every.spend.sum(), (1000 * every.bought_cost / every[PRICE]).sum()
         # No buy is more than doubled, since its price would hardly hold.
         moved = np.minimum(MOVED_SHARE * budget, np.minimum(spend[source], spend[target]))
@@ -208,30 +201,18 @@ class Prices:
     def mix(self, channels: pd.Series) -> pd.DataFrame:
         """Return the spots by date, channel, daypart and ad, for a marketing-mix model."""
         rows, (attentive, weight, _) = self._fit.model.rows, self._measure
-        sums = pd.DataFrame(
-            {
-                "top": attentive * weight,
-                "time": weight,
-                "homes": rows.household_id.where(weight > 0),
-            }
+        viewing = (
+            rows[["ad_id", "daypart"]].astype("str").assign(top=attentive * weight, time=weight)
         )
-        shares = []
-        for by in (
-            ["ad_id", "daypart"],
-            ["ad_id"],
-        ):  # the second is for where too few homes saw the first
-            own = sums.groupby([rows[name].astype("str") for name in by]).agg(
-                {"top": "sum", "time": "sum", "homes": "nunique"}
-            )
-            own = ratio(own.top, own.time).where(
-                (own.homes >= uncertainty.MIN_HOUSEHOLDS) | (len(by) == 1)
-            )
-            shares.append(
-                self.spots.join(own.rename("share"), by).share
-                if len(own)
-                else pd.Series(np.nan, self.spots.index)
-            )
-        seconds = self.spots.impressions * self.spots.duration_s * shares[0].fillna(shares[1])
+        viewing["home"] = rows.household_id.where(weight > 0)
+
+        def share(by: list[str], min_homes: int) -> pd.Series:
+            sums = viewing.groupby(by).agg({"top": "sum", "time": "sum", "home": "nunique"})
+            sums["share"] = ratio(sums.top, sums.time).where(sums.home >= min_homes)
+            return self.spots[by].merge(sums.reset_index(), "left").share
+
+        watched = share(["ad_id", "daypart"], MIN_HOUSEHOLDS).fillna(share(["ad_id"], 0))
+        seconds = self.spots.impressions * self.spots.duration_s * watched
         table = self.spots.assign(channel=channels, spots=1, attentive_s=seconds)
         grouped = table.groupby(["date", "channel", "daypart", "ad_id", "currency"], dropna=False)
         return (

@@ -26,7 +26,8 @@ _AIRINGS = """
             count_if(at_start AND tuned_away_s IS NOT NULL) AS could_tune_away,
             count_if(at_start AND tuned_away_s > 0) AS tuned_away,
             count_if(is_captured) AS captured,
-            count_if(is_captured AND 2 * closing_attentive_s >= closing_measured_s) AS kept_watching,
+            count_if(is_captured AND 2 * closing_attentive_s >= closing_measured_s)
+                AS kept_watching,
             sum(present_s) FILTER (programme_present_s > 0) AS compared_present_s,
             sum(attentive_s) FILTER (programme_present_s > 0) AS compared_attentive_s,
             sum(COLUMNS('^(down|neighbour|hidden|closed|head_only|opening_.*|programme_.*)_s$'))

@@ -10,7 +10,7 @@ Rows have `household_id`, `household_stated`, and either a `weight` or each amou
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -123,7 +123,8 @@ def _jackknife(rows: Relation, by: Sequence[str], *shares: Share) -> pd.DataFram
             SELECT {keys}, {each("sum(top{n}) AS tops{n}, sum(bottom{n}) AS bottoms{n}")}
             FROM of_homes GROUP BY ALL
         ), without_each_home AS (
-            SELECT *, {each("(tops{n} - top{n}) / greatest(bottoms{n} - bottom{n}, 1e-12) AS rest{n}")}
+            SELECT *,
+                {each("(tops{n} - top{n}) / greatest(bottoms{n} - bottom{n}, 1e-12) AS rest{n}")}
             FROM of_homes JOIN of_groups USING ({keys})
         )
         SELECT {keys}, count(*) AS households, bool_and(stated) AS stated,
@@ -134,7 +135,7 @@ def _jackknife(rows: Relation, by: Sequence[str], *shares: Share) -> pd.DataFram
             (count(*) - 1) * covar_pop(rest0, rest{len(shares) - 1}) AS covariance
         FROM without_each_home GROUP BY {keys} ORDER BY {keys}
     """
-    found = frame(rows.query("measured", query)).set_index(list(by))
+    found = frame(cast(Relation, rows.query("measured", query))).set_index(list(by))
     reason = pd.Series(TOO_FEW, found.index, "str").where(
         found.effective_households < MIN_HOUSEHOLDS
     )

@@ -100,10 +100,8 @@ def _analysis(db: Database, store: Store, state: State, selection: Selection) ->
     _count_earlier_viewings(db, state, min(selection.dates, default=""))
     fit, settings = claims.fit(db), store.settings
     rivals = claims.Rivals(db, fit, folded_each(claims.column(db, "coalesce(brand, '')")))
-    metrics, curves = (
-        ads.metrics(db, settings.inputs.impressions, rivals.for_the_index()),
-        ads.curves(db),
-    )
+    metrics = ads.metrics(db, settings.inputs.impressions, rivals.for_the_index())
+    curves = ads.curves(db)
     labels = state.creatives.register.labels.items()
     shown = {
         ad_id: creatives.spans(own["brand_seconds"])
@@ -126,7 +124,10 @@ def _analysis(db: Database, store: Store, state: State, selection: Selection) ->
         "SELECT count(DISTINCT household_id) AS homes FROM homes WHERE recorded_s > 0"
     ).homes[0]
     recipes = state.catalogue.recipes(selection.dates)
-    mixed = f"These figures pool recordings that were measured with {len(recipes)} different sets of settings or models."
+    mixed = (
+        f"These figures pool recordings that were measured with {len(recipes)} different sets of "
+        "settings or models."
+    )
     about = About(
         version=_version(state),
         conditions=selected.conditions(),

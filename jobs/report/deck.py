@@ -163,11 +163,9 @@ def _lines(slide: Any, lines: Lines, height_in: float = 5.0) -> None:
         x = Inches(MARGIN_IN + INNER_IN * (PLOT_LEFT + PLOT_WIDTH * second / lines.count))
         top, bottom = (Inches(1.9 + share * height_in) for share in (0.12, 0.88))
         mark = slide.shapes.add_connector(MSO_CONNECTOR.STRAIGHT, x, top, x, bottom)
-        mark.line.color.rgb, mark.line.dash_style, mark.shadow.inherit = (
-            _colour(RED),
-            MSO_LINE.DASH,
-            False,
-        )
+        mark.line.color.rgb = _colour(RED)
+        mark.line.dash_style = MSO_LINE.DASH
+        mark.shadow.inherit = False
 
 
 def _tiles(slide: Any, figures: list[KeyFigure], top_in: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpe.jobs.report import text, wording
 from hpe.jobs.report.view import View
-from hpe.jobs.schedule.labels import DAYPARTS
+from hpe.schemas.slots import DAYPARTS
 from hpe.schemas.version import release
 
 

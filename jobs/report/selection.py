@@ -78,7 +78,7 @@ class Selection:
 
     @property
     def inputs_columns(self) -> dict[str, str]:
-        """Those of the manifest and the logs that are needed, each with a name that is safe in SQL."""
+        """The needed columns of the manifest and the logs, each with a name that is safe in SQL."""
         needed = dict.fromkeys([*self.segments, *self.where, *self.by])
         return {name: f"own_{n}" for n, name in enumerate(needed) if name not in BUILT_IN}
 
@@ -216,7 +216,8 @@ class Selected:
         db.run(
             f"""UPDATE airings SET in_period = date IN (FROM dates),
                 selected = {others} AND list_contains($dates::VARCHAR[], date),
-                paid = {others} AND list_contains($dates::VARCHAR[], coalesce(start_local_date, date))""",
+                paid = {others}
+                    AND list_contains($dates::VARCHAR[], coalesce(start_local_date, date))""",
             dates=self._dates_met,
             **parameters,
         )
@@ -279,8 +280,9 @@ class Selected:
         for number, column in enumerate(sorted(columns)):
             condition, values = self._selection.where[column], self._values[column]
             parameters[f"met{number}"] = values[condition.is_met(values)].tolist()
-            is_in = f"list_contains($met{number}::VARCHAR[], {self._selection.expression(column)})"
-            clauses.append(f"coalesce({is_in}, {not condition.wanted})")
+            value = self._selection.expression(column)
+            is_in = f"list_contains($met{number}::VARCHAR[], {value})"
+            clauses.append(f"if({value} IS NULL, {not condition.wanted}, {is_in})")
         return " AND ".join(clauses), parameters
 
     def _mark_rivals(self) -> None:
@@ -291,7 +293,8 @@ class Selected:
         context, parameters = self._is_met(self._selection.where.keys() - set(OF_THE_AD))
         self._db.run(
             f"""UPDATE airings SET rival = true
-                WHERE in_period AND {context} AND list_contains($rivals::VARCHAR[], coalesce(brand, ''))""",
+                WHERE in_period AND {context}
+                    AND list_contains($rivals::VARCHAR[], coalesce(brand, ''))""",
             rivals=brands.brand[~is_own].tolist(),
             **parameters,
         )
@@ -302,18 +305,17 @@ class Selected:
         if column:
             parameters["spelt"] = self._spellings(column, value)
             clause += f" AND list_contains($spelt::VARCHAR[], {self._selection.expression(column)})"
-        query = "SELECT count(DISTINCT household_id) AS homes FROM airings WHERE in_period AND household_stated"
-        return int(self._db.frame(f"{query} AND {clause}", **parameters).homes[0])
+        query = f"""SELECT count(DISTINCT household_id) AS homes FROM airings
+                    WHERE in_period AND household_stated AND {clause}"""
+        return int(self._db.frame(query, **parameters).homes[0])
 
     def _spellings(self, column: str, value: str) -> list[str]:
         return self._values[column][folded_each(self._values[column]) == folded(value)].tolist()
 
     def _check(self) -> None:
-        where, titles, segments = (
-            self._selection.where,
-            self._selection.titles,
-            self._selection.segments,
-        )
+        where = self._selection.where
+        titles = self._selection.titles
+        segments = self._selection.segments
         stated = [
             (name, value) for name, own in where.items() for value in own.wanted + own.excluded
         ]

@@ -34,20 +34,16 @@ class View:
             MAX_ADS_OF_A_CLIENT if analysis.about.is_for_a_client else MAX_ADS_SHOWN
         )
         self.curves, self.trend = charts.of_ads(analysis, shown), charts.trend(analysis)
-        self.overlaid, self.ranking = (
-            charts.overlaid(analysis, self.curves),
-            charts.ranking(analysis),
-        )
+        self.overlaid = charts.overlaid(analysis, self.curves)
+        self.ranking = charts.ranking(analysis)
         self.cut_charts, self.buy_charts = charts.of_cuts(analysis), charts.of_buys(analysis)
 
     def featured(self, count: int) -> list[str]:
         """Choose the ads to show in full: those named or with a finding, and then the highest."""
         rated = self.analysis.ads.dropna(subset="attention_rate").ad_id.tolist()
         about_ads = [own.subject for own in self.findings if own.kind not in ("cut", "move")]
-        wanted, known = (
-            [*(self.analysis.about.named_pair or ()), *rated[:1], *about_ads, *rated],
-            set(rated),
-        )
+        wanted = [*(self.analysis.about.named_pair or ()), *rated[:1], *about_ads, *rated]
+        known = set(rated)
         chosen = set([ad_id for ad_id in dict.fromkeys(wanted) if ad_id in known][:count])
         return [ad_id for ad_id in rated if ad_id in chosen]
 

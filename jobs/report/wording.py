@@ -99,8 +99,9 @@ def gap(pair: Row, title: dict[str, str]) -> str:
     helped = title[pair["a" if raw > own else "b"]]
     stood = f"was {_points(raw / 100)} {'ahead' if raw > 0 else 'behind'}" if raw else "was level"
     return (
-        f"As they ran, {title[pair['a']]} {stood}: {text.points(own / 100)} from the ads themselves, "
-        f"and {text.points((raw - own) / 100)} from slots, audiences and lengths that favoured {helped}."
+        f"As they ran, {title[pair['a']]} {stood}: {text.points(own / 100)} from the ads "
+        f"themselves, and {text.points((raw - own) / 100)} from slots, audiences and lengths that "
+        f"favoured {helped}."
     )
 
 
@@ -108,13 +109,13 @@ def _against(analysis: Analysis, pair: Row) -> str:
     title, share = text.titles(analysis.ads), analysis.ads.set_index("ad_id").adjusted_attention
     a, b = pair["a"], pair["b"]
     both = (
-        f"viewers would watch {percent(share[a])} of {title[a]} and {percent(share[b])} of {title[b]}"
+        f"{percent(share[a])} of {title[a]} and {percent(share[b])} of {title[b]}"
         if share[[a, b]].notna().all()
-        else f"viewers would watch more of {title[a]} than of {title[b]}"
+        else f"more of {title[a]} than of {title[b]}"
     )
     return (
-        f"In the same slots and homes, {both}: a gap of {_points(pair['difference'])} "
-        f"({interval(pair, 'difference')}). {gap(pair, title)}"
+        f"In the same slots and homes, viewers would watch {both}: a gap of "
+        f"{_points(pair['difference'])} ({interval(pair, 'difference')}). {gap(pair, title)}"
     ).strip()
 
 
@@ -166,7 +167,8 @@ def _of_ranking(analysis: Analysis) -> Headline:
     unranked = ads.attention_rate.count() - ads.starter_attention_low.count()
     rest = f" Too few homes saw {counted(unranked, 'other ad')} for a rank." if unranked else ""
     if leads.empty:
-        detail = f"Viewers watched {percent(top['starter_attention'])} of it ({interval(top, 'starter_attention')})."
+        share, ends = percent(top["starter_attention"]), interval(top, "starter_attention")
+        detail = f"Viewers watched {share} of it ({ends})."
         return Headline(f"{name} is the only ad that can be ranked", detail + rest)
     apart = [title[ad_id] for ad_id in leads.b[~leads.separable]]
     if len(apart) == len(leads):
@@ -176,10 +178,8 @@ def _of_ranking(analysis: Analysis) -> Headline:
             "open",
         )
     leads = leads[leads.separable]
-    detail, caveats = (
-        _against(analysis, text.rows(leads[:1])[0]),
-        [_inseparable(apart)] if apart else [],
-    )
+    detail = _against(analysis, text.rows(leads[:1])[0])
+    caveats = [_inseparable(apart)] if apart else []
     if not leads.clear.all():
         close = listed([name, *(title[ad_id] for ad_id in leads.b[~leads.clear])])
         return Headline(
@@ -202,7 +202,7 @@ def headline(analysis: Analysis) -> Headline:
         _of_named_pair(analysis, named) if named else _of_ranking(analysis)
     )
     swaps = analysis.comparisons.reversed_by_clock.sum()
-    turned = f"If the cameras' clocks are 2 s off, {swaps:,} of the clear differences between ads turn round."
+    turned = f"If the cameras' clocks are 2 s off, {swaps:,} of the clear differences turn round."
     return replace(
         found, caveats=(found.caveats or [turned] * bool(swaps)) + analysis.about.caveats
     )
@@ -227,7 +227,7 @@ def _of_ads(analysis: Analysis) -> list[Finding]:
                 f"{title[ad['ad_id']]} ({percent(ad['adjusted_attention'])} watched) is clearly "
                 f"{words} {'all' if count == others else f'{count:,} of the'} {others:,} other ads"
             )
-            is_safe = 2 * own.needs_right_clock.sum() <= len(own)
+            is_safe = bool(2 * own.needs_right_clock.sum() <= len(own))
             advice = f"Replace or rework {title[ad['ad_id']]}." * (is_safe and kind == "behind")
             sentence += "." if is_safe else ", if the clocks are right."
             found.append(Finding(kind, ad["ad_id"], sentence, advice))
@@ -252,10 +252,8 @@ def cut_title(cut: str) -> str:
 def cut_rows(analysis: Analysis) -> dict[str, pd.DataFrame]:
     """Return the rates of each cut that was tested, or was asked for."""
     slots = analysis.slots.assign(by="slot", value=analysis.slots.slot.astype("str"))
-    rows, tested = (
-        pd.concat([analysis.breakdowns, slots], ignore_index=True),
-        set(analysis.cut_comparisons.by),
-    )
+    rows = pd.concat([analysis.breakdowns, slots], ignore_index=True)
+    tested = set(analysis.cut_comparisons.by)
     return {
         str(cut): own.sort_values(["adjusted_attention", "starter_attention"], ascending=False)
         for cut, own in rows.groupby("by", sort=False)
@@ -280,12 +278,12 @@ def cut_verdict(analysis: Analysis, cut: str, rows: pd.DataFrame) -> tuple[bool,
     best, worst = clear.a.iloc[0], str(clear.b.value_counts(sort=False).idxmax())
     wins, losses = clear.b[clear.a == best], clear.a[clear.b == worst]
     is_about_worst = len(losses) > len(wins)
-    first, *rest = (
+    first, *others = (
         text.name(value) + f" ({percent(share[value])})" * pd.notna(share[value])
         for value in ([worst, *losses] if is_about_worst else [best, *wins])
     )
     words = "behind" if is_about_worst else "ahead of"
-    return True, f"{first} is clearly {words} {listed(rest, 4)}, other things being equal."
+    return True, f"{first} is clearly {words} {listed(others, 4)}, other things being equal."
 
 
 def buy(by: str, value: str) -> str:
@@ -304,15 +302,13 @@ def _of_moves(analysis: Analysis) -> list[Finding]:
             .groupby("value")[PRICE]
             .last()
         )
-        (source, target), (dear, cheap) = (
-            (buy(by, own) for own in ends),
-            (text.money(prices[own], currency) for own in ends),
-        )
+        (source, target) = (buy(by, own) for own in ends)
+        (dear, cheap) = (text.money(prices[own], currency) for own in ends)
         sentence = (
             f"1,000 attentive seconds cost {dear} with {source}, and {cheap} with {target}. Moving "
-            f"{percent(move['share_of_budget'])} of the budget would earn {move['gain']:.1%} more of "
-            f"them in all ({move['gain_low']:.1%} to {move['gain_high']:.1%}), at the logged prices"
-            + ("." if by == "length" else " and with the same ads.")
+            f"{percent(move['share_of_budget'])} of the budget would earn {move['gain']:.1%} more "
+            f"of them in all ({move['gain_low']:.1%} to {move['gain_high']:.1%}), "
+            "at the logged prices" + ("." if by == "length" else " and with the same ads.")
         )
         advice = f"Move {text.money(move['spend'], currency)} from {source} to {target}."
         found.append(Finding("move", by, sentence, advice))
@@ -330,19 +326,14 @@ def wear_out(analysis: Analysis) -> tuple[bool, str]:
     if not trend["separable"]:
         return False, "Later viewings ran in slots of their own, so wear-out cannot be judged."
     first, last = (text.ordinal(trend[f"{end}_exposure"]) for end in ("from", "to"))
-    span, is_worn = (
-        f"by a home's {last} viewing of an ad, against its {first}",
-        trend["clear"] and trend["difference"] < 0,
-    )
+    span = f"by a home's {last} viewing of an ad, against its {first}"
+    is_worn = trend["clear"] and trend["difference"] < 0
+    ends = interval(trend, "difference")
     if is_worn:
-        return True, (
-            f"The ads wear out: in the same slots, the share watched is {_points(trend['difference'])} "
-            f"lower {span} ({interval(trend, 'difference')})."
-        )
-    return (
-        False,
-        f"There is no clear sign of wear. The share watched changes by {interval(trend, 'difference')} points {span}.",
-    )
+        fall = f"the share watched is {_points(trend['difference'])} lower {span} ({ends})"
+        return True, f"The ads wear out: in the same slots, {fall}."
+    change = f"The share watched changes by {ends} points {span}."
+    return False, f"There is no clear sign of wear. {change}"
 
 
 def benchmark(row: Row) -> str:
@@ -357,7 +348,8 @@ def _of_benchmark(analysis: Analysis) -> list[Finding]:
             "benchmark",
             "",
             f"These ads are {benchmark(row).lower()}{' of' * (row['difference'] > 0)} other "
-            f"advertisers' in the same slots, by {_points(row['difference'])} ({interval(row, 'difference')}).",
+            f"advertisers' in the same slots, by {_points(row['difference'])} "
+            f"({interval(row, 'difference')}).",
         )
         for row in text.rows(
             analysis.benchmark[
@@ -384,8 +376,8 @@ def recommendations(analysis: Analysis, headline: Headline, found: list[Finding]
         own = pairs[pairs.named] if analysis.about.named_pair else pairs[pairs.a == headline.winner]
         last = text.rows(own[-1:])[0]
         reason = (
-            f"Each airing that it takes from {title[last['b']]} gains {_points(last['difference'])} "
-            f"of the ad watched ({interval(last, 'difference')})."
+            f"Each airing that it takes from {title[last['b']]} gains "
+            f"{_points(last['difference'])} of the ad watched ({interval(last, 'difference')})."
         )
         chosen.append(
             Finding(

@@ -10,11 +10,8 @@ import pyarrow as pa
 from hpe.jobs.inputs import timestamps
 from hpe.jobs.schedule.layout import Session
 from hpe.schemas.arrow import Columns
+from hpe.schemas.slots import DAYPARTS
 from hpe.schemas.tables import LABELS
-
-DAYPARTS = {0: "night", 6: "morning", 12: "afternoon", 17: "early evening", 20: "prime time"}
-DAYPARTS |= {23: "night"}
-"""By the local hour at which each begins."""
 
 
 def dayparts(utc_s: pd.Series, utc_offset_s: pd.Series | float) -> pd.Series:

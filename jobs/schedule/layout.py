@@ -129,10 +129,8 @@ def sessions(entries: Iterable[Entry]) -> list[Session]:
 def recordings_of(airings: pd.DataFrame, entries: Iterable[Entry]) -> pd.Series:
     """Return the recording in which most of each airing lies, or else the nearest."""
     found = np.full(len(airings), None, object)
-    times_s, positions = (
-        airings[["start_s", "duration_s"]].to_numpy(float),
-        airings.groupby("session_id").indices,
-    )
+    times_s = airings[["start_s", "duration_s"]].to_numpy(float)
+    positions = airings.groupby("session_id").indices
     for name, own in _by_session(entries).items():
         rows = positions.get(name, [])
         if len(own) == 1:

@@ -140,10 +140,8 @@ class Matcher:
             )
             for log, low, high in self._spans[key]:
                 low, high = (low, high) if route.wall_clock else (-math.inf, math.inf)
-                low, high = (
-                    max(low + route.shift_s, route.from_s),
-                    min(high + route.shift_s, route.to_s),
-                )
+                low = max(low + route.shift_s, route.from_s)
+                high = min(high + route.shift_s, route.to_s)
                 if low < duration_s + CONTEXT_S and high > -CONTEXT_S:
                     replacing.append((log, low, high))
         matches = met = np.concatenate(found)

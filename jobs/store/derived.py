@@ -51,10 +51,8 @@ def align_airings(store: StoreWriter) -> None:
     """
     files, index, schema = store.files, store.index, _schemas(store)["airings"]
     labels = {ad_id: own for ad_id, own in store.state.creatives.register.labels.items() if own}
-    digest, same_columns = (
-        paths.digest(sorted(labels.items())),
-        index.columns.get("log", []) == store.state.log_columns,
-    )
+    digest = paths.digest(sorted(labels.items()))
+    same_columns = index.columns.get("log", []) == store.state.log_columns
     if same_columns and index.labelled_with == digest:
         return
     # These match no columns and no labels, so a stopped run's work is repeated.

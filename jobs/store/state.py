@@ -74,7 +74,7 @@ class State:
         return self.files.read_table(paths.of_date(name, date), schema) if old is None else old
 
     def frame(self, name: str, dates: Iterable[str], *columns: str) -> pd.DataFrame:
-        """Read some dates of a derived table without listing its others. By default, every column."""
+        """Read some dates of a derived table, without listing its others."""
         schema = pa.schema(f for f in tables.BY_DATE[name] if not columns or f.name in columns)
         parts = [self.rows(name, date, schema) for date in dates]
         return as_frame(pa.concat_tables(parts or [schema.empty_table()]))

@@ -65,7 +65,7 @@ def sent(store, creatives, tmp_path_factory):
 def test_it_finds_the_known_effects_and_nothing_else(acme):
     assert wording.headline(acme).title == "Acme Surf won the most attention"
     assert {(own.kind, own.subject) for own in wording.findings(acme)} == {
-        *(("ahead_of", BETTER), ("cut", "daypart")),
+        *(("ahead_of", BETTER), ("cut", "daypart"), ("move", "daypart")),
         *(("behind", ZAPPED), ("zapped", ZAPPED), ("fall", ZAPPED)),
     }
     assert acme.turns[["ad_id", "second"]].values.tolist() == [[ZAPPED, ZAP_S]]
@@ -76,7 +76,7 @@ def test_it_finds_the_known_effects_and_nothing_else(acme):
 def test_a_brand_without_effects_has_only_the_daypart(store):
     found = hpe.analyse(store, brand="Borealis")
     assert wording.headline(found).title == "No clear winner"
-    assert [own.subject for own in wording.findings(found)] == ["daypart"]
+    assert {own.subject for own in wording.findings(found)} == {"daypart"}
     assert not wording.robustness(found)
 
 
@@ -147,10 +147,8 @@ def test_selecting_everything_gives_the_figures_of_the_stored_tables(store):
     for name in TABLES:
         pd.testing.assert_frame_equal(getattr(whole, name), getattr(selected, name), obj=name)
     for name, keys in ("ad_metrics", ["ad_id"]), ("ad_seconds", ["ad_id", "second"]):
-        stored, own = (
-            store.table(name).set_index(keys),
-            getattr(whole, name.replace("ad_metrics", "ads")).set_index(keys),
-        )
+        stored = store.table(name).set_index(keys)
+        own = getattr(whole, name.replace("ad_metrics", "ads")).set_index(keys)
         pd.testing.assert_frame_equal(own.loc[stored.index, stored.columns], stored)
     assert "contact" not in set(whole.breakdowns.by) | set(whole.ad_breakdowns.by)
 

@@ -1,5 +1,6 @@
 """A copy test needs only `ad_id` in its manifest."""
 
+import pandas as pd
 import pytest
 from pytest import approx
 
@@ -21,7 +22,7 @@ def test_a_manifest_alone_gives_each_ads_figures_and_can_be_corrected(videos, tm
         2,
         4,
     )
-    assert (ad.starter_attention, ad.tune_away_rate) == approx((0.75, 0), abs=0.03)
+    assert ad.starter_attention == approx(0.75, abs=0.03) and pd.isna(ad.tune_away_rate)
     done = hpe.run(write(manifest, rows.format("8")), tmp_path / "store")
     assert done.extracted == 0 and sorted(done.store.airings.ad_id) == ["007", "8"]
 

@@ -165,7 +165,7 @@ def test_a_night_reads_and_lists_nothing_of_older_months(store, tmp_path, clip, 
     folders = {*tables.BY_RECORDING, *tables.BY_DATE, "recordings", paths.TALLIES}
     assert [path for path in touched if path in folders] == []
     own = (path for path in touched if not path.startswith(tuple(tables.BY_RECORDING)))
-    dates = {date for path in own for date in re.findall(r"[/=](\d{4}-\d\d-\d\d)", path)}
+    dates = {date for path in own for date in re.findall(r"[/=](\d{4}-\d\d-\d\d)\b", path)}
     assert min(dates - {paths.PLACEHOLDER_DATE}) == "2026-03-01"
 
 

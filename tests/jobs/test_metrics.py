@@ -45,7 +45,7 @@ def worked(tmp_path, in_process):
         ("retention", 1 / 2),
         ("starter_attention", (11 + 3 * 1) / (20 + 3 * 8)),
         ("attentive_s_per_starter", (11 + 3 * 1) / (2 + 3)),
-        ("tune_away_rate", 0),
+        ("tune_away_rate", np.nan),
         ("viewable_rate", 1),
         ("attended_rate", 2 / 5),
         ("attentive_s_per_viewable", 14 / 5),
@@ -60,7 +60,7 @@ def worked(tmp_path, in_process):
     ],
 )
 def test_metric(worked, metric, expected):
-    assert worked.ad_metrics[metric].item() == approx(expected)
+    assert worked.ad_metrics[metric].item() == approx(expected, nan_ok=True)
 
 
 def test_curve_is_weighted_and_null_where_nobody_was(worked):
@@ -108,7 +108,9 @@ def test_slots_wear_out_and_sensitivity(tmp_path):
         "last": 0.5,
         "alone": 0.25,
     }
-    assert found.wear_out[["exposure", "difference"]].values.tolist() == [[2, -0.75]]
+    (worn,) = found.wear_out.itertuples()
+    assert (worn.exposure, worn.attention_rate, worn.rate_at_first_exposure) == (2, 0.25, 1)
+    assert np.isnan(worn.difference), "the second viewing had a slot of its own"
     y = found.sensitivity.set_index("ad_id").loc["y"]
     assert (y.attention_rate, y.early, y.late) == (0.5, 0.5, 1)
     assert found.funnel.airings.tolist() == [3, 3, 3, 3, 2]
@@ -128,7 +130,7 @@ def test_a_range_of_dates_keeps_the_count_of_exposures(tmp_path):
     ]
     store = aggregated(tmp_path, "ad_id,start,duration,brand\nx,0,6,B", *nights)
     found = hpe.analyse(store, since="2026-03-02")
-    assert found.ads.attention_rate.item() == 0.5 and found.wear_out.difference.item() == -0.5
+    assert found.ads.attention_rate.item() == 0.5 and found.wear_out.exposure.item() == 2
     assert found.breakdowns[["by", "value"]].values.tolist() == [
         ["brand", "B"],
         ["length", "6 s"],

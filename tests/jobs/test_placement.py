@@ -129,10 +129,8 @@ def dear_prime_time(tmp_path_factory):
 
 def test_money_goes_where_attention_is_cheaper_and_spend_adds_up(dear_prime_time):
     rows, store = dear_prime_time
-    view, logged = (
-        View(hpe.analyse(store, brand="Acme")),
-        rows.query("brand == 'Acme'").drop_duplicates("spot_id"),
-    )
+    view = View(hpe.analyse(store, brand="Acme"))
+    logged = rows.query("brand == 'Acme'").drop_duplicates("spot_id")
     found = view.analysis
     prices = found.buys.query("by == 'daypart'").set_index("value").filter(like="cost_per")
     true = pd.Series({"afternoon": 500 / 0.45, "prime time": 1000 / 0.6}) / 1500
@@ -183,7 +181,7 @@ def test_nothing_of_one_rival_can_be_read_from_a_clients_files(tmp_path):
         pd.testing.assert_frame_equal(never[name], always[name], atol=1e-6, obj=name)
 
 
-def modelled(seed, better, homes=100, count=40, each=12):
+def modelled(seed, better, homes=100, count=60, each=12):
     """Equal ads, but for `better`, each with its own taste in programmes, places and homes."""
     rng = np.random.default_rng(seed)
     tastes = [
@@ -211,6 +209,6 @@ def modelled(seed, better, homes=100, count=40, each=12):
 
 def test_over_many_confounded_campaigns_winners_are_seldom_false_and_seldom_missed():
     winners, covered, own_covered = np.mean([modelled(seed, 0) for seed in range(200)], axis=0)
-    found = np.mean([modelled(seed, 0.1)[0] for seed in range(200, 260)])
+    found = np.mean([modelled(seed, 0.1)[0] for seed in range(200, 300)])
     print(f"false {winners:.1%}, covered {covered:.1%} and {own_covered:.1%}, found {found:.1%}")
     assert winners <= 0.06 and min(covered, own_covered) >= 0.93 and found >= 0.9

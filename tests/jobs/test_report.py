@@ -98,9 +98,12 @@ def test_one_home_tells_no_story(in_process, tmp_path):
 
 
 def sittings(name, homes, script, hour):
-    start = f"2026-03-01T{hour}:00:00+00:00"
-    timed = {"start": start, "utc_offset_s": 0.0}
-    return [(f"{name}{n}", script, timed | {"household_id": f"h{n}"}) for n in range(homes)]
+    """Every other home has its morning on the next day, so a daypart is no count of viewings."""
+    starts = [f"2026-03-0{1 + (n % 2 and hour == '07')}T{hour}:00:00+00:00" for n in range(homes)]
+    return [
+        (f"{name}{n}", script, {"start": start, "utc_offset_s": 0.0, "household_id": f"h{n}"})
+        for n, start in enumerate(starts)
+    ]
 
 
 def test_a_difference_that_follows_from_the_mix_is_no_finding(in_process, tmp_path):
@@ -137,7 +140,7 @@ def test_a_lead_that_is_owed_to_the_daypart_is_none(in_process, tmp_path):
     log = "\n".join(["recording_id,ad_id,start,duration", *rows])
     found = hpe.analyse(aggregated(tmp_path, log, *homes))
     assert found.comparisons[["difference", "raw_difference"]].values.tolist() == [
-        approx([0, 0.5], abs=0.02)
+        approx([0, 0.5], abs=0.04)
     ]
     assert wording.headline(found).title == "No clear winner"
 

@@ -38,10 +38,8 @@ def test_many_homes_give_nearly_students_interval():
 
 @given(st.lists(st.sampled_from([0, 0.1, 0.5, 0.98, 1]), min_size=5, max_size=30))
 def test_a_glance_in_one_home_hardly_moves_the_interval(rates):
-    (low, high), glanced = (
-        interval(homes(rates)),
-        interval(homes([abs(rates[0] - 0.02), *rates[1:]])),
-    )
+    (low, high) = interval(homes(rates))
+    glanced = interval(homes([abs(rates[0] - 0.02), *rates[1:]]))
     assert 0 <= low <= np.mean(rates) + 1e-9 <= high + 2e-9 and high <= 1
     assert glanced == approx((low, high), abs=0.015)
 

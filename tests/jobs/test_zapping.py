@@ -83,6 +83,12 @@ def test_an_ad_that_most_homes_zap_comes_last(tmp_path):
     curve = store.ad_seconds.query("ad_id == 'x'")
     assert curve.tune_away_rate.tolist() == approx([0] * 3 + [0.9] * 7)
     assert curve.starter_attention.tolist() == approx([1] * 3 + [0.1] * 7)
-    found = hpe.analyse(store)
+    assert not hpe.analyse(store).comparisons.separable.item(), "x is always first in its break"
+    later = [
+        (script + "a" * 20 + script[15:], [*channels[:-1], ("A", 60)], {})
+        for _, channels, _ in homes
+    ]
+    apart = [("A", "x", 5, 10), ("A", "y", 48, 10)]
+    found = hpe.analyse(aggregated(tmp_path / "apart", later, apart))
     assert found.comparisons[["a", "b", "clear"]].values.tolist() == [["y", "x", True]]
     assert found.standings.zapped.tolist() == [False, True]

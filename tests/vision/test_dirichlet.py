@@ -91,10 +91,8 @@ def test_rectangle_tests_are_exact_although_the_integral_image_wraps():
         256, size=(patches.CELLS, patches.CELLS, patches.CHANNELS), dtype=np.uint8
     )
     tests = patches.RectangleTests.random(rng, 50, 0)
-    memory, base = (
-        cv2.integral(channels).astype(np.uint16).ravel(),
-        patches.starts(np.array([40, 45])),
-    )
+    memory = cv2.integral(channels).astype(np.uint16).ravel()
+    base = patches.starts(np.array([40, 45]))
     patch = channels[45:, 40:]
     expected = [
         patch[b:d, a:c, n].mean() - (patch[f:h, e:g, n].mean() if g > e else 0)

@@ -23,11 +23,9 @@ def _permutation_loss(
     def plain(tests: np.ndarray, samples: np.ndarray) -> np.ndarray:
         return features[samples, tests]
 
-    samples, nodes, met = (
-        np.arange(len(labels)),
-        np.zeros(len(labels), int),
-        [np.empty((0, 2), int)],
-    )
+    samples = np.arange(len(labels))
+    nodes = np.zeros(len(labels), int)
+    met = [np.empty((0, 2), int)]
     right = leaf_class[tree.leaves(plain, np.zeros(1, int), samples)[0]] == labels
     while (inner := tree.test[nodes] != LEAF).any():
         samples, nodes = samples[inner], nodes[inner]

@@ -78,10 +78,8 @@ def _completed(
     score = np.empty(0)
     if teacher:
         seen, score = teacher.objects(bgr, PERSON, 0.4 if labelled else 0.15)
-        lookalikes, pets = (
-            teacher.objects(bgr, LOOKALIKES, 0.25)[0],
-            teacher.objects(bgr, PETS, 0.3)[0],
-        )
+        lookalikes = teacher.objects(bgr, LOOKALIKES, 0.25)[0]
+        pets = teacher.objects(bgr, PETS, 0.3)[0]
     given = np.reshape([person.xyxy for person in labelled], (-1, 4))
     agreement = boxes.iou(to_xywh(given), to_xywh(seen))
     people, unsure = [], []

@@ -202,10 +202,8 @@ def _paste_scenery(rng: Generator, stock: Stock, tile: Tile, wh: np.ndarray) -> 
         size = np.ptp(figure.shape, axis=0).max() * rng.uniform(0.3, 0.7)
     mask = np.zeros(tile.bgr.shape[:2], np.uint8)
     for _ in range(rng.integers(1, 4)):
-        middle, axes = (
-            centre + rng.normal(0, 0.15, 2) * size,
-            size * rng.uniform((0.6, 0.2), (1.2, 0.7)),
-        )
+        middle = centre + rng.normal(0, 0.15, 2) * size
+        axes = size * rng.uniform((0.6, 0.2), (1.2, 0.7))
         cv2.ellipse(mask, (middle.tolist(), axes.tolist(), rng.uniform(0, 180)), 255, -1)
     for left, top, right, bottom in (*other.unsure, *(figure.xyxy for figure in other.figures)):
         cv2.rectangle(mask, (int(left), int(top)), (int(right), int(bottom)), 0, -1)
