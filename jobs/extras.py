@@ -9,6 +9,7 @@ EXTRA_OF_MODULE = {
     "paramiko": "sftp",
     "pptx": "slides",
     "s3fs": "s3",
+    "safetensors": "train",
     "torch": "train",
 }
 

@@ -17,7 +17,7 @@ from hpe.training.batches import TrainingSet
 from hpe.training.labelling import NO_MATTE, with_context
 from hpe.training.material import Face
 
-RATE = 0.1
+FINE_TUNING_RATE = 0.1
 """The learning rate, as a fraction of the full recipe's. Raising it causes more forgetting."""
 
 
@@ -51,22 +51,19 @@ def own_training_set(labelled: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 def fine_tune(training_set: TrainingSet, work: Path, out: Path, steps: int, seed: int) -> None:
-    recipe.seed_and_keep_to_one_core(seed)
+    loop.begin(seed)
     network = networks.FaceNetwork()
     shipped = onnx.load(weights.locate(weights.FACE_FLOAT)).graph.initializer
     tensors = {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in shipped}
     # ONNX leaves out the counts of batches, which only training uses.
     counts = {name: value for name, value in network.state_dict().items() if "num_batches" in name}
     network.load_state_dict(tensors | counts)
-    checkpoint = work / "fine-tuned.npz"
+    checkpoint = work / "fine-tuned.safetensors"
+    losses = loop.supervised(
+        network, networks.face_loss, lambda rng, _: batches.face_batch(rng, training_set)
+    )
     loop.fit(
-        network,
-        networks.face_loss,
-        lambda rng, _: batches.face_batch(rng, training_set),
-        checkpoint,
-        steps=steps,
-        seed=seed,
-        rate=RATE,
+        network, losses, checkpoint, steps=steps, seed=seed, rate_of=lambda *_: FINE_TUNING_RATE
     )
     recipe.write_face_network(network, training_set, out, steps)
     checkpoint.unlink()  # or a later run on other faces would take it for its own

@@ -1,12 +1,15 @@
-"""A resumable training loop: a stopped run ends with the weights of an undisturbed one."""
+"""The training loop of every network. On a processor, a run that is stopped and resumed ends with
+the very weights of an undisturbed one."""
 
+import contextlib
 import logging
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
+import safetensors.torch
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -15,18 +18,37 @@ from hpe.schemas.errors import InputError
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_STEPS = 500
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+CHECKPOINT_STEPS = 250
+MUON_RATE, ADAM_RATE = 0.015, 0.003
+
+Losses = Callable[[Generator, int], dict[str, Tensor]]
+"""Draws one step's batch, and gives its losses by name. Their sum is minimised."""
 
 
-def has_bfloat16() -> bool:
-    """Whether this CPU multiplies bfloat16 itself. Where it does not, float32 is far quicker."""
+def begin(seed: int) -> None:
+    """Keep to one thread, since the order of a parallel sum would change the weights."""
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+
+
+def _has_bfloat16() -> bool:
+    """Where it has to be emulated, float32 is far quicker."""
+    if DEVICE == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def mixed_precision(enabled: bool) -> torch.autocast:
+    """Train in bfloat16 where the hardware has it, in 60% of the time."""
+    return torch.autocast(DEVICE, torch.bfloat16, enabled=enabled and _has_bfloat16())
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
     """Newton-Schulz iteration, with the coefficients of Jordan et al.'s Muon optimiser."""
     matrix = matrix / (matrix.norm() + 1e-7)
-    matrix = matrix.bfloat16() if has_bfloat16() else matrix
+    matrix = matrix.bfloat16() if _has_bfloat16() else matrix
     for _ in range(4):
         gram = matrix @ matrix.T
         matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
@@ -34,107 +56,104 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Optimiser:
-    """Muon for the hidden layers, Adam for the rest.
+    """Muon for the layers under a network's `body`, and Adam for the rest.
 
     PyTorch's own Muon refuses convolutions, and works in bfloat16, which is slow on most CPUs.
     """
 
     def __init__(self, network: nn.Module) -> None:
-        named = dict(network.named_parameters())
-        self.hidden = {n: p for n, p in named.items() if n.startswith("body") and p.ndim > 1}
-        self.rest = {n: p for n, p in named.items() if n not in self.hidden}
-        self.state = {f"mean.{n}": torch.zeros_like(p) for n, p in named.items()}
-        self.state |= {f"square.{n}": torch.zeros_like(p) for n, p in self.rest.items()}
+        self.weights = {n: p for n, p in network.named_parameters() if p.requires_grad}
+        self.state = {}
+        for name, weight in self.weights.items():
+            self.state[f"mean.{name}"] = torch.zeros_like(weight)
+            if "body" not in name.split(".") or weight.ndim == 1:
+                self.state[f"square.{name}"] = torch.zeros_like(weight)
 
     @torch.no_grad()
-    def step(self, number: int, rate: float) -> None:
-        for name, weight in self.hidden.items():
-            assert weight.grad is not None
-            mean = self.state[f"mean.{name}"].lerp_(weight.grad, 0.07)
-            update = _orthogonalised(weight.grad.lerp(mean, 0.93).flatten(1))
-            weight.mul_(1 - 0.0004 * rate).sub_(update.view(weight.shape), alpha=0.015 * rate)
-        for name, weight in self.rest.items():
-            assert weight.grad is not None
-            mean = self.state[f"mean.{name}"].lerp_(weight.grad, 0.1)
-            square = self.state[f"square.{name}"].lerp_(weight.grad.square(), 0.01)
-            spread = (square / (1 - 0.99 ** (number + 1))).sqrt() + 1e-8
-            weight.sub_(mean / spread, alpha=0.003 * rate)
+    def step(self, number: int, share: float, rate_of: Callable[[str, int], float]) -> None:
+        for name, weight in self.weights.items():
+            gradient, rate = weight.grad, share * rate_of(name, number)
+            if gradient is None:
+                continue
+            mean, square = self.state[f"mean.{name}"], self.state.get(f"square.{name}")
+            if square is None:
+                ahead = gradient.lerp(mean.lerp_(gradient, 0.07), 0.93)
+                update = _orthogonalised(ahead.flatten(1)).view(weight.shape)
+                weight.mul_(1 - 0.0004 * rate).sub_(update, alpha=MUON_RATE * rate)
+            else:
+                square.lerp_(gradient.square(), 0.01)
+                spread = (square / (1 - 0.99 ** (number + 1))).sqrt() + 1e-8
+                weight.sub_(mean.lerp_(gradient, 0.1) / spread, alpha=ADAM_RATE * rate)
+
+
+def supervised(
+    network: nn.Module,
+    loss: Callable[[Any, Tensor], Tensor],
+    batch: Callable[[Generator, int], tuple[np.ndarray, ...]],
+) -> Losses:
+    """`batch` returns the network's inputs, and last the target."""
+
+    def losses(rng: Generator, step: int) -> dict[str, Tensor]:
+        *inputs, target = map(torch.as_tensor, batch(rng, step))
+        return {"loss": loss(network(*inputs), target)}
+
+    return losses
 
 
 def fit(
     network: nn.Module,
-    loss: Callable[[Any, Tensor], Tensor],
-    batch: Callable[[Generator, int], tuple[np.ndarray, ...]],
+    losses: Losses,
     checkpoint: Path,
     *,
     steps: int,
     seed: int,
-    rate: float = 1.0,
+    rate_of: Callable[[str, int], float] = lambda name, step: 1,
+    steady_share: float = 0.2,
+    after_step: Callable[[int], None] = lambda step: None,
 ) -> None:
-    """`batch` returns the network's inputs, and last the target."""
-    network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    """Learning rates warm up, hold for `steady_share` of the steps, and then fall to zero.
+
+    `rate_of` scales the rate of a weight, by its name and the step.
+    """
+    network.to(DEVICE, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = Optimiser(network)
     state = {f"network.{name}": value for name, value in network.state_dict().items()}
     state |= optimiser.state
     first = _resume(checkpoint, state, steps, seed) if checkpoint.exists() else 0
-    losses = []
+    history = []
     for step in range(first, steps):
-        *inputs, target = map(torch.from_numpy, batch(np.random.default_rng([seed, step]), step))
-        value = loss(network(*inputs), target)
+        # Whatever tensor a loss makes then lies beside the network.
+        with torch.device(DEVICE) if DEVICE != "cpu" else contextlib.nullcontext():
+            parts = losses(np.random.default_rng([seed, step]), step)
         network.zero_grad()
-        value.backward()
-        optimiser.step(
-            step, rate * min((step + 1) / min(100, steps / 10), 1, (1 - step / steps) / 0.8)
-        )
-        losses.append(value.item())
+        torch.stack(list(parts.values())).sum().backward()
+        warmth = (step + 1) / min(100, steps / 10)
+        optimiser.step(step, min(warmth, 1, (1 - step / steps) / (1 - steady_share)), rate_of)
+        after_step(step)
+        history.append([part.item() for part in parts.values()])
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:
-            arrays = {name: tensor.numpy() for name, tensor in state.items()}
-            unfinished = checkpoint.with_suffix(".part.npz")
-            np.savez(unfinished, allow_pickle=False, progress=[step + 1, steps, seed], **arrays)
-            unfinished.replace(checkpoint)
-            log.info(
-                "%s: step %d of %d, loss %.4f", checkpoint.stem, step + 1, steps, np.mean(losses)
-            )
-            losses = []
+            _save(checkpoint, state | {"progress": torch.tensor([step + 1, steps, seed])})
+            means = zip(parts, np.mean(history, axis=0), strict=True)
+            shown = ", ".join(f"{name} {mean:.4f}" for name, mean in means)
+            log.info("%s: step %d of %d, %s", checkpoint.stem, step + 1, steps, shown)
+            history = []
+    network.cpu()
+
+
+def _save(checkpoint: Path, state: dict[str, Tensor]) -> None:
+    unfinished = checkpoint.with_suffix(".part")
+    safetensors.torch.save_file({name: own.contiguous() for name, own in state.items()}, unfinished)
+    unfinished.replace(checkpoint)
 
 
 def _resume(checkpoint: Path, state: dict[str, Tensor], steps: int, seed: int) -> int:
-    with np.load(checkpoint) as file:
-        done, planned, used_seed = file["progress"]
-        if (planned, used_seed) != (steps, seed):
-            raise InputError(
-                f"{checkpoint} is from a run of {planned} steps with seed {used_seed}. "
-                "Give those to resume it, or use another work folder."
-            )
-        for name, tensor in state.items():
-            tensor.copy_(torch.from_numpy(file[name]))
-    return int(done)
-
-
-def export(network: nn.Module, path: Path, name: str, side: int, free_axes: dict[int, str]) -> None:
-    """Write a network that takes grey squares and gives one tensor."""
-    export_named(network, path, {name: torch.zeros(2, 1, side, side)}, ["output"], free_axes)
-
-
-def export_named(
-    network: nn.Module,
-    path: Path,
-    inputs: dict[str, Tensor],
-    outputs: Sequence[str],
-    free_axes: dict[int, str],
-) -> None:
-    """Write ONNX that keeps the layers apart, so that fine-tuning can start from it."""
-    network.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
-    unfinished = path.with_suffix(".part")
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        torch.onnx.export(
-            network,
-            tuple(inputs.values()),
-            str(unfinished),
-            input_names=list(inputs),
-            output_names=list(outputs),
-            dynamic_axes=dict.fromkeys([*inputs, *outputs], free_axes),
-            do_constant_folding=False,
-            dynamo=False,
+    saved = safetensors.torch.load_file(checkpoint)
+    done, planned, used_seed = saved["progress"].tolist()
+    if (planned, used_seed) != (steps, seed):
+        raise InputError(
+            f"{checkpoint} is from a run of {planned} steps with seed {used_seed}. "
+            "Give those to resume it, or use another work folder."
         )
-    unfinished.replace(path)
+    for name, tensor in state.items():
+        tensor.copy_(saved[name])
+    return int(done)

@@ -8,11 +8,6 @@ from hpe.pose import net as face_net
 from hpe.training import loop
 
 
-def mixed_precision(network: nn.Module) -> torch.autocast:
-    """Train in bfloat16 where the CPU has it, in 60% of the time. Heads stay in float32."""
-    return torch.autocast("cpu", torch.bfloat16, enabled=network.training and loop.has_bfloat16())
-
-
 def convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False),
@@ -98,7 +93,7 @@ class FaceNetwork(nn.Module):
             bias.log_error_deg.fill_(2.5)
 
     def forward(self, crops: Tensor) -> Tensor:
-        with mixed_precision(self):
+        with loop.mixed_precision(self.training):
             features = self.stem(crops)
             if self.training:
                 features = features.contiguous(memory_format=torch.channels_last)

@@ -4,13 +4,11 @@ Every step leaves its result in the work folder and is skipped if that is there,
 resumes when it is started again.
 """
 
-import copy
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -20,8 +18,8 @@ from hpe.detection.net import NetDetector
 from hpe.pose.net import CROP_PX, FaceNet
 from hpe.training import batches, loop, material, mining, networks
 from hpe.training.batches import Batch, TrainingSet
+from hpe.training.export import quantize, to_onnx
 from hpe.training.labelling import Labeller
-from hpe.training.quantizing import quantize
 
 log = logging.getLogger(__name__)
 
@@ -54,48 +52,33 @@ def labelled_training_set(photographs: Photographs, teachers: Path, work: Path) 
     return TrainingSet(faces, material.load_images(work / "scenes.npz"))
 
 
-def seed_and_keep_to_one_core(seed: int) -> None:
-    """One thread, since the order of a parallel sum would change the weights."""
-    torch.manual_seed(seed)
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-
-
-def export_detector(network: torch.nn.Module, path: Path) -> None:
-    loop.export(network, path, "image", batches.TILE_PX + 2, {0: "n", 2: "height", 3: "width"})
-
-
-def export_face_network(network: torch.nn.Module, path: Path) -> None:
-    loop.export(copy.deepcopy(network), path, "crops", CROP_PX, {0: "n"})
+def _export_face_network(network: torch.nn.Module, path: Path) -> None:
+    crops = torch.zeros(2, 1, CROP_PX, CROP_PX)
+    to_onnx(network, path, {"crops": crops}, {"crops": {0: "n"}, "output": {0: "n"}})
 
 
 def write_face_network(
     network: torch.nn.Module, training_set: TrainingSet, out: Path, steps: int
 ) -> None:
-    export_face_network(network, unrounded := out / weights.FACE_FLOAT)
+    _export_face_network(network, unrounded := out / weights.FACE_FLOAT)
     quantize(
         unrounded, out / weights.FACE, lambda rng: batches.face_batch(rng, training_set), steps
     )
 
 
 def train_detector(training_set: TrainingSet, work: Path, out: Path, steps: int, seed: int) -> None:
-    seed_and_keep_to_one_core(seed)
+    loop.begin(seed)
     network = networks.DetectorNetwork()
-    loop.fit(
-        network,
-        networks.detector_loss,
-        lambda rng, _: batches.detector_batch(rng, training_set),
-        work / "detector.npz",
-        steps=steps,
-        seed=seed,
-    )
-    export_detector(network, unrounded := work / "detector-float.onnx")
-    quantize(
-        unrounded,
-        out / weights.DETECTOR,
-        lambda rng: batches.detector_batch(rng, training_set),
-        steps,
-    )
+
+    def batch(rng: Generator, step: int = 0) -> Batch:
+        return batches.detector_batch(rng, training_set)
+
+    losses = loop.supervised(network, networks.detector_loss, batch)
+    loop.fit(network, losses, work / "detector.safetensors", steps=steps, seed=seed)
+    image = torch.zeros(2, 1, batches.TILE_PX + 2, batches.TILE_PX + 2)
+    free_axes = {name: {0: "n", 2: "height", 3: "width"} for name in ("image", "output")}
+    to_onnx(network, unrounded := work / "detector-float.onnx", {"image": image}, free_axes)
+    quantize(unrounded, out / weights.DETECTOR, batch, steps)
 
 
 def _mined(
@@ -106,7 +89,7 @@ def _mined(
     if not doubts.exists():
         log.info("mining hard negatives and hard faces")
         so_far = stem.with_name("face-so-far.onnx")
-        export_face_network(network, so_far)
+        _export_face_network(network, so_far)
         face_net, eager = FaceNet(so_far), NetDetector(detector, min_confidence=0.12)
         found = mining.hard_negatives(rng, training_set.scenes, eager, face_net)
         material.save_images(negatives, found)
@@ -118,7 +101,7 @@ def train_face_network(
     training_set: TrainingSet, work: Path, out: Path, steps: int, seed: int
 ) -> None:
     """Mines with the detector in `out` if there is one, and otherwise with the shipped one."""
-    seed_and_keep_to_one_core(seed)
+    loop.begin(seed)
     network, detector = networks.FaceNetwork(), weights.locate(weights.DETECTOR, out)
     rounds, doubts = sorted({int(share * steps) for share in MINING_ROUNDS}), []
 
@@ -132,5 +115,6 @@ def train_face_network(
             training_set.favour(np.mean(doubts, axis=0))
         return batches.face_batch(rng, training_set)
 
-    loop.fit(network, networks.face_loss, batch, work / "face.npz", steps=steps, seed=seed)
+    losses = loop.supervised(network, networks.face_loss, batch)
+    loop.fit(network, losses, work / "face.safetensors", steps=steps, seed=seed)
     write_face_network(network, training_set, out, steps)

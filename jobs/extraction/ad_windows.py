@@ -2,8 +2,7 @@
 
 import math
 
-from hpe.jobs.extraction.plan import merged
-from hpe.jobs.extraction.task import Windows
+from hpe.jobs.extraction.task import Windows, merged
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.schedule.session_sound import SessionSound

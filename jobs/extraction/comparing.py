@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from hpe.attention.parameters import IDENTITY
 from hpe.cluster.child import heartbeat
-from hpe.jobs.extraction.plan import merged
 from hpe.jobs.extraction.source import opened_source
+from hpe.jobs.extraction.task import merged
 from hpe.jobs.store import recording_files
 from hpe.jobs.store.files import Files
 from hpe.pipeline import observe

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from hpe.jobs.extraction.intake import Intake
-from hpe.jobs.extraction.task import Recipe, Task, Windows
+from hpe.jobs.extraction.task import Recipe, Task, Windows, merged
 from hpe.jobs.extraction.turning import turns_to_redo
 from hpe.jobs.inputs.listed import Listed
 from hpe.jobs.store import recording_files
@@ -59,16 +59,6 @@ def _why(task: Task, entry: Entry, rows_lost: bool, retry_failed: bool) -> str |
         is_worth_a_try = failed.retries_left or retry_failed or failed.hpe_version != release()
         return _FAILED_BEFORE if is_worth_a_try else None
     return why or "stretches that were skipped are needed"
-
-
-def merged(windows: list[list[float]]) -> list[list[float]]:
-    result: list[list[float]] = []
-    for start, end in sorted(windows):
-        if result and start <= result[-1][1]:
-            result[-1][1] = max(result[-1][1], end)
-        else:
-            result.append([start, end])
-    return result
 
 
 def _task(item: Listed, entry: Entry, state: State, recipe: Recipe, settings: Settings) -> Task:

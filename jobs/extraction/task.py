@@ -94,3 +94,13 @@ def opening_digest(file: BinaryIO) -> str | None:
     opening = file.read(END_BYTES)
     file.seek(0)
     return hashlib.sha256(opening).hexdigest()[:32] if len(opening) == END_BYTES else None
+
+
+def merged(windows: list[list[float]]) -> list[list[float]]:
+    result: list[list[float]] = []
+    for start, end in sorted(windows):
+        if result and start <= result[-1][1]:
+            result[-1][1] = max(result[-1][1], end)
+        else:
+            result.append([start, end])
+    return result

@@ -278,12 +278,12 @@ def cut_verdict(analysis: Analysis, cut: str, rows: pd.DataFrame) -> tuple[bool,
     best, worst = clear.a.iloc[0], str(clear.b.value_counts(sort=False).idxmax())
     wins, losses = clear.b[clear.a == best], clear.a[clear.b == worst]
     is_about_worst = len(losses) > len(wins)
-    first, *others = (
-        text.name(value) + f" ({percent(share[value])})" * pd.notna(share[value])
+    named = [
+        text.name(value) + (f" ({percent(share[value])})" if pd.notna(share[value]) else "")
         for value in ([worst, *losses] if is_about_worst else [best, *wins])
-    )
+    ]
     words = "behind" if is_about_worst else "ahead of"
-    return True, f"{first} is clearly {words} {listed(others, 4)}, other things being equal."
+    return True, f"{named[0]} is clearly {words} {listed(named[1:], 4)}, other things being equal."
 
 
 def buy(by: str, value: str) -> str:

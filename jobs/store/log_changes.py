@@ -86,7 +86,7 @@ def add_ads(
     given = replace(
         state.logs(()), ads=as_frame(table_of(new.assign(intake_date=today, **unset), AD_LOG))
     )
-    given = replace(given, ads=revisions.with_broadcast_days(given, given.ads.utc_offset_s))
+    given = replace(given, ads=logs.with_broadcast_days(given, given.ads.utc_offset_s))
     given = state.forgotten.without(given.dated(entries), state.catalogue)
     dates = _dates_near(state.ad_log, logs.airtime_of(given.ads), paths)
     dates |= state.ad_log.dates_with(logs.audience_keys(given.ads))
@@ -114,7 +114,7 @@ def add_tuning(state: State, new: pd.DataFrame, replaces: Collection[str] = ()) 
     new, paths = _numbered(state, new[new.from_s < new.to_s])
     if new.empty:
         return
-    days = revisions.broadcast_days(new.from_s + new.utc_offset_s, 0.002, new.household_id)
+    days = logs.broadcast_days(new.from_s + new.utc_offset_s, 0.002, new.household_id)
     new = as_frame(table_of(new.assign(broadcast_day=days), TUNING_LOG))
     new = state.forgotten.without(replace(state.logs(()), tuning=new), state.catalogue).tuning
     dates = _dates_near(state.tuning_log, logs.tuned_period(new), [*paths, *replaces])

@@ -15,6 +15,8 @@ from hpe.schemas import rows
 from hpe.schemas.arrow import as_frame, table_of
 from hpe.schemas.index import Partition, Period
 
+DAY_S = 86_400
+DAY_BEGINS_S = 6 * 3600
 TOUCH_S = 1.0
 """Two logs that follow each other may overlap by this much, through rounding alone."""
 PATHLESS = "earlier-"
@@ -164,3 +166,27 @@ def _put(
             table.put(date, after, *describe(as_frame(after)))
             changes[date] = as_frame(pa.concat_tables([before, after]))
     return changes
+
+
+def broadcast_days(local_s: pd.Series, length_s: pd.Series | float, whose: pd.Series) -> pd.Series:
+    """Name each row's broadcast day, given its local time in seconds since 1970.
+
+    Some logs turn over at midnight and some at dawn. So the hours before dawn go with the day
+    before only if that day is in the same file. With neither day there, they stand alone.
+    """
+    day = (local_s + length_s - 0.001) // DAY_S
+    is_early = local_s - day * DAY_S < DAY_BEGINS_S
+    present = pd.MultiIndex.from_arrays([whose[~is_early], day[~is_early]])
+    follows, leads = (pd.MultiIndex.from_arrays([whose, day - n]).isin(present) for n in (1, 0))
+    names = pd.to_datetime(day - (is_early & follows), unit="D").dt.date.astype("str")
+    return names.mask(is_early & ~follows & ~leads, names + " before dawn")
+
+
+def with_broadcast_days(new: Logs, utc_offset_s: pd.Series) -> pd.DataFrame:
+    rows, whose = new.ads, new.ads.log.astype("str") + " " + new.audiences()
+    days = pd.Series(None, rows.index, "str")
+    for own in (rows.skipped.isna(), rows.skipped.notna()):  # only aired rows make a day present
+        own &= rows.wall_clock & rows.start_s.notna()
+        local_s = (rows.start_s + utc_offset_s)[own]
+        days[own] = broadcast_days(local_s, rows.duration_s[own], whose[own])
+    return rows.assign(broadcast_day=days)

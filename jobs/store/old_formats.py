@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from hpe.jobs.store import catalogue, receipts, revisions
+from hpe.jobs.store import catalogue, receipts
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.logs import PATHLESS, Logs
+from hpe.jobs.store.logs import DAY_S, PATHLESS, Logs, broadcast_days, with_broadcast_days
 from hpe.schemas import paths, rows, tables
 from hpe.schemas.arrow import as_frame, table_of
 from hpe.schemas.errors import StoreError
@@ -72,10 +72,10 @@ def format_1_logs(files: Files) -> Logs:
     midnights_s = (pd.to_datetime(old.local_date) - pd.Timestamp(0)).dt.total_seconds()
     by_log = (midnights_s - old.start_s).where(old.wall_clock).groupby(old.log)
     offset_s = by_log.transform("max").clip(lower=0)
-    offset_s += (by_log.transform("min") + revisions.DAY_S - 1).clip(upper=0)
-    days = revisions.broadcast_days(tuned.from_s, 0.002, tuned.household_id)
+    offset_s += (by_log.transform("min") + DAY_S - 1).clip(upper=0)
+    days = broadcast_days(tuned.from_s, 0.002, tuned.household_id)
     tuned = tuned.assign(log=0, log_path=f"{PATHLESS}tuning", broadcast_day=days)
-    return Logs(revisions.with_broadcast_days(Logs(old, tuned), offset_s), tuned)
+    return Logs(with_broadcast_days(Logs(old, tuned), offset_s), tuned)
 
 
 def format_1_dates(files: Files) -> set[str]:

@@ -7,41 +7,22 @@ import numpy as np
 import pandas as pd
 
 from hpe.jobs.store.catalogue import Entries
-from hpe.jobs.store.logs import AUDIENCE_KEY, PATHLESS, TOUCH_S, Logs
+from hpe.jobs.store.logs import (
+    AUDIENCE_KEY,
+    DAY_BEGINS_S,
+    DAY_S,
+    PATHLESS,
+    TOUCH_S,
+    Logs,
+)
 from hpe.schemas.errors import InputError
 from hpe.schemas.rows import EVERYONE, ID_AUDIENCES, NEW_EVENING_S
 
-DAY_S = 86_400
-DAY_BEGINS_S = 6 * 3600
 REACH_S = DAY_S + DAY_BEGINS_S
 """No two rows of one broadcast day are further apart."""
 MAX_MOVE_S = 3700.0
 """A correction may move a spot by a little over an hour: a missed change to summer time."""
 _OF_THE_FILE = ["log", "intake_date", "broadcast_day", "lists_all_ads"]
-
-
-def broadcast_days(local_s: pd.Series, length_s: pd.Series | float, whose: pd.Series) -> pd.Series:
-    """Name each row's broadcast day, given its local time in seconds since 1970.
-
-    Some logs turn over at midnight and some at dawn. So the hours before dawn go with the day
-    before only if that day is in the same file. With neither day there, they stand alone.
-    """
-    day = (local_s + length_s - 0.001) // DAY_S
-    is_early = local_s - day * DAY_S < DAY_BEGINS_S
-    present = pd.MultiIndex.from_arrays([whose[~is_early], day[~is_early]])
-    follows, leads = (pd.MultiIndex.from_arrays([whose, day - n]).isin(present) for n in (1, 0))
-    names = pd.to_datetime(day - (is_early & follows), unit="D").dt.date.astype("str")
-    return names.mask(is_early & ~follows & ~leads, names + " before dawn")
-
-
-def with_broadcast_days(new: Logs, utc_offset_s: pd.Series) -> pd.DataFrame:
-    rows, whose = new.ads, new.ads.log.astype("str") + " " + new.audiences()
-    days = pd.Series(None, rows.index, "str")
-    for own in (rows.skipped.isna(), rows.skipped.notna()):  # only aired rows make a day present
-        own &= rows.wall_clock & rows.start_s.notna()
-        local_s = (rows.start_s + utc_offset_s)[own]
-        days[own] = broadcast_days(local_s, rows.duration_s[own], whose[own])
-    return rows.assign(broadcast_day=days)
 
 
 def _isin(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:

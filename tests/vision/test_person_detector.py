@@ -1,5 +1,6 @@
 """The person detector, its peer, and its training."""
 
+import re
 from importlib.util import find_spec
 
 import cv2
@@ -56,10 +57,9 @@ def tables(tmp_path_factory):
 def train(tables, monkeypatch):
     """The recipe from random weights, on batches small enough for a test."""
     need(find_spec("torch") and find_spec("onnx"), "the train extra")
-    from hpe.training.people import fitting, recipe
+    from hpe.training.people import recipe
 
-    monkeypatch.setattr(fitting, "BATCHES", ((4, (96, 96)),))
-    monkeypatch.setattr(fitting, "WARM_UP_STEPS", 5)
+    monkeypatch.setattr(recipe, "BATCHES", ((4, (96, 96)),))
 
     def run(work, teachers=None, backbone=None, **options):
         out = work / "people.onnx"
@@ -197,9 +197,9 @@ def test_training_learns_to_find_figures_that_it_has_not_seen(train, tmp_path):
 
 
 def test_training_is_seeded_and_resumes(train, tmp_path, monkeypatch):
-    from hpe.training.people import fitting
+    from hpe.training import loop
 
-    monkeypatch.setattr(fitting, "CHECKPOINT_STEPS", 2)
+    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 2)
     whole = train(tmp_path / "whole", steps=6).read_bytes()
     assert train(tmp_path / "other", steps=6, seed=1).read_bytes() != whole
 
@@ -213,7 +213,7 @@ def test_training_is_seeded_and_resumes(train, tmp_path, monkeypatch):
 
     monkeypatch.setattr(tiles, "compose", compose_until_stopped)
     with pytest.raises(KeyboardInterrupt):
-        train(tmp_path / "stopped", steps=8)
+        train(tmp_path / "stopped", steps=6)
     assert train(tmp_path / "stopped", steps=6).read_bytes() == whole
     assert len(composed) == 10 + 4 * 4
     for options in ({"steps": 20}, {"steps": 6, "seed": 1}):
@@ -222,12 +222,12 @@ def test_training_is_seeded_and_resumes(train, tmp_path, monkeypatch):
 
 
 def test_the_network_comes_to_imitate_the_teacher(train, shared, tmp_path, monkeypatch, caplog):
-    from hpe.training.people import fitting
+    from hpe.training import loop
 
-    monkeypatch.setattr(fitting, "CHECKPOINT_STEPS", 6)
-    with caplog.at_level("INFO", fitting.log.name):
+    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 6)
+    with caplog.at_level("INFO", loop.log.name):
         train(tmp_path, shared / "models", steps=12)
-    first, last = (record.args[-1] for record in caplog.records if "imitation" in record.msg)
+    first, last = map(float, re.findall(r"imitation (\S+)", caplog.text))
     assert 0 < last < 0.95 * first
 
 

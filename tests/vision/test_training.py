@@ -125,7 +125,7 @@ def test_the_networks_recipe_is_seeded_and_resumes(pytorch, sitters, tmp_path, m
         patch.setattr(
             loop.Optimiser,
             "step",
-            lambda self, number, rate: step(self, number, rate + 0 / (number - 3)),
+            lambda self, number, share, rate: step(self, number, share + 0 / (number - 3), rate),
         )
         trained("stopped")
     assert trained("stopped") == undisturbed

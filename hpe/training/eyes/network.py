@@ -8,8 +8,9 @@ from torch.nn import functional
 
 from hpe.pose import eyes
 from hpe.training import loop
+from hpe.training.export import to_onnx
 from hpe.training.eyes.batches import Target
-from hpe.training.networks import Residual, convolution, mixed_precision
+from hpe.training.networks import Residual, convolution
 
 Outputs = tuple[Tensor, Tensor, Tensor, Tensor]
 """In the order of `eyes.OUTPUTS`."""
@@ -41,7 +42,7 @@ class EyeNetwork(nn.Module):
             self.head.bias[:] = torch.tensor([-2, 0, 0, 2.3, 1])
 
     def forward(self, bands: Tensor, facing: Tensor) -> Outputs:
-        with mixed_precision(self):
+        with loop.mixed_precision(self.training):
             features = self.stem(bands)
             if self.training:
                 features = features.contiguous(memory_format=torch.channels_last)
@@ -86,4 +87,4 @@ def loss(outputs: Outputs, target: Tensor) -> Tensor:
 def export(network: EyeNetwork, path: Path) -> None:
     examples = torch.zeros(3, 1, *eyes.BAND_PX[::-1]), torch.zeros(3, 2)
     inputs = dict(zip(eyes.INPUTS, examples, strict=True))
-    loop.export_named(BothWays(network), path, inputs, eyes.OUTPUTS, {0: "n"})
+    to_onnx(BothWays(network), path, inputs, {name: {0: "n"} for name in (*inputs, *eyes.OUTPUTS)})

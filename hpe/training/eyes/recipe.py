@@ -11,10 +11,10 @@ import numpy as np
 
 from hpe import weights
 from hpe.training import loop, pointing04, recipe
+from hpe.training.export import quantize
 from hpe.training.eyes import batches, labelling, lids, mesh, network
 from hpe.training.eyes.mesh import Meshes
 from hpe.training.material import Face
-from hpe.training.quantizing import quantize
 
 log = logging.getLogger(__name__)
 
@@ -66,15 +66,9 @@ def labelled_training_set(
 def train_eye_network(
     training_set: batches.TrainingSet, work: Path, out: Path, steps: int, seed: int
 ) -> None:
-    recipe.seed_and_keep_to_one_core(seed)
+    loop.begin(seed)
     model = network.EyeNetwork()
-    loop.fit(
-        model,
-        network.loss,
-        lambda rng, _: batches.batch(rng, training_set),
-        work / "eyes.npz",
-        steps=steps,
-        seed=seed,
-    )
+    losses = loop.supervised(model, network.loss, lambda rng, _: batches.batch(rng, training_set))
+    loop.fit(model, losses, work / "eyes.safetensors", steps=steps, seed=seed)
     network.export(model, unrounded := work / "eyes-float.onnx")
     quantize(unrounded, out / weights.EYES, lambda rng: batches.batch(rng, training_set), steps)

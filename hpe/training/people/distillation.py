@@ -49,7 +49,7 @@ class Teacher:
             self.session.run(PYRAMID, {"images": cv2.dnn.blobFromImage(bgr)}) for bgr in pictures
         ]
         fine, middle, deep = (
-            torch.from_numpy(np.concatenate(level)) for level in zip(*runs, strict=True)
+            torch.as_tensor(np.concatenate(level)) for level in zip(*runs, strict=True)
         )
         middle = torch.cat([functional.avg_pool2d(fine, 2), middle], dim=1)
         return _standardised(middle), _standardised(deep)

@@ -52,7 +52,7 @@ def _padded(lists: list[list[np.ndarray]]) -> Tensor:
     table = np.zeros((len(lists), max(1, *map(len, lists)), 4), np.float32)
     for row, found in zip(table, lists, strict=True):
         row[: len(found)] = np.reshape(found, (-1, 4))
-    return torch.from_numpy(table)
+    return torch.as_tensor(table)
 
 
 def _area(low: Tensor, high: Tensor) -> Tensor:

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from hpe.schemas.errors import ModelError
-from hpe.training.people.published import read_safetensors
+from hpe.training import loop
 
 STRIDE = 16
 WIDTH = 96
@@ -137,7 +138,10 @@ class Backbone(nn.Module):
 
     def load_published(self, path: Path) -> None:
         """Take the weights of timm's `mobilenetv3_large_100`."""
-        tensors = read_safetensors(path)
+        try:
+            tensors = safetensors.torch.load_file(path)
+        except (OSError, safetensors.SafetensorError) as error:
+            raise ModelError(f"{path} cannot be read as a safetensors file: {error}") from error
         try:
             self.stem.take(tensors, "conv_stem", "bn1")
             for name, block in self.blocks.items():
@@ -198,7 +202,7 @@ class Neck(nn.Module):
         merged = merged + layers["mix1"](merged)
         merged = merged + layers["mix2"](merged)
         tower = layers["tower"](merged)
-        with torch.autocast("cpu", enabled=False):  # boxes need more than bfloat16's three digits
+        with loop.mixed_precision(False):  # boxes need more than bfloat16's three digits
             return self.head(tower.float()), merged, deep
 
 
