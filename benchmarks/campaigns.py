@@ -11,8 +11,9 @@ import pandas as pd
 import pyarrow as pa
 
 import hpe
-from hpe.jobs.aggregation import roll_up
-from hpe.jobs.store import derived, opening
+from hpe.jobs import opening
+from hpe.jobs.stages import roll_up
+from hpe.jobs.store import derived
 from hpe.jobs.store.files import Files, with_schema
 from hpe.schemas import tables
 from hpe.schemas.index import DerivedDate

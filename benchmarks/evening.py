@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 
 from benchmarks import figures
-from hpe.jobs.evaluation.stills import with_noise
+from hpe.jobs.evaluation.people import with_noise
 
 SIZE, FPS, FACE_PX = (1280, 720), 10, 56
 SCENE_S, GOP_S = 20, 2

@@ -12,7 +12,7 @@ import numpy as np
 from av.video.stream import VideoStream
 
 from benchmarks import figures
-from hpe.jobs.evaluation.stills import with_noise
+from hpe.jobs.evaluation.people import with_noise
 
 FPS, LOOP_S = 30, 20
 SIZES = {480: (854, 480), 720: (1280, 720), 1080: (1920, 1080)}

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hpe.jobs.extraction.source import opened_source
-from hpe.jobs.extraction.task import Task, content_digest, opening_digest
-from hpe.jobs.store import receipts
+from hpe.jobs.stages.tasks import Task, content_digest, opened_source, opening_digest
+from hpe.jobs.store import results
 from hpe.jobs.store.files import Files, with_schema
 from hpe.schemas import observations, paths
 from hpe.schemas.rows import Outcome
@@ -132,5 +131,5 @@ def extract(task: Task) -> Outcome:
         ids = pa.repeat(task.recording_id, len(rows))
         files.write_table(path, rows.set_column(0, rows.field(0), ids))
         outcome.stored_bytes[name] = files.size(path)
-    receipts.leave(files, task.batch, task.recording_id, outcome)
+    results.leave_receipt(files, task.batch, task.recording_id, outcome)
     return outcome

@@ -19,10 +19,11 @@ import pyarrow.compute as pc
 
 from benchmarks import generated_panel as panel
 from hpe.cluster.isolation import Call
-from hpe.jobs import planning
-from hpe.jobs.aggregation import update
+from hpe.jobs import opening, planning
 from hpe.jobs.inputs import run_inputs
-from hpe.jobs.store import log_changes, opening, tally_files
+from hpe.jobs.schedule import log_changes
+from hpe.jobs.stages import aggregate
+from hpe.jobs.store import tally_files
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, tables, tallies
@@ -85,7 +86,7 @@ class History:
         with opening.locked(Files(self.store)) as writer:
             for night in nights:
                 self._take_in(writer, night)
-            update.update(writer, Settings(), self._pool)  # type: ignore[arg-type]
+            aggregate.update(writer, Settings(), self._pool)  # type: ignore[arg-type]
 
     def add_repeated(self, nights: range) -> None:
         """Call once a whole cycle is there. The totals are left for `hpe aggregate` to sum."""

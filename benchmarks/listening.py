@@ -15,11 +15,11 @@ import numpy as np
 import psutil
 
 from benchmarks.watching import show
-from hpe.jobs.demo import soundtrack
-from hpe.jobs.demo.soundtrack import RATE
-from hpe.schemas.hearing import Heard
-from hpe.sound import creatives, decoding, prints, search
-from hpe.sound.library import Creative, Library
+from hpe.jobs.demo import panel
+from hpe.jobs.demo.panel import RATE
+from hpe.schemas.observations import Heard
+from hpe.sound import decoding, prints, search
+from hpe.sound.library import Creative, Library, read_creative
 
 LENGTHS_S = 30, 15, 30, 6, 30, 15
 ON_AIR, SIZES = 30, (30, 1000)
@@ -32,15 +32,15 @@ Airing = tuple[str, float, float]
 
 
 def _ad(seed: int, number: int) -> np.ndarray:
-    return soundtrack.tune(np.random.default_rng([seed, number]), LENGTHS_S[number % 6])
+    return panel.compose(np.random.default_rng([seed, number]), LENGTHS_S[number % 6])
 
 
 def stage(folder: Path, seed: int, minutes: list[int]) -> list[Airing]:
     """Write the creatives that air, and recordings that repeat `LOOP_S`. Return one loop's ads."""
     rng, ads = np.random.default_rng([seed, 1 << 20]), [_ad(seed, n) for n in range(ON_AIR)]
     for number, ad in enumerate(ads):
-        soundtrack.write(folder / f"{number}.m4a", ad)
-    tv, position, airings = soundtrack.tune(rng, LOOP_S), 0, []
+        panel.write_sound(folder / f"{number}.m4a", ad)
+    tv, position, airings = panel.compose(rng, LOOP_S), 0, []
     for order, number in enumerate(rng.permutation(ON_AIR)):
         position += rng.integers(20 * RATE, 40 * RATE) * (order % 4 == 0)
         is_zapped = order % 8 == 3 and len(ads[number]) > 10 * RATE
@@ -50,9 +50,9 @@ def stage(folder: Path, seed: int, minutes: list[int]) -> list[Airing]:
         tv[position:][: len(aired)] = aired
         airings.append((str(number), position / RATE, len(aired) / RATE))
         position += len(aired)
-    room = soundtrack.in_a_room(rng, tv + 10 ** (TALK_DB / 20) * soundtrack.tune(rng, LOOP_S), 0.5)
+    room = panel.in_a_room(rng, tv + 10 ** (TALK_DB / 20) * panel.compose(rng, LOOP_S), 0.5)
     for length in minutes:
-        soundtrack.write(folder / f"{length}min.m4a", np.tile(room, 60 * length // LOOP_S))
+        panel.write_sound(folder / f"{length}min.m4a", np.tile(room, 60 * length // LOOP_S))
     return airings
 
 
@@ -67,7 +67,7 @@ def measure(folder: Path, size: int, minutes: int) -> tuple[list[Heard], dict[st
     started, aired = time.process_time(), []
     for number in range(ON_AIR):
         with (folder / f"{number}.m4a").open("rb") as file:
-            aired.append(creatives.read(str(number), file))
+            aired.append(read_creative(str(number), file))
     printed = time.process_time()
     library = Library(aired + [_other(number, aired) for number in range(ON_AIR, size)])
     indexed, process, sizes = time.process_time(), psutil.Process(), []

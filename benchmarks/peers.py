@@ -22,8 +22,8 @@ BODIES_EVERY = 5
 def plain_loop(teachers: str) -> Callable[[np.ndarray], int]:
     import cv2
 
-    from hpe.detection.yolox import YoloxDetector
-    from hpe.training.teachers import FsaNet, YuNetN
+    from hpe.perception.published import YoloxDetector
+    from hpe.training.material import FsaNet, YuNetN
 
     cv2.setNumThreads(1)
     detector, estimator = YuNetN(Path(teachers)), FsaNet(Path(teachers))

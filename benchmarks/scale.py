@@ -21,7 +21,7 @@ import hpe
 from benchmarks import generated_panel as panel
 from benchmarks.history import History
 from benchmarks.watching import show
-from hpe.jobs.extraction import dispatch
+from hpe.jobs.stages import extract
 
 YOUNG_NIGHTS = 10
 MAX_RATIO, MAX_DRIVER_MB = 1.5, 2000
@@ -36,7 +36,7 @@ def _peak_mb() -> float:
 
 def _drive(store: str, recordings: str, ads: str) -> None:
     """Run one night in this process, and print what it cost."""
-    dispatch.EXTRACT = "benchmarks.generated_panel:extract"
+    extract.EXTRACT = "benchmarks.generated_panel:extract"
     run, started = hpe.run, time.perf_counter()
     idle_mb = _peak_mb()
     done = run(recordings, store, ads=ads, workers=2)

@@ -22,15 +22,14 @@ import hpe
 from benchmarks import footage, listening, watching
 from benchmarks.footage import H264, HEVC, HOME_CAMERA, LARGE, LOOP_S, NO_B_FRAMES, SMALL, Encoding
 from benchmarks.watching import Watched, show
-from hpe import pipeline
-from hpe.detection.net import NetDetector
-from hpe.jobs.demo import soundtrack
-from hpe.pose.eyes import EyeNet
-from hpe.pose.net import FaceNet
+from hpe.jobs.demo import panel
+from hpe.perception import pipeline
+from hpe.perception.eyes import EyeNet
+from hpe.perception.faces import FaceNet, NetDetector
 from hpe.schemas.settings import Extraction
 from hpe.tracking.body_search import BodySearch
 from hpe.tracking.track import Track
-from hpe.video.decoder import Decoder
+from hpe.video.sampling import Decoder
 from hpe.video.upright import Uprighter
 
 DATA = Path(os.environ.get("HPE_DATA", "../shared"))
@@ -121,13 +120,13 @@ class Bench:
     def ads(self) -> None:
         minutes, rng, creatives = 16 * "p", np.random.default_rng(0), self.scratch / "creatives"
         creatives.mkdir()
-        tv = soundtrack.tune(rng, 60 * len(minutes))
+        tv = panel.compose(rng, 60 * len(minutes))
         for start_s, slot in itertools.product(BREAKS_S, range(ADS_A_BREAK)):
-            ad = soundtrack.tune(rng, AD_S)
-            soundtrack.write(creatives / f"{start_s}-{slot}.m4a", ad)
-            tv[(start_s + slot * AD_S) * soundtrack.RATE :][: len(ad)] = ad
+            ad = panel.compose(rng, AD_S)
+            panel.write_sound(creatives / f"{start_s}-{slot}.m4a", ad)
+            tv[(start_s + slot * AD_S) * panel.RATE :][: len(ad)] = ad
         video, flags = self.scratch / "dubbed.mp4", ("--creatives", creatives)
-        soundtrack.dub(self.video(minutes), soundtrack.in_a_room(rng, tv), video)
+        panel.dub(self.video(minutes), panel.in_a_room(rng, tv), video)
         start_up_s = self.start_up_of(*flags)
         stores = [self.extract(video, *flags)[1]]
 

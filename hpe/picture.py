@@ -1,4 +1,4 @@
-"""One upright picture, as every vision stage takes it."""
+"""One upright picture, as every vision stage takes it, and its local binary patterns."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 
 from hpe import boxes
+
+_NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 
 
 @dataclass(frozen=True)
@@ -53,3 +55,11 @@ class Picture:
         right, bottom = np.maximum(xywh[:2] + xywh[2:], corner + 2).astype(int) // 2 * 2
         chroma = self.chroma[top // 2 : bottom // 2, left // 2 : right // 2]
         return Picture(self.grey[top:bottom, left:right], chroma), corner
+
+
+def lbp_codes(grey: np.ndarray) -> np.ndarray:
+    """Wu 2015, appendix D.1: each inner pixel against its eight neighbours, as one byte."""
+    height, width = len(grey) - 2, grey.shape[1] - 2
+    around = np.array([grey[y : y + height, x : x + width] for y, x in _NEIGHBOURS])
+    bits = (around >= grey[1:-1, 1:-1]).view(np.uint8)
+    return np.einsum("b,byx->yx", 1 << np.arange(8, dtype=np.uint8), bits)

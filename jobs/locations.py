@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import fsspec
+import paramiko
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from hpe.jobs import extras
-from hpe.schemas import paths
+from hpe.schemas import errors, paths
 from hpe.schemas.errors import HpeError, InputError, OutageError
+
+SILENCE_S = 60.0
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 Location = str | os.PathLike[str]
 
@@ -30,6 +33,35 @@ _URL = re.compile(
 """A chained URL's first link with a path, and the links on either side. IPv6 has `::` too."""
 ANSWERS = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
 """Errors that a working server gives about a path. Any other means that it cannot be reached."""
+
+
+class KnownHosts(paramiko.MissingHostKeyPolicy):
+    """fsspec loads no known hosts, so it asks this of every server, before any password is sent."""
+
+    def missing_host_key(
+        self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey
+    ) -> None:
+        known = paramiko.HostKeys()
+        with contextlib.suppress(FileNotFoundError):
+            known.load(str(Path.home() / ".ssh/known_hosts"))
+        is_listed = known.lookup(hostname) is not None
+        is_local = hostname.removeprefix("[").partition("]")[0] in _THIS_MACHINE
+        if not (known.check(hostname, key) if is_listed else is_local):
+            client.close()
+            raise InputError(
+                f"The key of {hostname}, {key.fingerprint}, is not "
+                f"{'the one ' * is_listed}in ~/.ssh/known_hosts. If it is the server's own, add "
+                "it there, on the driver and on every worker."
+            )
+
+
+def _sftp_options() -> dict[str, object]:
+    return {"host_key_policy": KnownHosts, "timeout": SILENCE_S, "channel_timeout": SILENCE_S}
+
+
+def _limit_sftp_silence(connection: paramiko.SFTPClient) -> None:
+    if channel := connection.get_channel():
+        channel.settimeout(SILENCE_S)
 
 
 def redacted(text: str) -> str:
@@ -94,11 +126,11 @@ def _connect(text: str, url: re.Match[str]) -> tuple[AbstractFileSystem, str]:
     options: dict[str, Any] = {"use_listings_cache": False} if cached else {}
     if not (scheme := re.search(r"(?:^|::)(sftp|ssh)://", text)):
         return fsspec.url_to_fs(text, **options)
-    from hpe.jobs import sftp  # paramiko is an extra
+    # paramiko is an extra
 
-    filesystem, path = fsspec.url_to_fs(text, **options, **{scheme[1]: sftp.options()})
+    filesystem, path = fsspec.url_to_fs(text, **options, **{scheme[1]: _sftp_options()})
     if scheme.start() == 0:
-        sftp.limit_silence(filesystem.ftp)
+        _limit_sftp_silence(filesystem.ftp)
     return filesystem, path
 
 
@@ -111,7 +143,7 @@ def resolve(location: Location) -> tuple[AbstractFileSystem, str]:
         try:
             filesystem, path = _connect(text, url)
         except (ImportError, ValueError) as error:
-            cause = extras.advice(error) or f"{error}."
+            cause = errors.extra_to_install(error) or f"{error}."
             raise InputError(safe_message(f"{text} cannot be opened: {cause}")) from error
     filesystem.invalidate_cache()
     return filesystem, path

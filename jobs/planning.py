@@ -1,29 +1,71 @@
-"""Everything that can refuse a run, done before anything is written or extracted."""
+"""Everything that can refuse a run, done before anything is written."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import pandas as pd
 
 from hpe.cluster.pool import Pool
-from hpe.jobs.extraction import ad_windows, plan, previews
-from hpe.jobs.extraction.identity import Compare
-from hpe.jobs.extraction.intake import Intake, take_in
-from hpe.jobs.extraction.task import Recipe, Task
 from hpe.jobs.inputs.ad_log import AdLog
-from hpe.jobs.inputs.problems import Problems
 from hpe.jobs.inputs.run_inputs import RunInputs
-from hpe.jobs.schedule import dates, layout, log_ids, new_log, session_ids, weights
+from hpe.jobs.inputs.sheet import Problems
+from hpe.jobs.schedule import ids, layout, log_changes, matching, new_log
 from hpe.jobs.schedule.layout import Session
-from hpe.jobs.schedule.log_check import LogCheck
-from hpe.jobs.store import catalogue, changes, log_changes, log_names
-from hpe.jobs.store.catalogue import Entries
-from hpe.jobs.store.links import CONTEXT_S
-from hpe.jobs.store.log_changes import AiringChanges
-from hpe.jobs.store.state import State
+from hpe.jobs.schedule.log_changes import AiringChanges
+from hpe.jobs.schedule.new_log import LogCheck
+from hpe.jobs.stages import extract
+from hpe.jobs.stages.identity import Compare
+from hpe.jobs.stages.intake import Intake, take_in
+from hpe.jobs.stages.tasks import Recipe, Task
+from hpe.jobs.store import catalogue, writing
+from hpe.jobs.store.catalogue import Catalogue, Entries, household_key
+from hpe.jobs.store.state import CONTEXT_S, State
 from hpe.schemas.errors import InputError
+from hpe.schemas.rows import Entry
 from hpe.schemas.settings import Extraction, Job, Settings
+
+PLAUSIBLE_RATIO = 4.0
+"""The default of 1 may lie this many times below or above all the store's weights."""
+
+
+def _carry_weights_over(
+    unweighted: list[Entry], catalogue: Catalogue, problems: Problems
+) -> list[str]:
+    """Give each its stored weight, or else its home's latest. Return the homes that get one.
+
+    Call it before the entries are staged.
+    """
+    ranges = [own.weights for own in catalogue.table.partitions.values()]
+    if all(own == (1, 1) for own in ranges):
+        return []
+    low, high = min(own[0] for own in ranges), max(own[1] for own in ranges)
+    keys = [
+        [
+            ("recording_id", entry.described.recording_id),
+            household_key(entry.described.household_id),
+        ]
+        for entry in unweighted
+    ]
+    dates = catalogue.table.dates_by_key(key for own in keys for key in own)
+    stored = {}
+    for date in sorted({own[-1] for own in dates.values()}):
+        for earlier in sorted(catalogue.read(date), key=lambda e: e.described.start_s or 0):
+            stored["recording_id", earlier.described.recording_id] = earlier.described.weight
+            stored[household_key(earlier.described.household_id)] = earlier.described.weight
+    carried = set()
+    for entry, own in zip(unweighted, keys, strict=True):
+        weight, home = next((stored[key] for key in own if key in stored), None), own[1][1]
+        if weight is not None and weight != entry.described.weight:
+            entry.described = replace(entry.described, weight=weight)
+            carried.add(home)
+        elif weight is None and not low / PLAUSIBLE_RATIO <= 1 <= high * PLAUSIBLE_RATIO:
+            problems.add(
+                f"The home {home!r} has no weight, and the store's homes weigh {low:,g} to "
+                f"{high:,g}. Give the manifest a weight column.",
+                kind="Homes without a weight",
+            )
+    return sorted(carried)
 
 
 @dataclass(frozen=True)
@@ -43,7 +85,7 @@ class Plan:
 
 
 def recipe_of(settings: Settings) -> Recipe:
-    from hpe import models  # OpenCV is slow to import, and aggregation does without it
+    from hpe.perception import models  # OpenCV is slow to import, and aggregation does without it
 
     extraction = settings.extraction
     unusual = extraction.model_dir or extraction.provider != Extraction().provider
@@ -62,7 +104,7 @@ def make(
         for table in state.catalogue.table, state.ad_log:
             state.index.stale_dates |= {d for d, own in table.partitions.items() if own.lacks_zones}
     replaced = _replaced(inputs, state)
-    compare = functools.partial(previews.compare, files=state.files, settings=settings, pool=pool)
+    compare = functools.partial(extract.compare, files=state.files, settings=settings, pool=pool)
     intake, sessions, reweighted = _take_in_recordings(inputs, state, today, compare)
     if inputs.tuning is not None:
         log_changes.add_tuning(state, inputs.tuning, replaced)
@@ -97,9 +139,9 @@ def extraction_tasks(
             if hearing := own[name].hearing_of(item.fingerprint):
                 own[name] = own[name].as_heard(hearing)
         sessions = layout.sessions(own.values())
-        logs = dates.logs_before_extraction(state, sessions)
-        needed = ad_windows.needed(sessions, logs, settings.ads, listens)
-    return plan.tasks(intake, state, recipe, settings, needed)
+        logs = matching.logs_before_extraction(state, sessions)
+        needed = extract.ad_windows(sessions, logs, settings.ads, listens)
+    return extract.planned_tasks(intake, state, recipe, settings, needed)
 
 
 def _replaced(inputs: RunInputs, state: State) -> list[str]:
@@ -108,7 +150,7 @@ def _replaced(inputs: RunInputs, state: State) -> list[str]:
     kinds = ("ads",) * bool(inputs.ads) + ("tuning",) * (inputs.tuning is not None)
     if not kinds:
         raise InputError("--replaces needs the correction: give --ads or --tuning.")
-    return [log_names.find(state, inputs.replaces, kinds)]
+    return [log_changes.find_log(state, inputs.replaces, kinds)]
 
 
 def require_a_match(planned: Plan, job: Job, pool: Pool) -> None:
@@ -116,7 +158,7 @@ def require_a_match(planned: Plan, job: Job, pool: Pool) -> None:
     tasks = {task.recording_id: task for task in planned.tasks}
 
     def with_lengths(names: list[str]) -> Entries:
-        probed = previews.probe([tasks[name] for name in names], job, pool)
+        probed = extract.probe([tasks[name] for name in names], job, pool)
         # A video that cannot be read leaves its recording as it is.
         entries, readable = planned.intake.entries, (video for video in probed if not video.error)
         by_id = {video.task.recording_id: video for video in readable}
@@ -134,17 +176,17 @@ def _take_in_recordings(
     listed = inputs.listing.recordings if inputs.listing else []
     intake = take_in(listed, state, today, compare, problems)
     before = {name: entry.described for name, entry in entries.items()}
-    session_ids.assign(intake.entries, state.catalogue)
+    ids.assign_session_ids(intake.entries, state.catalogue)
     unweighted = [e for n, e in intake.entries.items() if "weight" not in intake.listed[n].columns]
-    reweighted = weights.carry_over(unweighted, state.catalogue, problems)
+    reweighted = _carry_weights_over(unweighted, state.catalogue, problems)
     entries.update(intake.entries)
     state.catalogue.load_with(catalogue.id_keys(intake.entries.values()))
     names = {entry.described.session_id for entry in intake.entries.values()}
     own = [entry for entry in entries.values() if entry.described.session_id in names]
     layout.check_agreement(own, problems)
     problems.raise_any()
-    changes.stage_entries(state)
-    log_ids.follow(state, before, intake.entries)
+    writing.stage_entries(state)
+    ids.follow_renaming(state, before, intake.entries)
     intake.left_homes = {
         old.household_id
         for name, entry in intake.entries.items()
@@ -165,7 +207,7 @@ def _addressed(
     scope: list[Session] | None,
 ) -> pd.DataFrame:
     """Return the rows to store. Without a `scope`, the log is about the whole store."""
-    log = log_ids.translated(log, state, intake.entries)
+    log = ids.translated_logs(log, state, intake.entries)
     state.catalogue.load(new_log.reachable_dates(state, log.rows, scope is None))
     scope = layout.sessions(state.catalogue.entries.values()) if scope is None else scope
     return new_log.addressed(log, tuning, scope, state.logs(()).channel_key)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from hpe.jobs.inputs.run_inputs import RunInputs
-from hpe.jobs.listening.dispatch import Listened
 from hpe.jobs.planning import Plan
-from hpe.jobs.store import recording_files
-from hpe.jobs.store.log_changes import AiringChanges
+from hpe.jobs.schedule.log_changes import AiringChanges
+from hpe.jobs.stages.listen import Listened
+from hpe.jobs.store import results
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.runs import Run
 from hpe.schemas.states import Status
@@ -53,7 +53,7 @@ class Summary:
             {name: one.error or "" for name, one in attempts.items() if one.status == status}
             for status in (Status.FAILED, Status.PARTIAL)
         )
-        failed |= recording_files.lost(store.files, entries.values())
+        failed |= results.lost_files(store.files, entries.values())
         return cls(
             store=store,
             recordings=len(attempts) + len(plan.intake.without_start),

@@ -1,15 +1,36 @@
-"""Build Arrow tables that have exactly a declared schema."""
+"""Columns and their types, tables that have exactly a declared schema, and rows as arrays."""
 
-from typing import TYPE_CHECKING, Any
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import Field, dataclass, fields
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+
+TEXT, FLAG, COUNT = pa.string(), pa.bool_(), pa.int32()
+NUMBER, MEASURE = pa.float64(), pa.float32()
+MOMENT = pa.timestamp("us", "UTC")
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Columns = dict[str, Any]
 """Each column's values by its name. A single value stands for a whole column of it."""
+
+Column = Any
+"""An array with a row for each observation. In a record of a single row, that row's value."""
+
+
+def column(name: str, kind: pa.DataType, meaning: str) -> pa.Field:
+    return pa.field(name, kind, metadata={"meaning": meaning})
+
+
+RECORDING_ID = column("recording_id", TEXT, "The recording")
+SESSION_ID = column("session_id", TEXT, "The sitting")
+TRACK_ID = column("track_id", COUNT, "The track, within one recording")
 
 
 def table_of(columns: Any, schema: pa.Schema) -> pa.Table:
@@ -29,3 +50,112 @@ def table_of(columns: Any, schema: pa.Schema) -> pa.Table:
 def as_frame(table: pa.Table) -> "pd.DataFrame":
     frame: pd.DataFrame = table.to_pandas()
     return frame
+
+
+def stored(*columns: pa.Field, in_pixels: bool = False, length: int = 0) -> Column:
+    """Declare a field. Its default means unknown: NaN, or else False, 0 or a list of zeros.
+
+    Fields `in_pixels` alternate x and y. `length` is that of a column of lists.
+    """
+    if length:
+        unknown = np.zeros(length, np.uint8)
+    elif pa.types.is_floating(columns[0].type):
+        unknown = np.full(len(columns), np.nan).squeeze()
+    else:
+        unknown = np.zeros((), bool if pa.types.is_boolean(columns[0].type) else np.int64)
+    unknown.flags.writeable = False
+    value = unknown[()]
+    described = {"columns": columns, "in_pixels": in_pixels, "length": length}
+    return dataclasses.field(default_factory=lambda: value, metadata=described)
+
+
+@cache
+def _unknown_values(kind: Any) -> dict[str, np.ndarray]:
+    row = kind()
+    return {name: np.asarray(getattr(row, name)) for name in kind.__dataclass_fields__}
+
+
+@dataclass(slots=True, kw_only=True)
+class Record:
+    """Indexing takes rows, as in NumPy: an integer gives a single row, without the first axis."""
+
+    @classmethod
+    def _stored(cls) -> list[Field]:
+        return [own for own in fields(cls) if own.metadata]
+
+    @classmethod
+    def schema(cls) -> pa.Schema:
+        return pa.schema([RECORDING_ID, *(c for f in cls._stored() for c in f.metadata["columns"])])
+
+    @classmethod
+    def of(cls, count: int, **known: Column) -> Self:
+        """Make `count` rows. A single value fills its field, and what is not given is unknown."""
+        columns = {}
+        for name, unknown in _unknown_values(cls).items():  # type: ignore[arg-type]
+            columns[name] = np.empty((count, *unknown.shape), unknown.dtype)
+            columns[name][:] = known.pop(name, unknown)
+        return cls(**columns, **known)
+
+    @classmethod
+    def stacked(cls, rows: Sequence[Self]) -> Self:
+        """Make one record of single rows."""
+        names = cls.__dataclass_fields__ if rows else ()
+        return cls.of(len(rows), **{name: [getattr(row, name) for row in rows] for name in names})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        every = [cls.of(0), *parts]
+        return cls(
+            **{n: np.concatenate([getattr(p, n) for p in every]) for n in cls.__dataclass_fields__}
+        )
+
+    def __len__(self) -> int:
+        return len(getattr(self, next(iter(self.__dataclass_fields__))))
+
+    def __getitem__(self, which: np.ndarray | slice | int) -> Self:
+        return type(self)(**{n: getattr(self, n)[which] for n in self.__dataclass_fields__})
+
+    def __setitem__(self, which: np.ndarray | slice | int, rows: Self) -> None:
+        for name in self.__dataclass_fields__:
+            getattr(self, name)[which] = getattr(rows, name)
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[index] for index in range(len(self)))
+
+    def scaled(self, factor_xy: np.ndarray | float) -> Self:
+        """Return these rows in the pixels of a picture that is so many times larger."""
+        result = self[:]
+        for own in (own for own in self._stored() if own.metadata["in_pixels"]):
+            factors = np.resize(factor_xy, len(own.metadata["columns"]))
+            setattr(result, own.name, getattr(self, own.name) * factors.squeeze())
+        return result
+
+    def to_table(self, recording_id: str) -> pa.Table:
+        columns: dict[str, Any] = {RECORDING_ID.name: recording_id}
+        for own in self._stored():
+            names, values = [c.name for c in own.metadata["columns"]], getattr(self, own.name)
+            if length := own.metadata["length"]:
+                lists = pa.FixedSizeListArray.from_arrays(values.ravel(), length)
+                lists = lists.cast(own.metadata["columns"][0].type)
+                columns[names[0]] = pc.if_else(values.any(axis=1), lists, None)
+            else:
+                columns |= zip(names, values.reshape(len(values), len(names)).T, strict=True)
+        return table_of(columns, self.schema())
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> Self:
+        rows = cls.of(len(table))
+        for own in cls._stored():
+            values = getattr(rows, own.name)
+            columns = [table[column.name] for column in own.metadata["columns"]]
+            if length := own.metadata["length"]:
+                flat = pc.list_flatten(columns[0]).to_numpy()
+                values[columns[0].is_valid().to_numpy()] = flat.reshape(-1, length)
+            else:
+                values[:] = np.column_stack([c.to_numpy() for c in columns]).reshape(values.shape)
+        return rows
+
+
+def runs(flags: np.ndarray) -> np.ndarray:
+    """Return the first index of each unbroken run of True, and the index after its last."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

@@ -1,5 +1,18 @@
 """The errors that users are meant to read."""
 
+EXTRA_OF_MODULE = {
+    "anny": "stage",
+    "huggingface_hub": "yunet",
+    "moderngl": "stage",
+    "numba": "papers",
+    "onnx": "train",
+    "paramiko": "sftp",
+    "pptx": "slides",
+    "s3fs": "s3",
+    "safetensors": "train",
+    "torch": "train",
+}
+
 
 class HpeError(Exception):
     """A refusal whose message names the cause and, where there is one, the way out."""
@@ -39,3 +52,13 @@ class ClusterError(HpeError):
 
 class ClusterLostError(ClusterError):
     """The work began and could not be finished. What was done is kept."""
+
+
+def extra_to_install(error: BaseException | None) -> str | None:
+    """Say which extra to install, if the lack of one caused this error."""
+    while error is not None:
+        module = (error.name or "").partition(".")[0] if isinstance(error, ImportError) else ""
+        if extra := EXTRA_OF_MODULE.get(module):
+            return f"This needs the package {module}. Install hpe with its `{extra}` extra."
+        error = error.__cause__
+    return None

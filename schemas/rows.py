@@ -6,8 +6,8 @@ from datetime import datetime
 import pyarrow as pa
 
 from hpe.schemas import tables
-from hpe.schemas.columns import COUNT, FLAG, NUMBER, TEXT
-from hpe.schemas.hearing import Hearing
+from hpe.schemas.arrow import COUNT, FLAG, NUMBER, TEXT
+from hpe.schemas.observations import Hearing
 from hpe.schemas.states import Status
 
 CAMERA_POSITION = ("camera_above_m", "camera_right_m")

@@ -5,8 +5,15 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from hpe.schemas.camera import MAX_FRAME_RATE, MAX_OFFSET_M
-from hpe.schemas.choices import DateOrder, DetectorName, EstimatorName, Impressions, RuleName
+from hpe.schemas.choices import (
+    MAX_FRAME_RATE,
+    MAX_OFFSET_M,
+    DateOrder,
+    DetectorName,
+    EstimatorName,
+    Impressions,
+    RuleName,
+)
 from hpe.schemas.errors import InputError
 
 

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from hpe.schemas.columns import (
+from hpe.schemas.arrow import (
     COUNT,
     FLAG,
     MEASURE,

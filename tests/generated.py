@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from benchmarks import figures
-from hpe.training import pointing04, teachers
+from hpe.training import material, pointing04
 
 
 def _on(backdrop, outfit, angles_deg, face_px, xy):
@@ -81,7 +81,7 @@ def stand_in_teachers(folder):
         def forward(self, image):
             centre, spread = centre_and_spread(image, 25)
             outputs = []
-            for stride in teachers.YuNetN.STRIDES:
+            for stride in material.YuNetN.STRIDES:
                 offset = centre / stride - grid(image[0, 0, ::stride, ::stride])
                 near = (offset.abs().amax(dim=1, keepdim=True) < 1).float() * (spread.min() > 2)
                 size = (3.3 * spread / stride).log().expand_as(offset)
@@ -109,8 +109,8 @@ def stand_in_teachers(folder):
 
     folder.mkdir()
     kinds = ("cls", "obj", "bbox", "kps")
-    outputs = [f"{kind}_{stride}" for stride in teachers.YuNetN.STRIDES for kind in kinds]
+    outputs = [f"{kind}_{stride}" for stride in material.YuNetN.STRIDES for kind in kinds]
     free_axes = {"input": {2: "height", 3: "width"}} | {name: {1: name} for name in outputs}
-    export(Detector(), teachers.YUNET_FILE, ["input"], (1, 3, 64, 64), outputs, free_axes)
-    export(Estimator(), teachers.OPENTRACK_FILE, ["x"], (1, 1, 129, 129), ["quat"], None)
+    export(Detector(), material.YUNET_FILE, ["input"], (1, 3, 64, 64), outputs, free_axes)
+    export(Estimator(), material.OPENTRACK_FILE, ["x"], (1, 1, 129, 129), ["quat"], None)
     return folder

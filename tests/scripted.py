@@ -10,7 +10,7 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
-from hpe.jobs.store import opening
+from hpe.jobs import opening
 from hpe.jobs.store.files import Files
 from hpe.schemas import observations, paths
 from hpe.schemas.arrow import table_of

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import figures
-from hpe.jobs.evaluation.stills import with_noise
+from hpe.jobs.evaluation.people import with_noise
 from hpe.schemas import tables
 
 SIZE, FPS = (384, 256), 10

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 import yaml
 
-from hpe import runtime, weights
-from hpe.jobs.extras import EXTRA_OF_MODULE
+from hpe import weights
+from hpe.perception import runtime
+from hpe.schemas.errors import EXTRA_OF_MODULE
 from hpe.video import container
 from tests.staging import cli, film, frames, write
 

@@ -13,7 +13,7 @@ from hpe import angles
 from hpe.attention.departure import Departure
 from hpe.attention.parameters import EYES, SCREEN
 from hpe.attention.session import SampleGrid, SessionFaces
-from hpe.runs import runs
+from hpe.schemas.arrow import runs
 from hpe.schemas.settings import Attention
 
 

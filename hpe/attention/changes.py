@@ -8,7 +8,7 @@ from hpe import boxes
 from hpe.attention.parameters import PRESENCE
 from hpe.attention.session import Observed
 from hpe.attention.viewers import Viewer
-from hpe.runs import runs
+from hpe.schemas.arrow import runs
 from hpe.schemas.observations import ACTIVITY_SHAPE
 
 

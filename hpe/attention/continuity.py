@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from hpe import boxes, freezes
+from hpe import boxes
 from hpe.attention.parameters import CONTINUITY, LINKING
 from hpe.attention.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
-from hpe.freezes import SeenFaces
 from hpe.parameters import FREEZES, TRACKING
 from hpe.schemas.states import Unmeasured
 from hpe.tracking.movement import has_moved
+from hpe.video import quality
+from hpe.video.quality import SeenFaces
 
 
 def as_one_recording(
@@ -105,7 +106,7 @@ def _with_freezes(
     seen = SeenFaces(
         pictured.searchsorted(np.asarray(rows.sample)), rows.track_id, motion_px, rows.face_change
     )
-    frozen = freezes.frozen(grid.edges_s[pictured], change[pictured], noise[pictured], seen)
+    frozen = quality.frozen(grid.edges_s[pictured], change[pictured], noise[pictured], seen)
     reason = grid.reason.copy()
     # Where no noise was stored, as in format 1, what was judged at extraction stands.
     reason[pictured[~np.isnan(noise[pictured])]] = ""

@@ -12,7 +12,7 @@ from hpe.attention.changes import RoomChanges
 from hpe.attention.parameters import LINKING, PRESENCE
 from hpe.attention.session import Observed, SampleGrid
 from hpe.attention.viewers import Viewer
-from hpe.runs import runs
+from hpe.schemas.arrow import runs
 from hpe.tracking.movement import has_moved
 
 

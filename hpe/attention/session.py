@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from hpe.schemas.arrow import Column
 from hpe.schemas.observations import Bodies, Faces
-from hpe.schemas.record import Column
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from hpe import boxes, weights
-from hpe.papers import crops, gabor
+from hpe.papers import features
 from hpe.papers.trees import Trees
+from hpe.perception.faces import Poses
 from hpe.picture import Picture
-from hpe.pose.poses import Poses
 
 SIDE_PX = 64
 GRID = 16
@@ -24,8 +24,8 @@ HOG_LEVELS = 36
 
 
 @cache
-def _bank() -> gabor.Bank:
-    return gabor.Bank(0.25, scales=5, orientations=8, side=SIDE_PX)
+def _bank() -> features.GaborBank:
+    return features.GaborBank(0.25, scales=5, orientations=8, side=SIDE_PX)
 
 
 @cache
@@ -40,7 +40,7 @@ def region(crop: np.ndarray, roi: np.ndarray) -> np.ndarray:
 
 def gabor_features(face: np.ndarray) -> np.ndarray:
     """Section 3.1.1: 40 magnitudes, each reduced and standardised, in one row of bytes."""
-    fine = _bank().magnitudes(crops.standardised(face))
+    fine = _bank().magnitudes(features.standardised(face))
     cells = cv2.resize(
         fine.reshape(-1, 2 * GRID), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA
     )
@@ -51,7 +51,7 @@ def gabor_features(face: np.ndarray) -> np.ndarray:
 
 def hog_features(face: np.ndarray) -> np.ndarray:
     """Section 3.1.2: cells of 8 px, nine bins, blocks of four cells."""
-    even = np.clip(128 + 48 * crops.standardised(face), 0, 255).astype(np.uint8)
+    even = np.clip(128 + 48 * features.standardised(face), 0, 255).astype(np.uint8)
     return np.rint(np.ravel(_hog().compute(even)) * HOG_LEVELS).astype(np.uint8)
 
 
@@ -92,7 +92,7 @@ class CoarseToFine:
     """The angles that each pose class stands for."""
 
     def __call__(self, picture: Picture, xywh: np.ndarray) -> Poses:
-        found = [self.classify(crops.face(picture.grey, box)) for box in xywh]
+        found = [self.classify(features.face_crop(picture.grey, box)) for box in xywh]
         return Poses(self.pose_deg[np.array(found, int)], np.full(len(found), np.nan))
 
     def classify(self, crop: np.ndarray) -> int:

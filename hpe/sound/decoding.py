@@ -14,7 +14,7 @@ from av.stream import Discard, Disposition
 
 from hpe.schemas.errors import VideoError
 from hpe.video import container as formats
-from hpe.video.clock import BROKEN_JUMP_S, JITTER_S
+from hpe.video.container import BROKEN_JUMP_S, JITTER_S
 from hpe.video.sampling import MAX_READ_FAILURES
 
 RATE = 8000

@@ -1,20 +1,255 @@
-"""Go through a room's sound once: shortlist with the index, and check each proposal in full."""
+"""Go through a room's sound once: shortlist with the index, fit each creative, and choose."""
 
+import heapq
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
-from hpe.schemas.hearing import Heard
-from hpe.sound import choosing, prints
+from hpe.schemas.observations import Guess, Heard
+from hpe.sound import prints
 from hpe.sound.decoding import RATE
-from hpe.sound.fits import Fit, fit_near
-from hpe.sound.library import SNIPPET_FRAMES, Library, Votes
-from hpe.sound.parameters import AUDIBILITY, SHORTLISTING
-from hpe.sound.prints import FPS
+from hpe.sound.library import SNIPPET_FRAMES, Creative, Library, Votes
+from hpe.sound.parameters import AUDIBILITY, MATCHING, SHORTLISTING
+from hpe.sound.prints import FPS, UNIT
+
+SECOND = round(FPS)
 
 REACH = SHORTLISTING.room_hop
 """Votes for starts this many frames apart are for one airing."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The arrays have a value for each frame of the creative."""
+
+    creative: Creative
+    start: int
+    """The frame of the room at which it starts. Negative if that was before the recording."""
+    start_s: float
+    match: np.ndarray
+    weight: np.ndarray
+    """How much sound the frame has: about 1 on average, and 0 outside the recording."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.match)
+
+    def gain(self, bar: float = MATCHING.chance) -> np.ndarray:
+        """Return each frame's evidence for a match of more than `bar`."""
+        return (self.match - bar * self.weight) / FPS
+
+
+def best_run(gain: np.ndarray) -> tuple[int, int, float]:
+    """Return the first index, the end and the sum of the run with the greatest sum."""
+    totals = np.append(0, gain.cumsum())
+    end = int((totals - np.minimum.accumulate(totals)).argmax())
+    first = end - int(totals[end::-1].argmin())
+    return first, end, float(totals[end] - totals[first])
+
+
+def fit_near(
+    creative: Creative, start: int, reach: int, room: np.ndarray, first: int
+) -> Fit | None:
+    """Try the starts within `reach` frames. `room` holds the room's frames from `first` on."""
+    frames = creative.print.frames.astype(np.float32)
+    weight = np.sqrt(np.einsum("ij,ij->i", frames, frames)) / UNIT
+
+    def at(start: int) -> Fit:
+        low, high = np.clip([first - start, first + len(room) - start], 0, len(frames))
+        match, inside = np.zeros((2, len(frames)), np.float32)
+        under = room[start + low - first :][: high - low]
+        match[low:high] = np.einsum("ij,ij->i", frames[low:high], under) / UNIT
+        inside[low:high] = weight[low:high]
+        return Fit(creative, start, start / FPS, match, inside)
+
+    # Neighbouring frames overlap, so a start that is a little off still shows much of the match.
+    if best_run(at(start).gain(MATCHING.chance / 2))[2] < MATCHING.min_evidence / 2:
+        return None
+    fits = [at(start + shift) for shift in range(-reach - 1, reach + 2)]
+    runs = [best_run(fit.gain()) for fit in fits]
+    best = 1 + int(np.argmax([evidence for _, _, evidence in runs[1:-1]]))
+    low, high, evidence = runs[best]
+    before, peak, after = (float(fit.match[low:high].sum()) for fit in fits[best - 1 : best + 2])
+    if evidence < MATCHING.min_evidence or peak <= max(before, after):
+        return None
+    fit = fits[best]
+    between = (after - before) / (2 * (2 * peak - before - after))  # the top of a parabola
+    return Fit(creative, fit.start, (fit.start + between) / FPS, fit.match, fit.weight)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The part of a fit that was heard, in frames of the creative."""
+
+    fit: Fit
+    low: int
+    high: int
+    evidence: float
+    level: float
+    """Its mean match."""
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.fit.start + self.low, self.fit.start + self.high
+
+    @property
+    def is_whole(self) -> bool:
+        return self.high - self.low == len(self.fit.match)
+
+
+def choose(fits: list[Fit], duration_s: float) -> list[Heard]:
+    """Take the fit with the most evidence, and let the others have only the time that is left."""
+    taken = np.zeros(int(duration_s * FPS) + 1, bool)
+    queue = [(-np.inf, number) for number in range(len(fits))]
+    chosen: list[list[_Part]] = []
+    backgrounds: dict[str, list[_Part]] = defaultdict(list)
+    while queue:
+        _, number = heapq.heappop(queue)
+        part = _part_heard(fits[number], taken)
+        if not (part and _is_enough(part, len(taken))):
+            continue
+        if queue and part.evidence < -queue[0][0]:
+            heapq.heappush(queue, (-part.evidence, number))
+            continue
+        # Where the music is a loop, the same creative fits again a few bars later.
+        rejected = backgrounds[part.fit.creative.ad_id]
+        if _is_only_the_background(part) or any(_overlaps(part, other) for other in rejected):
+            rejected.append(part)
+            continue
+        chosen.append(_with_twins(part, fits, taken))
+        taken[slice(*chosen[-1][0].span)] = True
+    kept = _without_weak(chosen)
+    return sorted((_heard(parts, duration_s) for parts in kept), key=lambda heard: heard.from_s)
+
+
+def _part_heard(fit: Fit, taken: np.ndarray) -> _Part | None:
+    frame = np.arange(fit.start, fit.end)
+    free = (frame >= 0) & (frame < len(taken)) & ~taken.take(frame, mode="clip")
+    bar = MATCHING.chance
+    for _ in range(2):  # the bar for the ends depends on how well the rest was heard
+        low, high, _ = best_run(np.where(free, fit.gain(bar), -1))
+        if low == high:
+            return None
+        level = float(fit.match[low:high].sum() / fit.weight[low:high].sum())
+        bar = max(MATCHING.chance, MATCHING.level_share * level)
+    evidence = float(fit.gain()[low:high].sum())
+    # What is missing at either end is made up if it would have added little: silence, or a moment.
+    doubt = np.where(free, -fit.gain(bar), bar * fit.weight / FPS)
+    inside = np.flatnonzero((frame >= 0) & (frame < len(taken)))
+    first, end = int(inside[0]), int(inside[-1]) + 1
+    low = first if doubt[first:low].sum() <= bar * MATCHING.snap_s else low
+    high = end if doubt[high:end].sum() <= bar * MATCHING.snap_s else high
+    return _Part(fit, low, high, evidence, level)
+
+
+def _is_enough(part: _Part, room_frames: int) -> bool:
+    if part.is_whole:
+        return part.evidence >= MATCHING.min_evidence
+    from_start, to_end = part.low == 0, part.high == len(part.fit.match)
+    cut_first, cut_last = part.span[0] == 0, part.span[1] == room_frames
+    length_s = (part.high - part.low) / FPS
+    if (from_start or cut_first) and (to_end or cut_last):
+        return length_s >= MATCHING.min_edge_part_s and part.evidence >= MATCHING.min_evidence
+    # A viewer seldom both arrives and leaves within one ad, and shared music often seems to.
+    times = 1 if from_start or to_end or cut_first or cut_last else 2
+    return (
+        length_s >= times * MATCHING.min_part_s
+        and part.evidence >= times * MATCHING.min_part_evidence
+    )
+
+
+def _is_only_the_background(part: _Part) -> bool:
+    """Noise drowns an ad's quiet moments first. If it is the loud ones that do not match, what
+    aired had the creative's music and not its voice."""
+    own = slice(part.low, part.high)
+    match, weight = part.fit.match[own], part.fit.weight[own]
+    order = part.fit.creative.print.loudness_db[own].argsort(kind="stable")
+    quiet, _, loud = (match[n].sum() / (weight[n].sum() + 1e-6) for n in np.array_split(order, 3))
+    return bool(loud < MATCHING.min_loud_share * quiet)
+
+
+def _overlaps(part: _Part, other: _Part) -> bool:
+    shared = min(part.span[1], other.span[1]) - max(part.span[0], other.span[0])
+    return shared > (part.high - part.low) / 2
+
+
+def _with_twins(best: _Part, fits: list[Fit], taken: np.ndarray) -> list[_Part]:
+    """Return the part, and those of other creatives that explain the same sound about as well."""
+    low, high = best.span
+    twins = {best.fit.creative.ad_id: best}
+    for fit in (fit for fit in fits if fit.start < high and fit.end > low):
+        rival = None if fit.creative.ad_id in twins else _part_heard(fit, taken)
+        if rival and rival.evidence > best.evidence / 2 and _lead(best, rival) < MATCHING.min_lead:
+            twins[fit.creative.ad_id] = rival
+    # A cut-down that was heard whole is no longer ad that was zapped at that very moment.
+    whole = [p for p in twins.values() if p.is_whole]
+    unfinished = [p for p in twins.values() if p.span[0] == 0 or p.span[1] == len(taken)]
+    if whole and not unfinished:
+        return whole
+    return list(twins.values())
+
+
+def _lead(best: _Part, rival: _Part) -> float:
+    """Return the evidence for `best` over `rival`, from the moments in which they differ."""
+    low, high = best.span
+    gains = np.zeros((2, high - low))
+    frames = np.zeros((2, high - low, best.fit.creative.print.frames.shape[1]), np.float32)
+    for row, part in enumerate((best, rival)):
+        first, end = np.clip(part.span, low, high)
+        own = slice(first - part.fit.start, end - part.fit.start)
+        where = slice(first - low, end - low)
+        if first == end:
+            return np.inf
+        gains[row, where] = part.fit.gain()[own]
+        frames[row, where] = part.fit.creative.print.frames[own]
+    products = np.einsum("aij,bij->abi", frames, frames)
+    sums = ndimage.uniform_filter1d(products, SECOND, axis=2)
+    differs = sums[0, 1] < MATCHING.same_sound * (sums[0, 0] + sums[1, 1]) / 2
+    return float((gains[0] - gains[1])[differs].sum())
+
+
+def _without_weak(chosen: list[list[_Part]]) -> list[list[_Part]]:
+    """Judge each by the whole ads nearest to it, since a room's noise changes over an evening."""
+    whole = [parts[0] for parts in chosen if parts[0].is_whole]
+
+    def is_strong(part: _Part) -> bool:
+        others = (other for other in whole if other is not part)
+        near = heapq.nsmallest(MATCHING.nearby_ads, others, lambda o: abs(o.span[0] - part.span[0]))
+        usual = np.median([other.level for other in near] or [MATCHING.usual_level])
+        from_its_start = part.low == 0 or part.span[0] == 0
+        share = MATCHING.min_relative_level if from_its_start else MATCHING.min_joined_level
+        return bool(part.level >= max(MATCHING.min_level, share * usual))
+
+    return [parts for parts in chosen if is_strong(parts[0])]
+
+
+def _heard(parts: list[_Part], duration_s: float) -> Heard:
+    best, fit = parts[0], parts[0].fit
+    from_s = max(0.0, fit.start_s + best.low / FPS)
+    own_s = fit.creative.duration_s if best.high == len(fit.match) else best.high / FPS
+    to_s = min(duration_s, fit.start_s + own_s)
+    guesses = [
+        Guess(p.fit.creative.ad_id, round(p.fit.start_s, 3), p.fit.creative.duration_s)
+        for p in parts
+    ]
+    heard_s = to_s - from_s - _lapses_s(best)
+    from_s, to_s, heard_s, evidence = (round(x, 3) for x in (from_s, to_s, heard_s, best.evidence))
+    return Heard(tuple(sorted(guesses)), from_s, to_s, heard_s, evidence)
+
+
+def _lapses_s(part: _Part) -> float:
+    """Return how long the ad was not heard between its first and last moments, as when muted."""
+    bar = max(MATCHING.chance, MATCHING.level_share * part.level)
+    doubt, total_s = -part.fit.gain(bar)[part.low : part.high], 0.0
+    while True:
+        low, high, amount = best_run(doubt)
+        if amount < 0.7 * bar * MATCHING.min_gap_s:
+            return total_s
+        total_s += (high - low) / FPS
+        doubt[low:high] = -1
 
 
 @dataclass(frozen=True)
@@ -41,7 +276,7 @@ def search(
     for block in prints.of_room(counted(), round(SHORTLISTING.block_s * FPS)):
         scan.add(block.frames)
         lively.append(_is_lively(block.loudness_db))
-    heard = choosing.choose(scan.finish(), samples / RATE)
+    heard = choose(scan.finish(), samples / RATE)
     edges = np.flatnonzero(np.diff(np.concatenate(lively), prepend=False, append=False))
     audible = (edges * AUDIBILITY.stretch_s).reshape(-1, 2).tolist()
     return Found(heard, [(from_s, to_s) for from_s, to_s in audible], samples / RATE)

@@ -6,14 +6,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from hpe import boxes, stillness
-from hpe.detection.people import PersonDetector, to_xywh
-from hpe.frame_quality import covered
+from hpe import boxes
 from hpe.parameters import BODY_SEARCH, CONFIRMATION, SKIMMING, TRACKING
+from hpe.perception.people import PersonDetector, to_xywh
 from hpe.picture import Picture
 from hpe.schemas.observations import ACTIVITY_SHAPE, Bodies, Faces
 from hpe.tracking import appearance, movement
 from hpe.tracking.movement import Comparison, Snapshot
+from hpe.video import gate
+from hpe.video.quality import covered
 
 _NO_BOXES = np.empty((0, 4))
 
@@ -76,7 +77,7 @@ class BodySearch:
         self._waived_s = t_s
         likely = self.bodies.xywh[self.bodies.confidence >= BODY_SEARCH.likely_confidence]
         elsewhere = ~covered(thumbnail.shape, reach_of(likely))
-        changed = stillness.changed(self._thumbnail, thumbnail) & elsewhere
+        changed = gate.changed(self._thumbnail, thumbnail) & elsewhere
         return self._has_strayed(faces) or bool(changed.mean() > BODY_SEARCH.stray_share)
 
     def __call__(

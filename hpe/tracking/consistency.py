@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from hpe.parameters import KLT
-from hpe.texture import lbp_codes
+from hpe.picture import lbp_codes
 from hpe.tracking.klt import Flow
 
 _LBP_CLASSES = 10

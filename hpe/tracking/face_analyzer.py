@@ -7,12 +7,10 @@ import numpy as np
 
 from hpe import boxes
 from hpe.boxes import Detections
-from hpe.detection import Detector
 from hpe.parameters import CONFIRMATION
+from hpe.perception.eyes import EyeNet
+from hpe.perception.faces import Detector, Estimator, FaceNet
 from hpe.picture import Picture
-from hpe.pose.eyes import EyeNet
-from hpe.pose.net import FaceNet
-from hpe.pose.poses import Estimator
 from hpe.schemas.observations import Faces
 
 _TINY = 1e-6

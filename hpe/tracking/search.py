@@ -7,12 +7,12 @@ import numpy as np
 
 from hpe import boxes
 from hpe.boxes import Detections
-from hpe.detection import Detector
-from hpe.frame_quality import THUMBNAIL_STEP, covered, over_brightness
 from hpe.parameters import BODY_SEARCH, SEARCH, SKIMMING
+from hpe.perception.faces import Detector
 from hpe.picture import Picture
 from hpe.schemas.observations import Bodies
 from hpe.tracking.body_search import has_face, reach_of
+from hpe.video.quality import THUMBNAIL_STEP, covered, over_brightness
 
 
 def _followed_bodies(shape: tuple[int, ...], face_xywh: np.ndarray, bodies: Bodies) -> np.ndarray:

@@ -8,13 +8,14 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from hpe import angles, boxes, models
-from hpe.papers import crops
+from hpe import angles, boxes
+from hpe.papers import features
+from hpe.perception import models
 from hpe.picture import Picture
 from hpe.schemas.settings import Extraction
 from hpe.training import augment, pointing04
+from hpe.training.material import FsaNet, YuNetN
 from hpe.training.pointing04 import Photograph
-from hpe.training.teachers import FsaNet, YuNetN
 
 NOSE_IN_HEAD = np.array([0, 0.1, 0.27])
 """The nose's offset from the centre of the face's box, in units of the box's longer side."""
@@ -45,7 +46,7 @@ class Examples:
         )
 
     def mirrored(self) -> "Examples":
-        side = crops.SIDE_PX
+        side = features.SIDE_PX
         xywh = boxes.from_centres(boxes.centres(self.xywh) * (-1, 1) + (side, 0), self.xywh[:, 2:])
         nose = self.nose * (-1, 1) + (side, 0)
         return Examples(
@@ -150,14 +151,14 @@ def cropped(faces: list[LocatedFace], rng: Generator | None = None) -> Examples:
             box = boxes.from_centres(
                 centre + rng.normal(0, 0.03, 2) * box[3], box[2:] * np.exp(rng.normal(0, 0.05))
             )
-        crop = crops.face(grey, box)
+        crop = features.face_crop(grey, box)
         if rng and rng.random() < 0.5:
             side = int(augment.log_uniform(rng, 28, 90))
             crop = boxes.resized(
                 augment.spoil(rng, boxes.resized(crop, (side, side))), (len(crop), len(crop))
             )
-        square = boxes.squares_around(box, crops.MARGIN)
-        scale = crops.SIDE_PX / square[2]
+        square = boxes.squares_around(box, features.MARGIN)
+        scale = features.SIDE_PX / square[2]
         inside = (face.xywh - (*square[:2], 0, 0)) * scale
         angles_deg = face.angles_deg + np.array([0, 0, roll])
         rows.append(

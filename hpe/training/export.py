@@ -14,7 +14,7 @@ from numpy.random import Generator
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from hpe import runtime
+from hpe.perception import runtime
 
 CALIBRATION_BATCHES = 16
 MIN_PACKED_VALUES = 4096

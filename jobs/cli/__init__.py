@@ -6,8 +6,8 @@ import sys
 
 import typer
 
-from hpe.jobs import extras
 from hpe.jobs.cli import evaluate, job, results, vision
+from hpe.schemas import errors
 from hpe.schemas.errors import ClusterLostError, HpeError, OutageError, ProgramError
 
 app = typer.Typer(
@@ -58,7 +58,7 @@ def main() -> None:
     try:
         app(prog_name="hpe")
     except ImportError as error:
-        if not (advice := extras.advice(error)):
+        if not (advice := errors.extra_to_install(error)):
             raise
         print(f"Error: {advice}", file=sys.stderr)
         sys.exit(2)

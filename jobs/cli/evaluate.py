@@ -26,7 +26,7 @@ Clips = Annotated[Path, Argument(metavar="CLIPS", help="A video, or a folder of 
 def _prepared(out: Path | None, **changes: object) -> "Settings":
     import cv2
 
-    from hpe.jobs import configuration
+    from hpe.jobs.store import configuration
 
     cv2.setNumThreads(1)
     if out:
@@ -36,7 +36,7 @@ def _prepared(out: Path | None, **changes: object) -> "Settings":
 
 def _show(tables: "Tables", out: Path | None, as_json: bool) -> None:
     from hpe.jobs.cli import printing
-    from hpe.jobs.evaluation import plots
+    from hpe.jobs.evaluation import faces
     from hpe.jobs.report import exports
 
     if out:
@@ -44,8 +44,8 @@ def _show(tables: "Tables", out: Path | None, as_json: bool) -> None:
             stem = "_".join(name.replace("'", "").split())
             (out / f"{stem}.csv").write_bytes(exports.as_csv(table))
         if "predictions" in tables and tables["predictions"].found_yaw.notna().any():
-            plots.cumulative_error(tables["predictions"], out / "cumulative_error.png")
-            plots.confusion(tables["predictions"], out / "confusion.png")
+            faces.plot_cumulative_error(tables["predictions"], out / "cumulative_error.png")
+            faces.plot_confusion(tables["predictions"], out / "confusion.png")
     shown = {name: table for name, table in tables.items() if name != "predictions"}
     if as_json:
         printing.as_json({name: table.to_dict("records") for name, table in shown.items()})
@@ -89,7 +89,7 @@ def pose(
     as_json: options.Json = False,
 ) -> None:
     """Accuracy and error of an estimator."""
-    from hpe.jobs.evaluation import labelled
+    from hpe.jobs.evaluation import faces
 
     settings = _prepared(
         out,
@@ -102,18 +102,18 @@ def pose(
     if not data.is_dir():
         if split or folds or roi:
             raise InputError("--split, --folds and --roi are for a Pointing'04 folder.")
-        tables = labelled.evaluate(data, settings.extraction, teachers, face_px, light, max_yaw)
+        tables = faces.on_labelled(data, settings.extraction, teachers, face_px, light, max_yaw)
         return _show(tables, out, as_json)
-    from hpe.jobs.evaluation import pointing  # only this needs the papers extra
+    from hpe.jobs.evaluation import papers  # only this needs the papers extra
 
     if detector or face_px or light != 1 or max_yaw != 180:
         raise InputError(
             "--detector, --face-px, --light and --max-yaw are for a table of pictures."
         )
     elif split == "none" or (split is None and settings.extraction.estimator == "net"):
-        tables = pointing.as_shipped(data, settings, teachers)
+        tables = papers.as_shipped(data, settings, teachers)
     else:
-        tables = pointing.retrained(
+        tables = papers.retrained(
             data, settings, teachers, split or "person", folds, seed, roi, out
         )
     _show(tables, out, as_json)
@@ -130,10 +130,10 @@ def ablations(
     as_json: options.Json = False,
 ) -> None:
     """The Dirichlet forest: parts, layers, pf and occlusion."""
-    from hpe.jobs.evaluation import pointing
+    from hpe.jobs.evaluation import papers
 
     settings = _prepared(out, workers=workers, scheduler=scheduler)
-    _show(pointing.ablations(pointing04, settings, teachers, seed), out, as_json)
+    _show(papers.ablations(pointing04, settings, teachers, seed), out, as_json)
 
 
 @app.command()
@@ -153,16 +153,16 @@ def detection(
     as_json: options.Json = False,
 ) -> None:
     """Faces found, false finds, and both by group."""
-    from hpe.jobs.evaluation import detection as study
+    from hpe.jobs.evaluation import faces
 
     if not (rooms or clips) or (fairface and not rooms):
         raise InputError("Give --clips or --rooms. --fairface needs --rooms too.")
     settings = _prepared(
         out, detector=detector, estimator=estimator, model_dir=model_dir
     ).extraction
-    tables = study.in_clips(clips, settings, teachers) if clips else {}
-    tables |= study.in_empty_rooms(rooms, settings, teachers, out) if rooms else {}
-    tables |= study.by_group(fairface, rooms, settings, teachers) if fairface and rooms else {}
+    tables = faces.in_clips(clips, settings, teachers) if clips else {}
+    tables |= faces.in_empty_rooms(rooms, settings, teachers, out) if rooms else {}
+    tables |= faces.by_group(fairface, rooms, settings, teachers) if fairface and rooms else {}
     _show(tables, out, as_json)
 
 
@@ -258,7 +258,7 @@ def tracking(clips: Clips, out: Out = None, as_json: options.Json = False) -> No
 @app.command()
 def cost(clip: Clips, teachers: Teachers, out: Out = None, as_json: options.Json = False) -> None:
     """Each model's time on one core, on a clip's first frame."""
-    from hpe.jobs.evaluation import cost as study
+    from hpe.jobs.evaluation import faces
 
     _prepared(out)
-    _show(study.evaluate(clip, teachers), out, as_json)
+    _show(faces.cost(clip, teachers), out, as_json)

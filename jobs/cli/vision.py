@@ -22,9 +22,10 @@ def pose(
     settings: options.Settings = None,
 ) -> None:
     """Print each face's box, head pose and gaze as CSV."""
-    from hpe import models
-    from hpe.jobs import configuration, locations
+    from hpe.jobs import locations
     from hpe.jobs.commands import pose
+    from hpe.jobs.store import configuration
+    from hpe.perception import models
 
     changes: dict[str, object] = {
         "detector": detector,

@@ -4,23 +4,22 @@ import tempfile
 import uuid
 from dataclasses import dataclass
 
-from hpe import models
 from hpe.cluster.isolation import Fault
 from hpe.cluster.pool import Pool
-from hpe.jobs import faults, notices, planning, progress, sound_notices
-from hpe.jobs.configuration import SettingsLike, settings_of
-from hpe.jobs.extraction import previews
-from hpe.jobs.extraction.previews import Probed
-from hpe.jobs.extraction.probing import TRIAL_S
+from hpe.jobs import notices, planning, progress
 from hpe.jobs.inputs import run_inputs
 from hpe.jobs.inputs.run_inputs import RunInputs
-from hpe.jobs.listening import library
 from hpe.jobs.locations import Location
-from hpe.jobs.store import format as store_format
+from hpe.jobs.schedule.log_changes import AiringChanges
+from hpe.jobs.stages import extract, listen, tasks
+from hpe.jobs.stages.extract import Probed
+from hpe.jobs.stages.extract_worker import TRIAL_S
+from hpe.jobs.store import formats
+from hpe.jobs.store.configuration import SettingsLike, settings_of
 from hpe.jobs.store.creatives import Creatives
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.log_changes import AiringChanges
 from hpe.jobs.store.state import State
+from hpe.perception import models
 from hpe.schemas.settings import Job
 
 TRIALS = 3
@@ -60,12 +59,13 @@ def _check_creatives(inputs: RunInputs, job: Job, pool: Pool) -> None:
         return
     with tempfile.TemporaryDirectory(prefix="hpe-") as scratch:
         files = Files(scratch)
-        prepared, known = library.prepare(inputs.creatives, files, job, pool), Creatives(files)
+        prepared = listen.prepare_library(inputs.creatives, files, job, pool)
+        known = Creatives(files)
         if job.scheduler:  # whose workers cannot see this machine's folders, to find duplicates
             known.register = prepared.register(known.register)
         else:
-            library.install(prepared, files, known, job, pool)
-    sound_notices.of_creatives(inputs.creatives, known.register)
+            listen.install_library(prepared, files, known, job, pool)
+    notices.of_creatives(inputs.creatives, known.register)
 
 
 def check(
@@ -80,7 +80,7 @@ def check(
 ) -> Check:
     """Raise what `run` would. With `out`, what that store already has is not counted as work."""
     files = Files(out or f"memory://{uuid.uuid4().hex}")
-    store_format.is_store(files)
+    formats.is_store(files)
     chosen = settings_of(settings, changes, files)
     inputs = run_inputs.read(
         recordings, ads, tuning, chosen.inputs, replaces, chosen.inputs.creatives
@@ -91,10 +91,10 @@ def check(
         notices.of_plan(inputs, plan)
         _check_creatives(inputs, chosen.job, pool)
         with progress.showing("Probing", len(plan.tasks), len(plan.tasks)) as advance:
-            for video in previews.probe(plan.tasks, chosen.job, pool):
+            for video in extract.probe(plan.tasks, chosen.job, pool):
                 probed[video.task.recording_id] = video
                 advance(1)
-        faults.raise_any([str(v.error) for v in probed.values() if v.is_program_fault])
+        tasks.raise_any([str(v.error) for v in probed.values() if v.is_program_fault])
         readable = [v for task in plan.tasks if not (v := probed[task.recording_id]).error]
         workers = max(1, pool.threads()) if readable else 1
         costs_s = _costs_s(readable, pool, chosen.job)
@@ -122,14 +122,14 @@ def check(
 def _costs_s(videos: list[Probed], pool: Pool, job: Job) -> list[float]:
     """Time a few videos' first seconds, and scale that to each video by its pixels."""
     tried = videos[:: max(1, -(-len(videos) // TRIALS))]
-    calls = (previews.probing_call("trial_s", video.task, job) for video in tried)
+    calls = (extract.probing_call("trial_s", video.task, job) for video in tried)
     timed_s = pixel_s = 0.0
     for index, result in pool.map("trial", calls):
         if not isinstance(result, Fault):
             timed_s += result
             pixel_s += min(tried[index].length_s, TRIAL_S) * tried[index].pixels
-        elif faults.is_the_programs(result):
-            faults.raise_any([faults.cause_of(result)])
+        elif tasks.is_the_programs(result):
+            tasks.raise_any([tasks.cause_of(result)])
     return [timed_s / max(pixel_s, 1) * video.pixels * _decoded_s(video) for video in videos]
 
 

@@ -4,11 +4,12 @@ import logging
 import unicodedata
 
 from hpe.cluster.pool import Pool
-from hpe.jobs.aggregation import update
+from hpe.jobs import opening
 from hpe.jobs.locations import Location
-from hpe.jobs.report import erasing
-from hpe.jobs.report import writing as report_writing
-from hpe.jobs.store import catalogue, forgetting, log_changes, opening, runs
+from hpe.jobs.report import writing
+from hpe.jobs.schedule import log_changes
+from hpe.jobs.stages import aggregate
+from hpe.jobs.store import catalogue, runs
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
@@ -39,14 +40,14 @@ def forget(store: Location, household_id: str) -> int:
         with runs.recording(files, "forget") as record:
             writer.mark_stale()  # no report can be begun from here on
             recording_ids = [entry.described.recording_id for entry in entries]
-            removed, left = erasing.erase(files, recording_ids)
-            forgetting.begin(writer, forgotten)
+            removed, left = writing.erase(files, recording_ids)
+            opening.begin_forgetting(writer, forgotten)
             # A report that was under way may have ended since. Any later one removes itself.
-            removed += erasing.erase(files, recording_ids)[0]
-            forgetting.finish(writer)
-            record.sessions_aggregated = update.update(writer, settings, pool)
+            removed += writing.erase(files, recording_ids)[0]
+            opening.finish_forgetting(writer)
+            record.sessions_aggregated = aggregate.update(writer, settings, pool)
             writer.remove_stray_files()
-            report_writing.write(opened, files)
+            writing.write(opened, files)
     for path in removed:
         if path != paths.REPORT and path.lower().endswith((".html", ".pptx", ".mp4")):
             log.info("Removed, since it could show the home: %s", path)

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import pandas as pd
 
 from hpe.cluster.pool import Pool
-from hpe.jobs import faults, sound_notices
-from hpe.jobs.configuration import SettingsLike, settings_of
+from hpe.jobs import notices
 from hpe.jobs.inputs import run_inputs
 from hpe.jobs.inputs.listed import Listed
-from hpe.jobs.inputs.problems import Problems
-from hpe.jobs.listening import dispatch, library
-from hpe.jobs.listening.task import Task
+from hpe.jobs.inputs.sheet import Problems
 from hpe.jobs.locations import Location
 from hpe.jobs.schedule import layout
+from hpe.jobs.stages.listen import install_library, prepare_library, results
+from hpe.jobs.stages.tasks import ListeningTask, raise_any
+from hpe.jobs.store.configuration import SettingsLike, settings_of
 from hpe.jobs.store.creatives import Creatives
 from hpe.jobs.store.files import Files
 from hpe.schemas.errors import InputError
-from hpe.schemas.hearing import Hearing
+from hpe.schemas.observations import Hearing
 from hpe.schemas.rows import Entry
 from hpe.schemas.settings import Settings
 
@@ -56,21 +56,19 @@ def listen(
     failed, without_sound = inputs.listing.unreadable | undated, []
     with tempfile.TemporaryDirectory(prefix="hpe-") as scratch, Pool(chosen.job) as pool:
         files = Files(scratch)
-        prepared = library.prepare(inputs.creatives, files, chosen.job, pool)
+        prepared = prepare_library(inputs.creatives, files, chosen.job, pool)
         known = Creatives(files)
-        library.install(prepared, files, known, chosen.job, pool)
-        sound_notices.of_creatives(inputs.creatives, known.register)
+        install_library(prepared, files, known, chosen.job, pool)
+        notices.of_creatives(inputs.creatives, known.register)
         tasks = (_task(item, files, known.register.library, chosen) for item in listed.values())
         program_faults: list[str] = []
-        for name, result in dispatch.results(
-            tasks, known.register, chosen.job, pool, program_faults
-        ):
+        for name, result in results(tasks, known.register, chosen.job, pool, program_faults):
             if isinstance(result, Hearing) and not result.error:
                 entries[name] = entries[name].as_heard(result)
                 without_sound += [name] * (not result.duration_s)
             else:
                 failed[name] = result if isinstance(result, str) else str(result.error)
-    faults.raise_any(program_faults)
+    raise_any(program_faults)
     every = pd.DataFrame(
         [row for session in layout.sessions(entries.values()) for row in _rows(session)],
         columns=COLUMNS,
@@ -85,8 +83,8 @@ def listen(
     )
 
 
-def _task(item: Listed, files: Files, name: str, settings: Settings) -> Task:
-    return Task(
+def _task(item: Listed, files: Files, name: str, settings: Settings) -> ListeningTask:
+    return ListeningTask(
         store=files.location,
         location=item.location,
         recording_id=item.described.recording_id,

@@ -8,21 +8,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from hpe.cluster.pool import Pool
-from hpe.jobs import faults, notices, planning, sound_notices
-from hpe.jobs.aggregation import update
-from hpe.jobs.configuration import SettingsLike, settings_of
-from hpe.jobs.extraction import dispatch
-from hpe.jobs.extraction.plan import turning_tasks
-from hpe.jobs.extraction.task import Recipe
+from hpe.jobs import notices, opening, planning
 from hpe.jobs.inputs import run_inputs
 from hpe.jobs.inputs.run_inputs import RunInputs
-from hpe.jobs.listening import dispatch as listening
-from hpe.jobs.listening import library
 from hpe.jobs.locations import Location
 from hpe.jobs.planning import Plan
 from hpe.jobs.report import writing
-from hpe.jobs.store import failed_sessions, opening, remembered, runs
-from hpe.jobs.store import format as store_format
+from hpe.jobs.stages import listen, tasks
+from hpe.jobs.stages.aggregate import update
+from hpe.jobs.stages.extract import extract_all, turning_tasks
+from hpe.jobs.stages.tasks import Recipe
+from hpe.jobs.store import configuration, derived, formats, runs
+from hpe.jobs.store.configuration import SettingsLike, settings_of
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
@@ -84,7 +81,7 @@ def aggregate(
     With `creatives`, the stored recordings whose files remain are first searched for them.
     With `verify`, look for lost files on every date, and not only on a few.
     """
-    store_format.require(Files(store))
+    formats.require_store(Files(store))
     with _started("aggregate", None, store, ads, tuning, replaces, settings, changes) as job:
         job.listen()
         job.aggregate(verify)
@@ -106,8 +103,8 @@ class _Job:
     pool: Pool
     record: runs.Run
     failed_sessions: dict[str, str]
-    creatives: library.Prepared | None
-    listened: listening.Listened = field(default_factory=listening.Listened)
+    creatives: listen.Prepared | None
+    listened: listen.Listened = field(default_factory=listen.Listened)
     program_faults: list[str] = field(default_factory=list)
     """They are raised last, so that one video which hpe cannot handle costs the night no other."""
 
@@ -118,13 +115,13 @@ class _Job:
         if self.creatives.register(known.register).labels != known.register.labels:
             store.mark_stale()
         store.check_lock()
-        library.install(self.creatives, store.files, known, settings.job, self.pool)
-        sound_notices.of_creatives(self.inputs.creatives, known.register)
+        listen.install_library(self.creatives, store.files, known, settings.job, self.pool)
+        notices.of_creatives(self.inputs.creatives, known.register)
         if self.recipe is None:
-            self.listened = listening.to_the_store(store, settings, self.pool)
+            self.listened = listen.to_the_store(store, settings, self.pool)
         else:
-            self.listened = listening.to_the_run(self.plan.intake, store, settings, self.pool)
-        sound_notices.of_gone(self.listened.gone)
+            self.listened = listen.to_the_run(self.plan.intake, store, settings, self.pool)
+        notices.of_gone_creatives(self.listened.gone)
         self.program_faults += self.listened.program_faults
         if self.recipe and settings.job.ads_only:
             tasks = planning.extraction_tasks(self.plan.intake, store.state, self.recipe, settings)
@@ -133,27 +130,25 @@ class _Job:
     def extract(self) -> None:
         assert self.recipe
         store, pool, job, record = self.store, self.pool, self.settings.job, self.record
-        self.program_faults += dispatch.extract_all(self.plan.tasks, store, pool, job, record)
+        self.program_faults += extract_all(self.plan.tasks, store, pool, job, record)
         turning = turning_tasks(self.plan.intake, store.state, self.recipe, self.settings)
         # On a copy of the record, which has already counted these recordings.
-        self.program_faults += dispatch.extract_all(turning, store, pool, job, replace(record))
+        self.program_faults += extract_all(turning, store, pool, job, replace(record))
         notices.of_extraction(self.plan.tasks, store.entries)
         notices.of_recipes(store.state.catalogue)
 
     def aggregate(self, verify: bool = False) -> None:
         self.store.commit()
         dates = sorted(self.store.index.stale_dates)
-        self.record.sessions_aggregated = update.update(
-            self.store, self.settings, self.pool, verify
-        )
+        self.record.sessions_aggregated = update(self.store, self.settings, self.pool, verify)
         dates = [date for date in dates if date in self.store.index.derived]
         sessions = self.store.state.frame("sessions", dates)
         notices.of_cameras(sessions)
         if self.store.state.ad_log.partitions:
             notices.of_unlogged_channels(sessions)
             notices.of_dayparts(self.store.state.frame("airings", dates, "start_time", "daypart"))
-        sound_notices.of_dates(self.store.files, sessions, dates)
-        failed = failed_sessions.load(self.store.files)
+        notices.of_listening(self.store.files, sessions, dates)
+        failed = derived.failed_sessions(self.store.files)
         self.failed_sessions = {session.session_id: session.error for session in failed}
         self.program_faults += [session.error for session in failed if session.is_program_fault]
 
@@ -165,7 +160,7 @@ class _Job:
             writing.write(store, self.store.files)
 
     def summary(self) -> Summary:
-        faults.raise_any(self.program_faults)
+        tasks.raise_any(self.program_faults)
         return Summary.of(
             Store(self.out),
             self.inputs,
@@ -189,7 +184,7 @@ def _started(
 ) -> Iterator[_Job]:
     """Read and validate the inputs, lock the store, and take them in. `command` is only a label."""
     files = Files(out)
-    exists = store_format.is_store(files)
+    exists = formats.is_store(files)
     # Unlike a settings file's, the option `ads_only` holds for this run alone.
     lasting = settings_of(stated_settings, changes | {"ads_only": None}, files)
     settings = lasting.changed(ads_only=changes.get("ads_only"))
@@ -211,7 +206,7 @@ def _started(
             pool.connect()
         printed = None
         if inputs.creatives:
-            printed = library.prepare(inputs.creatives, files, settings.job, pool)
+            printed = listen.prepare_library(inputs.creatives, files, settings.job, pool)
         with opening.locked(files, if_new=plan.state if plan else None) as store:
             if plan is None or plan.state is not store.state:
                 plan = validated_plan(store.state)
@@ -226,8 +221,8 @@ def _started(
 
 
 def _remember(settings: Settings, store: StoreWriter, is_first_run: bool) -> None:
-    earlier = remembered.load(store.files)
+    earlier = configuration.remembered(store.files)
     notices.of_settings(earlier, settings, is_first_run)
-    if remembered.differences(earlier, settings):
+    if configuration.differences(earlier, settings):
         store.mark_stale()
-        remembered.save(store.files, settings)
+        configuration.remember(store.files, settings)

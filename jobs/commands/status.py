@@ -8,7 +8,7 @@ import pandas as pd
 
 from hpe.jobs.locations import Location
 from hpe.jobs.metrics import coverage
-from hpe.jobs.store import audit, failed_sessions, lock, receipts, runs
+from hpe.jobs.store import derived, lock, results, runs
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import State, read_unlocked
 from hpe.schemas import paths
@@ -41,7 +41,7 @@ def _status(state: State) -> dict[str, Any]:
             ids_with_errors[key] = name
     # A run replaces files before it commits their sizes.
     is_settled = not (running or files.exists(paths.BATCH))
-    damage = audit.damage(state, sorted(state.dates) if is_settled else [])
+    damage = derived.damage(state, sorted(state.dates) if is_settled else [])
     problems |= {name: (Status.FAILED, cause) for name, cause in damage.recordings.items()}
     for run in history:
         if run.ended == "unfinished":
@@ -58,7 +58,7 @@ def _status(state: State) -> dict[str, Any]:
             {"recording_id": name, "status": str(kind), "error": error}
             for name, (kind, error) in sorted(problems.items())
         ],
-        "failed_sessions": [asdict(session) for session in failed_sessions.load(files)],
+        "failed_sessions": [asdict(session) for session in derived.failed_sessions(files)],
         "homes": _homes(state),
         "damaged_dates": sorted(damage.dates_to_rebuild - state.index.stale_dates),
         "recipes": catalogue.recipes(),
@@ -76,7 +76,7 @@ def _status(state: State) -> dict[str, Any]:
 
 def _homes(state: State) -> list[dict[Any, Any]]:
     """Return each home's footage and problems, as of the last aggregation."""
-    failed = [session.household_id for session in failed_sessions.load(state.files)]
+    failed = [session.household_id for session in derived.failed_sessions(state.files)]
     try:
         homes = coverage.homes(
             state.sessions(
@@ -95,7 +95,7 @@ def _homes(state: State) -> list[dict[Any, Any]]:
 
 def _include_receipts(state: State) -> None:
     """Count what a stopped or running job has finished since the catalogue was committed."""
-    catalogue, (_, outcomes) = state.catalogue, receipts.waiting(state.files)
+    catalogue, (_, outcomes) = state.catalogue, results.waiting_receipts(state.files)
     catalogue.load_with(("recording_id", name) for name in outcomes)
     for name in outcomes.keys() & catalogue.entries.keys() if state.format_version > 1 else ():
         catalogue.entries[name].take(outcomes[name])

@@ -11,17 +11,17 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from hpe import boxes, models, weights
+from hpe import boxes, weights
 from hpe.jobs.inputs import pictures
+from hpe.perception import models
 from hpe.picture import Picture
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
-from hpe.training import examples, pointing04
+from hpe.training import coarse_to_fine, examples, pointing04
 from hpe.training.examples import Examples
-from hpe.training.papers import skin
 
 if TYPE_CHECKING:
-    from hpe.training.recipe import Photographs
+    from hpe.training.faces import Photographs
 
 log = logging.getLogger("hpe")
 
@@ -83,7 +83,7 @@ def train(
 
 
 def _photographs_and_teachers(sources: Sources) -> "tuple[Photographs, Path]":
-    from hpe.training.recipe import Photographs
+    from hpe.training.faces import Photographs
 
     fairface, _, sitters, teachers = (
         sources.required(name, "Training the networks")
@@ -99,32 +99,32 @@ def _photographs_and_teachers(sources: Sources) -> "tuple[Photographs, Path]":
 
 def _detector(request: Request) -> Path:
     photographs, teachers = _photographs_and_teachers(request.sources)
-    from hpe.training import recipe
+    from hpe.training import faces
 
-    training_set = recipe.labelled_training_set(photographs, teachers, request.work)
+    training_set = faces.labelled_training_set(photographs, teachers, request.work)
     steps = request.steps or DETECTOR_STEPS
-    recipe.train_detector(training_set, request.work, request.out, steps, request.seed)
+    faces.train_detector(training_set, request.work, request.out, steps, request.seed)
     return request.out / weights.DETECTOR
 
 
 def _face(request: Request) -> Path:
     photographs, teachers = _photographs_and_teachers(request.sources)
-    from hpe.training import recipe
+    from hpe.training import faces
 
-    training_set = recipe.labelled_training_set(photographs, teachers, request.work)
+    training_set = faces.labelled_training_set(photographs, teachers, request.work)
     steps = request.steps or FACE_STEPS
-    recipe.train_face_network(training_set, request.work, request.out, steps, request.seed)
+    faces.train_face_network(training_set, request.work, request.out, steps, request.seed)
     return request.out / weights.FACE
 
 
 def _eyes(request: Request) -> Path:
     python = request.sources.required("mediapipe", "Training the eye network")
     photographs, teachers = _photographs_and_teachers(request.sources)
-    from hpe.training.eyes import recipe
+    from hpe.training import eyes
 
     work, seed = request.work, request.seed
-    training_set = recipe.labelled_training_set(photographs, teachers, python, work, seed)
-    recipe.train_eye_network(training_set, work, request.out, request.steps or EYE_STEPS, seed)
+    training_set = eyes.labelled_training_set(photographs, teachers, python, work, seed)
+    eyes.train_eye_network(training_set, work, request.out, request.steps or EYE_STEPS, seed)
     return request.out / weights.EYES
 
 
@@ -134,42 +134,44 @@ def _people(request: Request) -> Path:
         sources.required(name, "Training the person detector")
         for name in ("coco", "people", "teachers")
     )
-    from hpe.training.people import recipe
+    from hpe.training.people import STEPS, train_people
 
-    steps = request.steps or recipe.STEPS
-    recipe.train_people(
-        sources.coco, people, teachers, request.work, path, seed=request.seed, steps=steps
-    )
+    steps = request.steps or STEPS
+    train_people(sources.coco, people, teachers, request.work, path, seed=request.seed, steps=steps)
     return path
 
 
 def _fine_tuned(request: Request) -> Path:
-    from hpe.training import fine_tuning
+    from hpe.training import faces
 
     own = pictures.read(request.sources.required("faces", "Fine-tuning"), with_angles=True)
-    training_set = fine_tuning.own_training_set(
+    training_set = faces.own_training_set(
         zip(own, own.boxes, own.rows[pictures.ANGLES].to_numpy(float), strict=True)
     )
     log.info("Fine-tuning on the %d faces found in %d pictures", len(training_set.faces), len(own))
     request.work.mkdir(parents=True, exist_ok=True)
     steps = request.steps or FINE_TUNING_STEPS
-    fine_tuning.fine_tune(training_set, request.work, request.out, steps, request.seed)
+    faces.fine_tune(training_set, request.work, request.out, steps, request.seed)
     return request.out / weights.FACE
 
 
 def _coarse_to_fine(request: Request) -> Path:
-    from hpe.training.papers import coarse_to_fine, roi
+    from hpe.training import coarse_to_fine
 
     rng, path = np.random.default_rng(request.seed), request.out / weights.COARSE_TO_FINE
     crops = _examples(rng, request.sources)
-    region = roi.rectangle(roi.keypoints(rng, crops) > 1) if request.with_roi else roi.WHOLE_FACE
+    region = (
+        coarse_to_fine.rectangle(coarse_to_fine.keypoints(rng, crops) > 1)
+        if request.with_roi
+        else coarse_to_fine.WHOLE_FACE
+    )
     # Leaves of two samples or more keep the file within 8 MB.
     coarse_to_fine.fit(rng, crops, region, min_leaf=2).save(path)
     return path
 
 
 def _dirichlet_forest(request: Request) -> Path:
-    from hpe.training.papers import dirichlet
+    from hpe.training import dirichlet
 
     rng, path = np.random.default_rng(request.seed), request.out / weights.DIRICHLET_FOREST
     dirichlet.fit(rng, dirichlet.Patches(rng, _examples(rng, request.sources))).save(path)
@@ -177,7 +179,7 @@ def _dirichlet_forest(request: Request) -> Path:
 
 
 def _skin(request: Request) -> Path:
-    skin.fit(_coloured(request.sources)).save(request.out / weights.SKIN)
+    coarse_to_fine.fit_skin(_coloured(request.sources)).save(request.out / weights.SKIN)
     return request.out / weights.SKIN
 
 

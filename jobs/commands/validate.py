@@ -8,11 +8,10 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import accuracy_score, cohen_kappa_score, recall_score
 
-from hpe.jobs.configuration import SettingsLike, settings_of
-from hpe.jobs.inputs import coded_seconds
-from hpe.jobs.inputs.coded_seconds import STATES
+from hpe.jobs.inputs.truth import STATES, coded_seconds
 from hpe.jobs.locations import Location
 from hpe.jobs.metrics.uncertainty import ratio
+from hpe.jobs.store.configuration import SettingsLike, settings_of
 from hpe.jobs.store.reading import Store
 from hpe.schemas.errors import InputError
 
@@ -35,7 +34,7 @@ class Validation:
 def validate(store: Location, truth: Location, *, settings: SettingsLike = None) -> Validation:
     opened = Store(store)
     opened.require_aggregated()
-    coded = coded_seconds.read(truth, settings_of(settings, {}, opened.files).inputs)
+    coded = coded_seconds(truth, settings_of(settings, {}, opened.files).inputs)
     recordings = opened.table("recordings").set_index("recording_id")
     unknown = sorted(set(coded.recording_id) - set(recordings.index))
     if unknown:

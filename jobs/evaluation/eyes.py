@@ -7,14 +7,15 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from hpe import boxes, models, weights
+from hpe import boxes, weights
 from hpe.jobs.evaluation import Tables
 from hpe.jobs.inputs import pictures
+from hpe.perception import models
+from hpe.perception.eyes import EyeNet
 from hpe.picture import Picture
-from hpe.pose.eyes import EyeNet
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
-from hpe.training.eyes import mesh
+from hpe.training import eye_labels
 
 KINDS = ("closed", "at_camera", "elsewhere")
 CLOSED = READABLE = TEACHER_CLOSED = 0.5
@@ -109,7 +110,9 @@ def by_group(
     columns = [name for name in ("race", "gender", "age") if name in portraits.rows]
     if not columns:
         raise InputError(f"{fairface} has no column race, gender or age.")
-    meshes = mesh.meshed(((bgr, PORTRAIT_BOX * len(bgr)) for bgr in portraits), teachers, python)
+    meshes = eye_labels.meshed(
+        ((bgr, PORTRAIT_BOX * len(bgr)) for bgr in portraits), teachers, python
+    )
     glasses = [
         found and wears_glasses(bgr, landmarks)
         for bgr, landmarks, found in zip(portraits, meshes.landmarks, meshes.found, strict=True)

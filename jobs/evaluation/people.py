@@ -2,20 +2,31 @@
 
 import logging
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 
-from hpe import models
-from hpe.detection import yolox
-from hpe.detection.people import PersonDetector
+from hpe import boxes
 from hpe.jobs.commands import nightly
-from hpe.jobs.evaluation import Tables, footage, stills
-from hpe.jobs.inputs import head_counts, pictures
+from hpe.jobs.evaluation import Tables
+from hpe.jobs.inputs import pictures
+from hpe.jobs.inputs.recordings import is_video
+from hpe.jobs.inputs.truth import head_counts
 from hpe.jobs.store.reading import Store
+from hpe.perception import models, published
+from hpe.perception.people import PersonDetector
+from hpe.picture import Picture
 from hpe.schemas.errors import InputError
-from hpe.schemas.settings import Settings
+from hpe.schemas.settings import Extraction, Settings
+from hpe.staging import camera
+from hpe.video import container
+from hpe.video.sampling import Sampler
+
+WIDTH_PX, FPS, SECONDS = 640, 5, 10
+SHAKE_PX, SHAKE_DEG, FLICKER = 1.0, 0.1, 0.06
 
 log = logging.getLogger("hpe")
 
@@ -23,11 +34,55 @@ JOB = "the job"
 MIN_SCORES = {"our detector alone": 0.4, "YOLOX-nano alone": 0.3}
 """For a detector that judges each frame alone. YOLOX's is that of its own demonstration."""
 
-Detectors = dict[str, PersonDetector | yolox.YoloxDetector]
+Detectors = dict[str, PersonDetector | published.YoloxDetector]
+
+
+def clips_in(path: Path) -> list[Path]:
+    found = sorted(
+        p for p in (path.iterdir() if path.is_dir() else [path]) if p.is_file() and is_video(p.name)
+    )
+    if not found:
+        raise InputError(f"{path} has no video.")
+    return found
+
+
+def samples_of(clip: Path, samples_per_s: float, max_side_px: int = 1920) -> Iterator[Picture]:
+    settings = Extraction(samples_per_s=samples_per_s, max_side_px=max_side_px)
+    with clip.open("rb") as file, container.opened(file) as opened:
+        yield from (sample.picture for sample in Sampler(*opened, settings) if sample.picture)
+
+
+def shaken(rng: np.random.Generator, bgr: np.ndarray, seconds: float) -> Iterator[np.ndarray]:
+    height, width = bgr.shape[:2]
+    rows = np.arange(height, dtype=np.float32)[:, None, None] / height
+    for _ in range(round(seconds * FPS)):
+        move = cv2.getRotationMatrix2D((width / 2, height / 2), rng.normal(0, SHAKE_DEG), 1)
+        move = move + np.column_stack([np.zeros((2, 2)), rng.normal(0, SHAKE_PX, 2)])
+        moved = cv2.warpAffine(bgr, move, (width, height), borderMode=cv2.BORDER_REFLECT)
+        # The whole picture flickers, and bands roll through it.
+        bands = np.sin(rows * 20 + np.float32(rng.uniform(0, 2 * np.pi)))
+        yield moved * (np.float32(0.8 + rng.uniform(-FLICKER, FLICKER)) + FLICKER / 2 * bands)
+
+
+def with_noise(rng: np.random.Generator, frames: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
+    """A picture without a sensor's noise is a frozen one."""
+    noise = np.empty(0, np.float32)
+    for frame in frames:
+        if len(noise) < 2 * frame.size:
+            noise = 2 * rng.standard_normal(2 * frame.size, np.float32)
+        grain = noise[rng.integers(frame.size) :][: frame.size].reshape(frame.shape)
+        yield cv2.add(frame, grain, dtype=cv2.CV_8U)
+
+
+def film(rng: np.random.Generator, bgr: np.ndarray, path: Path, seconds: float = SECONDS) -> None:
+    height = round(len(bgr) * WIDTH_PX / bgr.shape[1] / 2) * 2
+    pictures = shaken(rng, boxes.resized(bgr, (WIDTH_PX, height)), seconds)
+    encoding = camera.Camera((WIDTH_PX, height), FPS, crf=21, key_frame_s=50)
+    camera.film(path, with_noise(rng, pictures), encoding)
 
 
 def _detectors(settings: Settings, teachers: Path | None) -> Detectors:
-    peer = yolox.YoloxDetector(teachers / yolox.FILE) if teachers else None
+    peer = published.YoloxDetector(teachers / published.YOLOX_FILE) if teachers else None
     named = zip(MIN_SCORES, (models.person_detector(settings.extraction), peer), strict=True)
     return {name: detector for name, detector in named if detector}
 
@@ -52,7 +107,7 @@ def _counted_alone(clips: list[Path], detectors: Detectors) -> pd.DataFrame:
     rows = [
         (name, clip.stem, index // 2, len(detector.detect(picture.bgr, MIN_SCORES[name])))
         for clip in clips
-        for index, picture in enumerate(footage.samples(clip, 2))
+        for index, picture in enumerate(samples_of(clip, 2))
         if index % 2
         for name, detector in detectors.items()
     ]
@@ -81,7 +136,7 @@ def scores(rows: pd.DataFrame) -> pd.Series:
 
 
 def in_clips(folder: Path, counts: Path, settings: Settings, teachers: Path | None) -> Tables:
-    truth, clips = head_counts.read(counts), footage.clips(folder)
+    truth, clips = head_counts(counts), clips_in(folder)
     if missing := sorted(set(truth.recording_id) - {clip.stem for clip in clips}):
         raise InputError(f"{counts} counts {', '.join(missing[:5])}, which {folder} does not have.")
     detectors = _detectors(settings, teachers)
@@ -114,8 +169,8 @@ def in_empty_rooms(rooms: Path, settings: Settings, teachers: Path | None) -> Ta
     with tempfile.TemporaryDirectory() as scratch:
         log.info("Filming the rooms")
         for number, bgr in enumerate(pictures.read(rooms)):
-            stills.film(rng, bgr, Path(scratch) / f"room{number}.mp4")
-        clips = footage.clips(Path(scratch))
+            film(rng, bgr, Path(scratch) / f"room{number}.mp4")
+        clips = clips_in(Path(scratch))
         by_job = _counted_by_the_job(Path(scratch), settings).reset_index().assign(system=JOB)
         rows = pd.concat([by_job, _counted_alone(clips, detectors)]).query("found > 0")
     table = rows.groupby("system").recording_id.agg(rooms_with_anyone="nunique", seconds="size")

@@ -12,9 +12,10 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from hpe import boxes, models
-from hpe.jobs.evaluation import Tables, footage
+from hpe import boxes
+from hpe.jobs.evaluation import Tables, people
 from hpe.parameters import KLT
+from hpe.perception import models
 from hpe.picture import Picture
 from hpe.schemas.errors import InputError
 from hpe.schemas.observations import Faces
@@ -91,8 +92,8 @@ def _drift(
 
 def evaluate(folder: Path) -> Tables:
     analyzer, rng, rows = models.load(Extraction()), np.random.default_rng(0), []
-    for clip in footage.clips(folder):
-        frames = footage.samples(clip, FPS, 640)
+    for clip in people.clips_in(folder):
+        frames = people.samples_of(clip, FPS, 640)
         while len(pictures := list(itertools.islice(frames, PASSAGE_FRAMES))) == PASSAGE_FRAMES:
             found = [analyzer.faces(picture) for picture in pictures]
             for path, (crossing, below) in itertools.product(

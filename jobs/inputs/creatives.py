@@ -6,9 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from hpe.jobs import locations
-from hpe.jobs.inputs import folders, headings, recordings, sheet
+from hpe.jobs.inputs import headings, listed, recordings, sheet
 from hpe.jobs.inputs.listed import default_id
-from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.inputs.sheet import Problems
 from hpe.jobs.locations import Location
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Inputs
@@ -64,13 +64,13 @@ def find(location: Location, settings: Inputs, problems: Problems) -> CreativeFo
                 f"The folder of creatives {name} {what}. Give it with --creatives, or give "
                 '--creatives "" to stop a store from listening.'
             )
-        found = folders.contents(filesystem, root)
+        found = listed.folder_contents(filesystem, root)
     for folder, cause in found.unreadable.items():
         problems.add(f"{locations.redacted(folder)}: {cause}")
     by_id, tables, passed_over = defaultdict(list), [], []
     for path, info in sorted(found.files.items()):
         own, below = locations.sibling(location, root, path), path.removeprefix(root).lstrip("/")
-        if folders.HIDDEN.search(below) or posixpath.basename(path).startswith("~$"):
+        if listed.HIDDEN.search(below) or posixpath.basename(path).startswith("~$"):
             continue
         if _suffix(path) in SUFFIXES:
             ad_id = default_id(posixpath.basename(path)).strip()

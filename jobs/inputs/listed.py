@@ -1,9 +1,11 @@
-"""One recording as the inputs name it, and what its path and its file system say of it."""
+"""The files that the inputs name: listing a folder, and what a file's path and size say of it."""
 
+import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,10 +14,60 @@ from fsspec.implementations.local import LocalFileSystem
 
 from hpe.jobs import locations
 from hpe.jobs.inputs import timestamps
+from hpe.schemas import paths
 from hpe.schemas.rows import Description
+
+HIDDEN = re.compile(r"(^|/)(\.[^./]|(__MACOSX|@eaDir|\$RECYCLE\.BIN|lost\+found)(/|$))")
 
 _LIST_FROM = 20
 """From this many files in one remote folder, one listing is cheaper than asking for each."""
+
+
+@dataclass
+class FolderContents:
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What the file system says of each path."""
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """Folders, each with the cause."""
+
+
+def folder_contents(
+    filesystem: AbstractFileSystem, folder: str, depth: int | None = None
+) -> FolderContents:
+    """fsspec's `find` leaves out linked and unreadable folders without a word."""
+    if filesystem.async_impl:  # an object store has neither, and lists all in one request
+        return FolderContents(filesystem.find(folder, maxdepth=depth, detail=True))
+    found = FolderContents()
+    local = isinstance(filesystem, LocalFileSystem)
+    # Links go last, so that a folder which is reached in two ways goes by its own name.
+    real, visited = [(folder, 1)], set()
+    linked: list[tuple[str, int]] = []
+    while real or linked:
+        path, level = (real or linked).pop()
+        if (identity := os.path.realpath(path) if local else path) in visited:
+            continue
+        visited.add(identity)
+        try:
+            inside = sorted(filesystem.ls(path, detail=True), key=lambda info: info["name"])
+        except OSError as error:
+            if path == folder or not (local or isinstance(error, PermissionError)):
+                raise
+            found.unreadable[path] = f"The folder cannot be read ({error.strerror or error})."
+            continue
+        if {paths.FORMAT, "_state"} <= {info["name"].rpartition("/")[2] for info in inside}:
+            continue  # a store
+        for info in reversed(inside):
+            name = info["name"].rstrip("/")
+            is_link = bool(info.get("islink")) or info["type"] == "link"
+            if HIDDEN.search(name.removeprefix(folder)):
+                continue
+            if not (info["type"] == "directory" or (is_link and filesystem.isdir(name))):
+                found.files[name] = info
+            elif is_link and not local:  # where nothing would tell a loop
+                found.unreadable[name] = "A link to a folder is followed only on a local disk."
+            elif depth is None or level < depth:
+                (linked if is_link else real).append((name, level + 1))
+    return found
 
 
 @dataclass(slots=True)
@@ -71,8 +123,8 @@ def stat_all(wanted: list[str]) -> list[dict[str, Any] | None]:
         if not isinstance(filesystem, LocalFileSystem) and "://" not in path:
             by_folder[filesystem, posixpath.dirname(path)].append(path)
     known: dict[tuple[AbstractFileSystem, str], dict[str, Any]] = {}
-    for (filesystem, folder), paths in by_folder.items():
-        if len(paths) >= _LIST_FROM and filesystem.exists(folder):
+    for (filesystem, folder), wanted in by_folder.items():
+        if len(wanted) >= _LIST_FROM and filesystem.exists(folder):
             known |= {
                 (filesystem, info["name"]): info for info in filesystem.ls(folder, detail=True)
             }

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hpe.jobs.inputs import headings, numbers, sheet
-from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.inputs.sheet import Problems
 from hpe.schemas.errors import InputError
 
 SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".webp")

@@ -9,7 +9,7 @@ import pandas as pd
 from hpe.jobs.inputs import ad_log, recordings, timestamps, tuning_log
 from hpe.jobs.inputs.creatives import CreativeFolder
 from hpe.jobs.inputs.creatives import find as find_creatives
-from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.inputs.sheet import Problems
 from hpe.jobs.locations import Location
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Inputs

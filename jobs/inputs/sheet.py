@@ -1,8 +1,9 @@
-"""A user's table, with its header found and its columns named as we name them."""
+"""A user's table, with its header found and its columns named, and all that is wrong with it."""
 
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,8 +12,9 @@ from typing import TypeVar
 from hpe.jobs import locations
 from hpe.jobs.inputs import cells
 from hpe.jobs.inputs.headings import Layout
-from hpe.jobs.inputs.problems import Problems
 from hpe.schemas.errors import InputError
+
+MAX_OF_A_KIND = 20
 
 T = TypeVar("T")
 
@@ -28,6 +30,30 @@ _SHAPES = (
 )
 """A time, a number, and a file's name."""
 _INVISIBLE = " \t\r\n\u00a0\u200b\ufeff"
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._counts: Counter[str] = Counter()
+
+    def __len__(self) -> int:
+        return self._counts.total()
+
+    def add(self, message: str, kind: str | None = None) -> None:
+        """Messages of one `kind`, such as a file's column, are cut off after the first twenty."""
+        self._counts[kind or message] += 1
+        if self._counts[kind or message] <= MAX_OF_A_KIND:
+            self._lines.append(message)
+
+    def raise_any(self) -> None:
+        more = [
+            f"{kind}: and {count - MAX_OF_A_KIND:,} more."
+            for kind, count in self._counts.items()
+            if count > MAX_OF_A_KIND
+        ]
+        if self._lines:
+            raise InputError("\n".join([*self._lines, *more]))
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,10 @@
 A `ValueError`'s message continues a sentence that begins with the cell's text.
 """
 
+import itertools
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
@@ -12,6 +14,7 @@ from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from hpe.jobs.inputs import numbers
+from hpe.jobs.inputs.sheet import Sheet
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
@@ -30,6 +33,10 @@ _OFFSET = re.compile(r"(?:utc|gmt)?([+-])(\d\d?)(?::?(\d\d))?")
 _SERIAL = re.compile(r"[3-7]\d{4}([.,]\d+)?")
 _UNIX = re.compile(r"[12]\d{9}(\.\d+)?")
 _SPREADSHEET_ZERO = datetime(1899, 12, 30)
+
+DAY_S, NOON_S, DAWN_S = 86_400, 12 * 3600, 6 * 3600
+CLOSE_S = 600
+"""Neighbouring rows that would be this close across midnight are unlikely to be so by chance."""
 
 
 @cache
@@ -227,3 +234,51 @@ def pattern_regex(pattern: str) -> re.Pattern[str]:
         raise ValueError("needs a year, day, hour and minute, as in %Y%m%d_%H%M%S.")
     parts = (codes[piece[1]] if n % 2 else re.escape(piece) for n, piece in enumerate(pieces))
     return re.compile(rf"(?<!\d){''.join(parts)}(?!\d)")
+
+
+def rows_past_midnight(
+    rows: Sheet, column: str, times: Sequence[str], whose: Sequence[Hashable]
+) -> set[int]:
+    """Go by the order of each audience's rows under each date. `times` is that column's."""
+    clocks_s = {text: clock_s(text) for text in set(times)}
+    groups: dict[Hashable, dict[int, float]] = defaultdict(dict)
+    for row, (text, day) in enumerate(zip(times, rows["date"], strict=True)):
+        if day and (time_s := clocks_s[text]) is not None:
+            groups[whose[row], day][row] = time_s
+    found: set[int] = set()
+    for group in groups.values():
+        in_order = list(group.items())
+        if _is_sorted(in_order):
+            continue
+        late = _after_turn(in_order)
+        if not late and not _is_sorted(in_order[::-1]):  # some logs put the newest first
+            late = _after_turn(in_order[::-1])
+            for (_, before_s), (row, after_s) in itertools.pairwise([] if late else in_order):
+                if 0 <= after_s + DAY_S - before_s <= CLOSE_S:
+                    cause = "may be on its date or the day after, as the rows are out of order"
+                    rows.complain(row, column, f"{times[row]!r} {cause}. Sort them by time.")
+        found.update(late)
+    # Once one audience shows that the dates are broadcast days, that holds for the others too.
+    for group in groups.values() if found else ():
+        found.update(group if max(group.values()) < DAWN_S else ())
+    return found
+
+
+def _is_sorted(clocks: list[tuple[int, float]]) -> bool:
+    return all(first[1] <= second[1] for first, second in itertools.pairwise(clocks))
+
+
+def _after_turn(clocks: list[tuple[int, float]]) -> list[int]:
+    """Return the rows after the clock turns from evening to morning, if it otherwise only rises."""
+    steps = enumerate(itertools.pairwise(clock_s for _, clock_s in clocks), 1)
+    # A minute's disorder is common, where a log's rows come from several machines.
+    falls = [(n, before - after) for n, (before, after) in steps if before - after > 60]
+    if len(falls) != 1 or falls[0][1] < NOON_S or clocks[-1][1] >= NOON_S:
+        return []
+    return [row for row, _ in clocks[falls[0][0] :]]
+
+
+def offset_in_zone(utc_s: float, local_date: str | None, zone_name: str) -> float | None:
+    """Return the zone's UTC offset at a time, unless the time's stored date shows another zone."""
+    local = datetime.fromtimestamp(utc_s, zone(zone_name))
+    return utc_offset_s(local) if local.date().isoformat() == local_date else None

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hpe.jobs import locations
-from hpe.jobs.inputs import headings, midnight, numbers, sheet, timestamps
-from hpe.jobs.inputs.problems import Problems
+from hpe.jobs.inputs import headings, numbers, sheet, timestamps
+from hpe.jobs.inputs.sheet import Problems
 from hpe.jobs.locations import Location
 from hpe.schemas.settings import Inputs
 
@@ -21,7 +21,7 @@ def read(location: Location, settings: Inputs, problems: Problems) -> pd.DataFra
     calendar = timestamps.Calendar(settings.timezone, order)
     mark = numbers.decimal_mark(rows, ["delay"])
     rows.check_ids(("household_id", "channel"))
-    next_day = midnight.rows_past(rows, "from", froms, rows["household_id"])
+    next_day = timestamps.rows_past_midnight(rows, "from", froms, rows["household_id"])
     starts = rows.parsed(
         "from",
         lambda row: calendar.moment(froms[row], days[row], zones[row], None, row in next_day),

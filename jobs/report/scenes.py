@@ -11,7 +11,7 @@ import av
 from PIL import Image
 
 from hpe.jobs import locations
-from hpe.jobs.inputs import folders, recordings
+from hpe.jobs.inputs import listed, recordings
 from hpe.jobs.inputs.listed import default_id
 from hpe.schemas.errors import InputError, VideoError
 from hpe.video import container
@@ -50,7 +50,7 @@ def read(folder: locations.Location, lengths_s: Iterable[tuple[str, float]]) -> 
         if not filesystem.isdir(root):
             raise InputError(f"{locations.redacted(str(folder))} is not a folder of creatives.")
         paths: dict[str, str] = {}
-        for path in sorted(folders.contents(filesystem, root).files):
+        for path in sorted(listed.folder_contents(filesystem, root).files):
             if posixpath.splitext(path)[1].lower() in recordings.VIDEO_SUFFIXES:
                 paths.setdefault(default_id(posixpath.basename(path)).strip(), path)
         found = {}

@@ -15,8 +15,8 @@ from hpe.jobs.metrics.database import Database
 from hpe.jobs.metrics.uncertainty import MIN_HOUSEHOLDS
 from hpe.jobs.schedule import layout
 from hpe.jobs.schedule.layout import OF_A_COPY_TEST
-from hpe.jobs.store import links, publishing
-from hpe.jobs.store.state import State
+from hpe.jobs.store import writing
+from hpe.jobs.store.state import State, session_dates
 from hpe.schemas.arrow import as_frame
 from hpe.schemas.errors import InputError
 
@@ -129,7 +129,7 @@ def _titles(state: State) -> dict[str, str]:
     of_the_ads = OF_A_COPY_TEST if "adid" in map(plain, headings) else {}
     for heading in (own for own in headings if plain(own) not in of_the_ads):
         title = f"{heading} (manifest)" if _plain(heading) in titles else heading
-        titles[BY_SEGMENT + publishing.segment_column(heading)] = title
+        titles[BY_SEGMENT + writing.segment_column(heading)] = title
     return titles
 
 
@@ -234,7 +234,7 @@ class Selected:
         logs = (own for date, own in state.ad_log.partitions.items() if date in dates)
         reached = set().union(
             *(
-                links.session_dates(state, own.period)
+                session_dates(state, own.period)
                 for own in logs
                 if dates != state.index.derived.keys()
             )
@@ -243,7 +243,7 @@ class Selected:
 
     def _segments(self, date: str) -> pd.DataFrame:
         """Return each recording's session, and its values of the manifest's own columns."""
-        rows = as_frame(publishing.recordings_of(self._state.catalogue, date)).set_index(
+        rows = as_frame(writing.recordings_of(self._state.catalogue, date)).set_index(
             "recording_id"
         )
         return rows.add_prefix(BY_SEGMENT)[self._selection.segments].assign(

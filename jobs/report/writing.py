@@ -1,29 +1,97 @@
-"""Write the report's files."""
+"""Write the report's files, and erase those that lie inside a store."""
 
+import contextlib
+import io
 import logging
 import posixpath
+import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 
 from hpe.jobs import locations
 from hpe.jobs.locations import Location
-from hpe.jobs.report import erasing, exports, page, text
+from hpe.jobs.report import exports, page, text
 from hpe.jobs.report.analysis import analyse, require_unchanged
+from hpe.jobs.report.exports import CHART_MARK, DECK_MARK, PAGE_MARK, SHEET_MARK
 from hpe.jobs.report.selection import Day, Names, Where
 from hpe.jobs.report.view import View
-from hpe.jobs.store.files import Files
+from hpe.jobs.store.files import DRAFT_PREFIX, Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import State
-from hpe.schemas import paths
+from hpe.schemas import paths, tables
 from hpe.schemas.errors import InputError, OutageError, StoreError
 from hpe.schemas.index import REPORT_DAYS
+
+_INDEX_BYTES = 65_536
+"""An MP4's comment lies at the very end of its index, and that at the end of the file."""
 
 log = logging.getLogger("hpe")
 
 MAX_ADS_WITH_PICTURES = 24
 """So many get their frames and a chart file, each of which takes a while to make."""
 _OTHER_DOCUMENTS = (".pdf", ".ppt", ".doc", ".docx", ".xlsx", ".csv", ".png", ".svg")
+
+
+def overlay_mark(recording_id: str) -> str:
+    return f"hpe overlay {paths.digest(recording_id)}"
+
+
+def _has_part(content: bytes, part: str, mark: str) -> bool:
+    """Workbooks and decks are zip files."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as document:
+            return mark.encode() in document.read(part)
+    except (zipfile.BadZipFile, KeyError):
+        return False
+
+
+def _is_chart(files: Files, path: str) -> bool:
+    with contextlib.suppress(FileNotFoundError):  # another report may be replacing them too
+        is_picture = path.lower().endswith((".png", ".svg"))
+        return is_picture and CHART_MARK.encode() in files.read_bytes(path)
+    return False
+
+
+def erase_charts(files: Files, folder: str) -> None:
+    """Remove the charts that a report wrote there, and nothing else."""
+    for path in (f"{folder}/{name}" for name in files.names(folder)):
+        if _is_chart(files, path):
+            files.remove(path)
+    files.remove_if_empty(folder)
+
+
+def _is_part_of_a_report(files: Files, path: str) -> bool:
+    folder, name = posixpath.split(path)
+    stem, suffix = posixpath.splitext(name.lower())
+    if suffix == ".csv":
+        return folder.endswith(paths.EXPORTS) and stem in exports.NAMES
+    if suffix in (".html", ".htm"):
+        return PAGE_MARK.encode() in files.read_bytes(path)
+    if suffix == ".xlsx":
+        return _has_part(files.read_bytes(path), "xl/workbook.xml", SHEET_MARK)
+    if suffix == ".pptx":
+        return _has_part(files.read_bytes(path), "docProps/core.xml", DECK_MARK)
+    return name.startswith(DRAFT_PREFIX) or _is_chart(files, path)
+
+
+def erase(files: Files, recording_ids: list[str]) -> tuple[list[str], list[str]]:
+    """Remove every report, and these recordings' overlays. Return the paths removed and left."""
+    comments = [overlay_mark(name).encode() for name in recording_ids]
+    removed, left = [], []
+    for path, size in files.sizes("", besides={*tables.ALL, paths.STATE, paths.FORMAT}).items():
+        is_video = size and path.lower().endswith(".mp4")
+        index = files.read_bytes(path, max(0, size - _INDEX_BYTES)) if is_video else b""
+        if any(comment in index for comment in comments) or _is_part_of_a_report(files, path):
+            files.remove(path)
+            removed.append(path)
+        else:
+            left.append(path)
+    for folder in sorted({posixpath.dirname(path) for path in removed} - {""}, reverse=True):
+        while folder:
+            files.remove_if_empty(folder)
+            folder = posixpath.dirname(folder)
+    return removed, left
 
 
 def report(
@@ -158,7 +226,7 @@ def _contents(view: View, name: str, with_charts: bool) -> dict[str, bytes]:
 
 def _publish(contents: dict[str, bytes], target: Files, name: str) -> None:
     # An earlier report's charts and exports may be of another client's ads.
-    erasing.erase_charts(target, _prefix(name) + paths.CHARTS)
+    erase_charts(target, _prefix(name) + paths.CHARTS)
     folder = _prefix(name) + paths.EXPORTS
     for own in {f"{table}.csv" for table in exports.NAMES} & set(target.names(folder)):
         if f"{folder}/{own}" not in contents:

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.schedule.clock import PRECISION_S
+from hpe.jobs.schedule.clock import EDGE_S, PRECISION_S, SessionSound
 from hpe.jobs.schedule.layout import Session
-from hpe.jobs.schedule.session_sound import EDGE_S, SessionSound
 from hpe.jobs.store.creatives import Creatives
 from hpe.schemas import paths
-from hpe.schemas.hearing import Guess, Heard
+from hpe.schemas.observations import Guess, Heard
 
 AMBIGUOUS, DISPLACED = "ambiguous", "another ad heard"
 MIN_PAIRING_S = 3.0

@@ -11,10 +11,9 @@ import pandas as pd
 
 from hpe import weights
 from hpe.jobs.inputs.headings import plain
-from hpe.jobs.inputs.problems import Problems
-from hpe.jobs.schedule import session_sound
-from hpe.jobs.schedule.clock import Clock
-from hpe.jobs.schedule.session_sound import SessionSound
+from hpe.jobs.inputs.sheet import Problems
+from hpe.jobs.schedule import clock
+from hpe.jobs.schedule.clock import Clock, SessionSound
 from hpe.schemas.rows import CAMERA_POSITION, UNKNOWN_LENGTH_S, Entry, session_date
 
 OF_A_COPY_TEST = {"adid": "ad_id", "adname": "name", "brand": "brand", "campaign": "campaign"}
@@ -225,5 +224,5 @@ def _session(entries: list[Entry]) -> Session:
         tuple(recordings),
         _camera_position(entries[0]),
         first.utc_offset_s,
-        sound=session_sound.joined(hearings) if hearings else None,
+        sound=clock.joined(hearings) if hearings else None,
     )

@@ -1,4 +1,4 @@
-"""Find each session's rows of the logs, by binary search and never by a cross join."""
+"""Find each session's rows of the logs, reading only the dates that can bear on it."""
 
 import functools
 import itertools
@@ -6,16 +6,20 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from hpe.jobs.schedule import clock
+from hpe.jobs.inputs import timestamps
+from hpe.jobs.schedule import clock, layout, revisions
 from hpe.jobs.schedule.layout import Session
-from hpe.jobs.store import precedence
-from hpe.jobs.store.links import CONTEXT_S
+from hpe.jobs.store import logs
 from hpe.jobs.store.logs import Logs, within_span
-from hpe.schemas.rows import EVERYONE, NOT_AIRED, SPOT_LABELS
+from hpe.jobs.store.partitions import Key, covering
+from hpe.jobs.store.state import CONTEXT_S, State, ad_log_dates, session_dates
+from hpe.schemas.index import Period
+from hpe.schemas.rows import EVERYONE, NOT_AIRED, SPOT_LABELS, UNKNOWN_LENGTH_S, Entry
 
 LABELS = ["ad_id", "start_local_date", *SPOT_LABELS]
 """The columns of `Matcher.rows` that `airings` has too."""
@@ -57,7 +61,7 @@ def _hashes(rows: pd.DataFrame) -> np.ndarray:
 class Matcher:
     def __init__(self, logs: Logs) -> None:
         key = ["wall_clock", "audience_kind", "audience"]
-        self.rows = rows = precedence.ads(logs).sort_values(
+        self.rows = rows = revisions.standing_ads(logs).sort_values(
             [*key, "start_s", "ad_id", "duration_s"], ignore_index=True
         )
         rows["start_local_date"] = rows.local_date.where(rows.wall_clock)
@@ -82,7 +86,7 @@ class Matcher:
         named = named[[*key, "log", "span_from_s", "span_to_s"]]
         for *audience, log, low, high in named.itertuples(index=False, name=None):
             self._spans[tuple(audience)].append((log, low, high))
-        self._tuning = precedence.tuning(logs.tuning)
+        self._tuning = revisions.standing_tuning(logs.tuning)
         self._tuning_rows = self._tuning.groupby("household_id").indices
         self._tuned_s = self._tuning[["from_s", "to_s", "delay_s"]].to_numpy()
         self._tuned_to = self._tuning.channel.to_numpy()
@@ -164,7 +168,7 @@ class Matcher:
         start_s, end_s = self.shown(matches)
         rows = self.rows.iloc[matches["row"]].assign(start_s=start_s, duration_s=end_s - start_s)
         is_shown = (matches["start_s"] < matches["to_s"]) & (end_s >= start_s)
-        return precedence.overruled(rows, np.where(is_shown, -1, np.arange(len(rows))))[0]
+        return revisions.overruled(rows, np.where(is_shown, -1, np.arange(len(rows))))[0]
 
     def unlogged(self, session: Session, logged: Iterable[str]) -> dict[str, float]:
         """Return the seconds that a session spent on each channel that no ad log covers.
@@ -282,3 +286,101 @@ def _by_manifest(session: Session, start_s: float) -> list[_Route]:
         for number, (recording, window) in enumerate(zip(firsts, edges, strict=True), 1)
         if recording.channel
     ]
+
+
+def _periods(sessions: Iterable[Session], extra_s: float) -> list[Period | None]:
+    """One for each date, since the dates may lie far apart."""
+    by_date: dict[str, Period | None] = {}
+    for session in sessions:
+        if session.start_s is not None:
+            own = session.start_s, session.start_s + session.duration_s + extra_s
+            by_date[session.date] = covering([by_date.get(session.date), own])
+    return list(by_date.values())
+
+
+def _ids(sessions: Iterable[Session]) -> list[Key]:
+    return [
+        key
+        for session in sessions
+        for recording in session.recordings
+        for key in (("recording_id", recording.recording_id), ("session_id", session.session_id))
+    ]
+
+
+def ad_dates(state: State, sessions: list[Session], extra_s: float = 0) -> set[str]:
+    """Return the dates of the ad log that can reach these sessions, were each `extra_s` longer."""
+    timed = (ad_log_dates(state, period) for period in _periods(sessions, extra_s))
+    return state.ad_log.dates_with(_ids(sessions)).union(*timed)
+
+
+def tuning_dates(state: State, sessions: list[Session], extra_s: float = 0) -> set[str]:
+    return set().union(*map(state.tuning_log.dates_during, _periods(sessions, extra_s)))
+
+
+def logs_before_extraction(state: State, sessions: list[Session]) -> logs.Logs:
+    """Return the rows that can reach these sessions, however long their videos turn out to be."""
+    return state.logs(*(of(state, sessions, UNKNOWN_LENGTH_S) for of in (ad_dates, tuning_dates)))
+
+
+def _in_zone(entry: Entry, zone_name: str | None) -> Entry:
+    own = entry.described
+    if own.utc_offset_s is not None or not (own.start_time and zone_name):
+        return entry
+    offset_s = timestamps.offset_in_zone(own.start_time.timestamp(), own.local_date, zone_name)
+    return replace(entry, described=replace(own, utc_offset_s=offset_s))
+
+
+def _ads_in_zone(ads: pd.DataFrame, zone_name: str | None) -> pd.DataFrame:
+    if not zone_name:
+        return ads
+    bare = ads[ads.wall_clock & ads.utc_offset_s.isna() & ads.start_s.notna()]
+    times = zip(bare.start_s, bare.local_date, strict=True)
+    offsets_s = pd.Series(
+        [timestamps.offset_in_zone(*own, zone_name) for own in times], bare.index, float
+    )
+    return ads.assign(utc_offset_s=ads.utc_offset_s.fillna(offsets_s))
+
+
+@dataclass(frozen=True)
+class DateSchedule:
+    entries: list[Entry]
+    sessions: list[Session]
+    matcher: Matcher
+    unmatched: dict[str, np.ndarray]
+    """For each of the dates, the positions in `matcher.rows` of its ads that reach no session."""
+
+    @classmethod
+    def load(cls, state: State, dates: list[str]) -> Self:
+        entries = [entry for date in dates for entry in state.catalogue.read(date)]
+        sessions = layout.sessions(_in_zone(entry, state.index.timezone) for entry in entries)
+        # An ad of these dates may reach a session of another, such as one begun before midnight.
+        reachable: set[str] = set()
+        rivals = set(dates)  # another date's file may hold a row that overrules one of these
+        for own in (state.logs([date]).ads for date in dates):
+            rivals |= state.ad_log.dates_during(logs.airtime_of(own))
+            rivals |= state.ad_log.dates_with(logs.audience_keys(own))
+            reachable |= session_dates(state, logs.airtime_of(own), logs.ids_named(own))
+        others = sorted(reachable - set(dates))
+        every = sessions + layout.sessions(e for date in others for e in state.catalogue.read(date))
+        stored = state.logs({*rivals, *ad_dates(state, sessions)}, tuning_dates(state, every))
+        matcher = Matcher(replace(stored, ads=_ads_in_zone(stored.ads, state.index.timezone)))
+        every = [matcher.with_clock(session) for session in every]
+        sessions = every[: len(sessions)]
+        for session in every:
+            matcher(session, session.duration_s)
+        logged = {date: own.channels for date, own in state.ad_log.partitions.items()}
+        sessions = [
+            replace(
+                s,
+                unlogged=tuple(matcher.unlogged(s, logged.get(s.date, ())).items()),
+                has_tuning=matcher.has_tuning(s),
+            )
+            for s in sessions
+        ]
+        positions = np.flatnonzero(matcher.aired & ~matcher.reached)
+        left = logs.ad_dates(matcher.rows.iloc[positions])
+        by_date = {str(date): own for date, own in left.groupby(left).indices.items()}
+        # A date on which money was spent is reported on, even if its spots' sessions began earlier.
+        paid = set(logs.ad_dates(matcher.rows[matcher.aired & matcher.rows.cost.notna()]))
+        unmatched = {d: positions[by_date.get(d, [])] for d in dates if d in by_date or d in paid}
+        return cls(entries, sessions, matcher, unmatched)

@@ -1,20 +1,26 @@
-"""The files of one date in the derived tables, `sessions` to `airing_seconds`."""
+"""A date's files in the derived tables: writing them, and finding the lost and the altered."""
 
 import contextlib
 from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hpe.jobs.store import results
 from hpe.jobs.store.creatives import Labels
 from hpe.jobs.store.files import Files, RowSink, with_schema
 from hpe.jobs.store.state import State
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, tables
+from hpe.schemas.errors import LostFileError
 from hpe.schemas.index import DerivedDate, new_version
+from hpe.schemas.rows import FailedSession
 
 Rows = dict[str, pa.Table]
 """By the name of the table."""
+
+DATES_A_RUN = 10
 
 
 def _schemas(store: StoreWriter) -> dict[str, pa.Schema]:
@@ -111,3 +117,53 @@ def remove(store: StoreWriter, date: str) -> None:
         store.files.remove(paths.of_date(name, date))
         store.files.remove_if_empty(f"{name}/date={date}")
     del store.index.derived[date]
+
+
+@dataclass
+class Damage:
+    recordings: dict[str, str] = field(default_factory=dict)
+    """Those that have lost a file of their own, each with the cause."""
+    dates_to_retry: set[str] = field(default_factory=set)
+    """The dates of those recordings."""
+    dates_to_rebuild: set[str] = field(default_factory=set)
+    """Those that have lost a file which aggregation can make again."""
+
+
+def dates_to_audit(state: State) -> list[str]:
+    """Take the dates in turn from one run to the next, so that every one comes round."""
+    last = state.index.audited_until
+    dates = sorted(state.dates, key=lambda date: (date <= last, date))[:DATES_A_RUN]
+    state.index.audited_until = dates[-1] if dates else ""
+    return dates
+
+
+def damage(state: State, dates: list[str]) -> Damage:
+    """Raises `LostFileError` for the catalogue and the logs, which nothing can make again."""
+    files, found = state.files, Damage()
+    for date in dates:
+        if lost := results.lost_files(files, state.catalogue.read(date)):
+            found.recordings |= lost
+            found.dates_to_retry.add(date)
+        for log in state.ad_log, state.tuning_log:
+            path = log.partitions[date].path if date in log.partitions else ""
+            if path and not files.exists(path):
+                raise LostFileError(f"{files.name} has lost {path}. Restore its _state folder.")
+        written = state.index.derived.get(date)
+        if written and written.sizes:
+            is_recorded = date in state.catalogue.table.partitions
+            is_unpublished = is_recorded and not files.exists(paths.recordings_of(date))
+            if is_unpublished or is_damaged(files, date, written):
+                found.dates_to_rebuild.add(date)
+    return found
+
+
+def failed_sessions(files: Files) -> list[FailedSession]:
+    return [FailedSession(**row) for row in files.read_json(paths.FAILED_SESSIONS, [])]
+
+
+def replace_failed_sessions(files: Files, dates: list[str], new: list[FailedSession]) -> None:
+    failed = [session for session in failed_sessions(files) if session.date not in dates] + new
+    if failed:
+        files.write_json(paths.FAILED_SESSIONS, [asdict(session) for session in failed])
+    else:
+        files.remove(paths.FAILED_SESSIONS)

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from hpe.jobs.store import format as store_format
-from hpe.jobs.store import old_formats, publishing, recording_files, remembered
+from hpe.jobs.store import configuration, formats, results, writing
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, tables
@@ -20,12 +19,12 @@ def _to_format_2(store: StoreWriter) -> None:
     """`State` has converted the catalogue and the logs in memory. This only adds files."""
     store.commit_index()
     # Format 1 listed the defaults too, which would now pass for the user's own choices.
-    remembered.save(store.files, remembered.load(store.files))
+    configuration.remember(store.files, configuration.remembered(store.files))
 
 
 def _to_format_3(store: StoreWriter) -> None:
     """The next aggregation makes the months' tallies, in place of the dates' and their totals."""
-    folders = paths.TALLIES, old_formats.TOTALS
+    folders = paths.TALLIES, formats.TOTALS
     old = [path for folder in folders for path in store.files.sizes(folder)]
     store.index.obsolete_files = sorted({*store.index.obsolete_files, *old})
     store.index.aggregated_with = ""  # if this is stopped, an earlier release sums afresh too
@@ -43,14 +42,14 @@ def migrate(store: StoreWriter) -> None:
             log.info("Upgrading the store to format %d", version)
             step(store)
             store.check_lock()
-            store_format.mark(store.files, version)
+            formats.mark(store.files, version)
             store.state.format_version = version
     if store.index.obsolete_files:
         store.files.write_bytes(paths.UPGRADING, b"An upgrade was stopped. Run `hpe aggregate`.")
         for path in store.index.obsolete_files:
             store.files.remove(path)
-        publishing.publish_recordings(store.state)
-        publishing.keep_tables_readable(store.state)
+        writing.publish_recordings(store.state)
+        writing.keep_tables_readable(store.state)
         store.files.remove(paths.UPGRADING)
         store.index.obsolete_files = []
         store.commit()
@@ -83,7 +82,7 @@ def add_missing_columns(store: StoreWriter) -> None:
 def _widen_files(files: Files, entry: Entry, outdated: list[str]) -> None:
     sizes = dict(entry.outcome.stored_bytes)
     for name in sizes.keys() & outdated:
-        path, declared = recording_files.path_of(name, entry), tables.BY_RECORDING[name]
+        path, declared = results.path_of(name, entry), tables.BY_RECORDING[name]
         try:
             with files.parquet(path) as parquet:
                 stored = parquet.schema_arrow

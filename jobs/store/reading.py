@@ -9,8 +9,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from hpe.jobs.locations import Location
-from hpe.jobs.store import format as store_format
-from hpe.jobs.store import publishing, remembered
+from hpe.jobs.store import configuration, formats, writing
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.state import State, read_unlocked
 from hpe.schemas import paths, tables
@@ -26,7 +25,7 @@ class Store:
 
     def __init__(self, location: Location) -> None:
         self.files = Files(location)
-        store_format.require(self.files)
+        formats.require_store(self.files)
 
     def __repr__(self) -> str:
         return f"Store({self.files.name!r})"
@@ -42,7 +41,7 @@ class Store:
     @property
     def settings(self) -> Settings:
         """The settings that the store remembers."""
-        return remembered.load(self.files)
+        return configuration.remembered(self.files)
 
     def require_aggregated(self) -> None:
         if self.files.exists(paths.STALE):
@@ -90,7 +89,7 @@ class Store:
     def _is_half_upgraded(self) -> bool:
         with contextlib.suppress(ValueError):  # the tables are whole without the index
             index = self.files.read_json(paths.INDEX, {})
-            return bool(index.get("obsolete_files")) and store_format.version(self.files) > 1
+            return bool(index.get("obsolete_files")) and formats.version(self.files) > 1
         return False
 
     def _tables_written(self) -> set[str]:
@@ -103,7 +102,7 @@ class Store:
 
         def of_its_date(state: State) -> pa.Table:
             dates = state.catalogue.table.dates_with([("recording_id", recording_id)])
-            return publishing.recordings_of(state.catalogue, min(dates, default=""))
+            return writing.recordings_of(state.catalogue, min(dates, default=""))
 
         rows = as_frame(read_unlocked(self.files, of_its_date))
         found = rows[rows.recording_id == recording_id]

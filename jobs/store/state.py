@@ -1,4 +1,7 @@
-"""What a store knows of its recordings and logs. Nothing here writes to it."""
+"""What a store knows of its recordings and logs, and which of their dates bear on each other.
+
+A run reads these dates, and marks them stale. The answers may hold too many dates, never too few.
+"""
 
 import json
 from collections import Counter
@@ -9,21 +12,23 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hpe.jobs.store import format as store_format
-from hpe.jobs.store import old_formats
+from hpe.jobs.store import formats
 from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.creatives import Creatives
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.logs import Logs, put_ads, put_tuning
-from hpe.jobs.store.partitions import PartitionedTable
+from hpe.jobs.store.partitions import Key, PartitionedTable, overlap
 from hpe.schemas import paths, rows, tables
 from hpe.schemas.arrow import as_frame
 from hpe.schemas.errors import LostFileError, StoreError
-from hpe.schemas.index import DerivedDate, Index
+from hpe.schemas.index import DerivedDate, Index, Period
 from hpe.schemas.states import Status
 
 T = TypeVar("T")
+
+CONTEXT_S = 3600.0
+"""Ads this far outside a session are matched too, since they give the others' place in a break."""
 
 
 class State:
@@ -31,7 +36,7 @@ class State:
 
     def __init__(self, files: Files) -> None:
         self.files = files
-        self.format_version = store_format.version(files)
+        self.format_version = formats.version(files)
         self.index = index = (
             Index() if self.format_version == 1 else _read_index(files, self.format_version)
         )
@@ -70,7 +75,7 @@ class State:
         """Return these columns of one date of a derived table."""
         if date not in self.index.derived:
             return schema.empty_table()
-        old = old_formats.completed_airings(self.files, date, schema) if name == "airings" else None
+        old = formats.completed_airings(self.files, date, schema) if name == "airings" else None
         return self.files.read_table(paths.of_date(name, date), schema) if old is None else old
 
     def frame(self, name: str, dates: Iterable[str], *columns: str) -> pd.DataFrame:
@@ -90,18 +95,18 @@ class State:
 
     def _convert_format_1(self) -> None:
         """Readers use the result as it is. The first writer commits it, which is the upgrade."""
-        entries, index = old_formats.format_1_entries(self.files), self.index
+        entries, index = formats.format_1_entries(self.files), self.index
         self.catalogue.entries.update(entries)
         self.catalogue.stage()
-        logs = old_formats.format_1_logs(self.files).dated(entries)
+        logs = formats.format_1_logs(self.files).dated(entries)
         put_ads(self.ad_log, logs.ads, replacing=())
         put_tuning(self.tuning_log, logs.tuning, replacing=())
         index.last_log = int(logs.ads.log.max()) if len(logs.ads) else 0
-        index.derived = {date: DerivedDate() for date in old_formats.format_1_dates(self.files)}
+        index.derived = {date: DerivedDate() for date in formats.format_1_dates(self.files)}
         index.stale_dates, index.unpublished_dates = self.dates, set(self.catalogue.dates)
-        self.caveats.append(old_formats.FORMAT_1_CAVEAT)
+        self.caveats.append(formats.FORMAT_1_CAVEAT)
         index.is_forgetting = bool(self.forgotten.digests)
-        index.obsolete_files = list(old_formats.FORMAT_1_FILES)
+        index.obsolete_files = list(formats.FORMAT_1_FILES)
 
 
 def read_unlocked(files: Files, read: Callable[[State], T]) -> T:
@@ -120,7 +125,7 @@ def _read_index(files: Files, format_version: int) -> Index:
     try:
         content = json.loads(files.read_bytes(paths.INDEX))
         return Index.model_validate(
-            old_formats.format_2_index(content) if format_version == 2 else content
+            formats.format_2_index(content) if format_version == 2 else content
         )
     except ValueError as error:
         raise StoreError(lost) from error
@@ -131,3 +136,31 @@ def _read_index(files: Files, format_version: int) -> Index:
         }:
             raise StoreError(lost) from None
     return Index(columns={name: schema.names for name, schema in tables.ALL.items()})
+
+
+def _as_broadcast(state: State, recorded: Period | None) -> list[Period]:
+    """Return when the ads that bear on footage of this period were broadcast, for each delay."""
+    if recorded is None:
+        return []
+    tuning = state.tuning_log.partitions.values()
+    hours = {0, *(n for own in tuning if overlap(own.period, recorded) for n in own.delay_hours)}
+    first_s, last_s = recorded[0] - CONTEXT_S, recorded[1] + CONTEXT_S
+    return [(first_s - 3600 * (n + 1), last_s - 3600 * n) for n in hours]
+
+
+def ad_log_dates(state: State, recorded: Period | None, ids: Iterable[Key] = ()) -> set[str]:
+    """Return the dates of the ad log that can reach footage of this period, or with these ids."""
+    timed = map(state.ad_log.dates_during, _as_broadcast(state, recorded))
+    return state.ad_log.dates_with(ids).union(*timed)
+
+
+def session_dates(state: State, broadcast: Period | None, ids: Iterable[Key] = ()) -> set[str]:
+    """Return the dates of the sessions that ads of this period, or for these ids, can reach."""
+    table = state.catalogue.table
+    timed = table.partitions.items() if broadcast else []
+    reached = {
+        date
+        for date, own in timed
+        if any(overlap(period, broadcast) for period in _as_broadcast(state, own.period))
+    }
+    return reached | table.dates_with(ids)

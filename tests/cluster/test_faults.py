@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import hpe
-from hpe.jobs.store import receipts
+from hpe.jobs.store import results
 from hpe.schemas import paths, tables
 from tests import scripted
 from tests.cluster.conftest import gone, until
@@ -187,14 +187,14 @@ def test_a_disk_that_takes_no_more_stops_the_run_and_blames_no_video(night, tmp_
 def test_a_worker_that_cannot_write_blames_no_video(night, tmp_path, monkeypatch):
     hpe.run(night[0] / "a.mp4", tmp_path / "store")
     blocked = tmp_path / "store" / paths.receipt("b")
-    opened = receipts.open_batch
+    opened = results.open_batch
 
     def block_once_begun(files):
         blocked.mkdir(parents=True)
         return opened(files)
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="could not write its"):
-        patch.setattr(receipts, "open_batch", block_once_begun)
+        patch.setattr(results, "open_batch", block_once_begun)
         hpe.run(night[0], tmp_path / "store", ads=night[1])
     blocked.rmdir()
     assert_same(hpe.run(night[0], tmp_path / "store", ads=night[1]).store, night[2])

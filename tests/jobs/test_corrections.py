@@ -235,7 +235,7 @@ def test_a_night_that_cannot_be_read_keeps_its_ads_from_the_next(tmp_path):
 def test_a_video_that_an_earlier_release_failed_on_is_tried_once_more(tmp_path, monkeypatch):
     video = write(tmp_path / "a.mp4", "nothing")
     with monkeypatch.context() as patch:
-        patch.setattr("hpe.jobs.extraction.task.release", lambda: "0.1.0")
+        patch.setattr("hpe.jobs.stages.tasks.release", lambda: "0.1.0")
         hpe.extract(video, tmp_path / "store")
     assert [hpe.extract(video, tmp_path / "store").extracted for _ in range(2)] == [1, 0]
 

@@ -11,10 +11,11 @@ import pandas as pd
 import pytest
 
 import hpe
-from hpe.jobs.aggregation import update
+from hpe.jobs import opening
 from hpe.jobs.report import writing
 from hpe.jobs.report.figures import TABLES
-from hpe.jobs.store import audit, opening
+from hpe.jobs.stages import aggregate
+from hpe.jobs.store import derived
 from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.state import State
@@ -56,7 +57,7 @@ def redone_from_nothing(store, folder, monkeypatch):
         writer.index.tallies, writer.index.aggregated_with = set(), ""
         writer.state.fingerprints.partitions.clear()
     with monkeypatch.context() as patch:
-        patch.setattr(update, "DATES_AT_A_TIME", 10**9)
+        patch.setattr(aggregate, "DATES_AT_A_TIME", 10**9)
         patch.setattr("hpe.jobs.store.partitions.overlap", lambda *periods: all(periods))
         return hpe.aggregate(copy).store
 
@@ -110,8 +111,8 @@ class Panel:
 def test_any_order_of_nights_and_corrections_ends_as_if_all_were_redone(
     tmp_path, monkeypatch, seed
 ):
-    monkeypatch.setattr(update, "DATES_AT_A_TIME", 2)
-    monkeypatch.setattr(audit, "DATES_A_RUN", 0)
+    monkeypatch.setattr(aggregate, "DATES_AT_A_TIME", 2)
+    monkeypatch.setattr(derived, "DATES_A_RUN", 0)
     panel = Panel(tmp_path, seed)
     scripted.make(panel.store, *(panel.footage(night, "gh"[night % 2]) for night in range(8)))
     rows = [("A", ad, night, s) for night in range(0, 8, 2) for ad, s in (("x", 1), ("y", 14))]
@@ -151,7 +152,7 @@ def store(twelve_nights, tmp_path):
 @pytest.mark.usefixtures("no_report")
 def test_a_night_reads_and_lists_nothing_of_older_months(store, tmp_path, clip, monkeypatch):
     monkeypatch.setattr("hpe.schemas.index.REPORT_DAYS", 3)
-    monkeypatch.setattr(audit, "DATES_A_RUN", 0)
+    monkeypatch.setattr(derived, "DATES_A_RUN", 0)
     touched = []
     path_of = Files.path
     monkeypatch.setattr(
@@ -193,7 +194,7 @@ def test_a_range_of_dates_gives_the_figures_of_its_own_rows(store):
 def test_a_lost_file_of_an_old_date_is_reported_and_comes_round_to_be_made_again(
     store, twelve_nights, monkeypatch, pattern
 ):
-    monkeypatch.setattr(audit, "DATES_A_RUN", 4)
+    monkeypatch.setattr(derived, "DATES_A_RUN", 4)
     date = moment(5)[:10]
     next(store.glob(pattern.format(date))).unlink()
     assert hpe.status(store)["damaged_dates"] == [date]
@@ -204,7 +205,7 @@ def test_a_lost_file_of_an_old_date_is_reported_and_comes_round_to_be_made_again
 
 
 def test_verify_checks_every_date_at_once(store, monkeypatch):
-    monkeypatch.setattr(audit, "DATES_A_RUN", 0)
+    monkeypatch.setattr(derived, "DATES_A_RUN", 0)
     (store / paths.of_recording("faces", scripted.DAY, "h-0")).unlink()
     assert hpe.aggregate(store).complete
     done = cli("aggregate", store, "--verify")
@@ -304,9 +305,9 @@ def test_the_nightly_report_has_the_last_28_days_and_the_tables_have_all(five_mo
 
 def test_a_long_delay_touches_only_its_two_ends(five_months, tmp_path, monkeypatch):
     store, derived = shutil.copytree(five_months, tmp_path / "store"), []
-    derive = update.deriving.derive
+    derive = aggregate.deriving.derive
     monkeypatch.setattr(
-        update.deriving, "derive", lambda *own: derived.extend(own[1]) or derive(*own)
+        aggregate.deriving, "derive", lambda *own: derived.extend(own[1]) or derive(*own)
     )
     log = f"household,channel,from,to,delay\nh,A,{moment(130)},{moment(130, 15)},{30 * 86_400}"
     assert hpe.aggregate(store, tuning=write(tmp_path / "t.csv", log)).sessions_aggregated == 1

@@ -11,11 +11,11 @@ import pytest
 from typer.testing import CliRunner
 
 import hpe
-from hpe.jobs import locations, planning
+from hpe.jobs import locations, opening, planning
 from hpe.jobs.cli import app
 from hpe.jobs.inputs import run_inputs
-from hpe.jobs.schedule.dates import DateSchedule
-from hpe.jobs.store import log_changes, opening
+from hpe.jobs.schedule import log_changes
+from hpe.jobs.schedule.matching import DateSchedule
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.state import State
 from hpe.schemas.settings import Inputs, Settings

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import hpe
-from hpe.jobs.store import opening
+from hpe.jobs import opening
 from hpe.jobs.store.files import Files
 from hpe.schemas import observations, paths, tables
 from hpe.schemas.arrow import table_of

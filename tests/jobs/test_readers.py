@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import hpe
-from hpe.jobs.store import opening
+from hpe.jobs import opening
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables
 from tests import scripted

@@ -10,10 +10,12 @@ import pytest
 from pytest import approx
 
 import hpe
+from hpe.jobs import opening
 from hpe.jobs.inputs import run_inputs
+from hpe.jobs.schedule import log_changes
 from hpe.jobs.schedule.layout import PlacedRecording, Session
 from hpe.jobs.schedule.matching import Matcher
-from hpe.jobs.store import log_changes, old_formats, opening
+from hpe.jobs.store import formats
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.state import State
 from hpe.schemas import paths, tables
@@ -66,7 +68,7 @@ def test_a_format_1_store_aggregates_without_its_videos_and_grows(old, tmp_path,
         assert set(tables.ALL[name].names) <= set(now)
         columns = stored[name].columns.drop("date", errors="ignore")
         pd.testing.assert_frame_equal(now[columns].reset_index(drop=True), stored[name][columns])
-    assert not any((old / path).exists() for path in old_formats.FORMAT_1_FILES)
+    assert not any((old / path).exists() for path in formats.FORMAT_1_FILES)
     assert done.store.files.read_json(paths.SETTINGS) == {}
 
 
@@ -107,18 +109,18 @@ def test_a_format_1_stores_log_is_known_by_its_spots(old, tmp_path, in_process, 
 
 def test_dayparts_of_times_that_were_stored_without_a_zone(old, tmp_path, in_process, caplog):
     evening = pd.Timestamp("2026-03-13T21:00-05:00")
-    catalogue = pd.read_parquet(old / old_formats.CATALOGUE)[:1]
+    catalogue = pd.read_parquet(old / formats.CATALOGUE)[:1]
     dated = catalogue.assign(start_time=evening.tz_convert("UTC"), local_date="2026-03-13")
     pq.write_table(
-        pa.Table.from_pandas(dated, pq.read_schema(old / old_formats.CATALOGUE)),
-        old / old_formats.CATALOGUE,
+        pa.Table.from_pandas(dated, pq.read_schema(old / formats.CATALOGUE)),
+        old / formats.CATALOGUE,
     )
-    ads = pd.read_parquet(old / old_formats.AD_LOG)[:2].assign(
+    ads = pd.read_parquet(old / formats.AD_LOG)[:2].assign(
         wall_clock=True,
         local_date="2026-03-13",
         start_s=[evening.timestamp() + 4, evening.timestamp() - 7 * 3600],
     )
-    ads.to_parquet(old / old_formats.AD_LOG)
+    ads.to_parquet(old / formats.AD_LOG)
     assert hpe.aggregate(old).store.airings.daypart.isna().all()
     assert "2 airings have no daypart" in caplog.text
     airings = hpe.aggregate(old, timezone="America/New_York").store.airings
@@ -129,7 +131,7 @@ def test_a_format_1_stores_wall_clock_logs_keep_their_days_and_what_they_replace
     def seconds(time):
         return pd.Timestamp(f"2026-03-{time}-05:00").timestamp()
 
-    ads = pd.read_parquet(old / old_formats.AD_LOG)[:4].assign(
+    ads = pd.read_parquet(old / formats.AD_LOG)[:4].assign(
         log=[1, 1, 1, 2],
         wall_clock=True,
         audience_kind=["channel"] * 3 + ["household_id"],
@@ -140,10 +142,10 @@ def test_a_format_1_stores_wall_clock_logs_keep_their_days_and_what_they_replace
         span_from_s=seconds("13 18:00"),
         span_to_s=[seconds("14 22:00")] * 3 + [seconds("13 22:00")],
     )
-    ads.to_parquet(old / old_formats.AD_LOG)
+    ads.to_parquet(old / formats.AD_LOG)
     tuned = {"from_s": seconds("13 17:00"), "to_s": seconds("14 23:00"), "delay_s": 0.0}
     tuning = pd.DataFrame({"household_id": ["h"], "channel": "A"} | tuned)
-    tuning.to_parquet(old / old_formats.TUNING_LOG)
+    tuning.to_parquet(old / formats.TUNING_LOG)
     state = State(Files(old))
     matcher = Matcher(state.logs(state.ad_log.partitions, state.tuning_log.partitions))
     recording = PlacedRecording("r", "", 0, 1e5, 0, None, (), (1, 1), True, ())
@@ -188,10 +190,10 @@ def test_an_upgrade_survives_a_stop_at_any_point(old, tmp_path, in_process, monk
 def test_a_format_1_store_that_was_stopped_in_a_second_extraction_gets_its_results_back(
     old, in_process
 ):
-    catalogue = pq.read_table(old / old_formats.CATALOGUE)
+    catalogue = pq.read_table(old / formats.CATALOGUE)
     pending = pa.repeat("pending", len(catalogue))
     column = catalogue.column_names.index("status")
-    pq.write_table(catalogue.set_column(column, "status", pending), old / old_formats.CATALOGUE)
+    pq.write_table(catalogue.set_column(column, "status", pending), old / formats.CATALOGUE)
     assert hpe.aggregate(old).store.ad_metrics.airings.tolist() == [8, 8, 8]
 
 

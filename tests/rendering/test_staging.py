@@ -17,9 +17,9 @@ from pytest import approx
 import hpe
 from hpe import weights
 from hpe.jobs.evaluation import rendered
+from hpe.perception.eyes import EyeNet
+from hpe.perception.faces import FaceNet
 from hpe.picture import Picture
-from hpe.pose.eyes import EyeNet
-from hpe.pose.net import FaceNet
 from hpe.schemas.errors import InputError
 from tests.conftest import need
 from tests.staging import cli

@@ -1,7 +1,7 @@
 import pytest
 
-from hpe.jobs.configuration import read_settings
 from hpe.jobs.locations import redacted, safe_message
+from hpe.jobs.store.configuration import read_settings
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Settings

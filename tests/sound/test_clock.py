@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from hpe.jobs.schedule import clock, session_sound
-from hpe.schemas.hearing import Guess, Heard, Hearing
+from hpe.jobs.schedule import clock
+from hpe.schemas.observations import Guess, Heard, Hearing
 
 
 def fitted(heard, logged, **options):
@@ -58,15 +58,15 @@ def part(from_s, to_s, evidence=1.0, **starts_s):
 
 def test_the_two_halves_of_an_ad_settle_which_twin_it_is():
     first, second = part(40, 60, a=40, tag=40), part(0, 10, a=-20, other=-20)
-    sound = session_sound.joined([(0, hearing(60, first)), (60, hearing(60, second))])
+    sound = clock.joined([(0, hearing(60, first)), (60, hearing(60, second))])
     assert sound.heard == (part(40, 70, 2, a=40),) and not sound.is_cut_short(sound.heard[0])
 
 
 def test_an_ad_is_cut_short_only_where_there_was_sound_to_hear_it_in():
     zapped, ended = part(0, 12, a=0), part(50, 60, a=50)
-    sound = session_sound.joined([(0, hearing(60, zapped, ended)), (60, hearing(0))])
+    sound = clock.joined([(0, hearing(60, zapped, ended)), (60, hearing(0))])
     assert [sound.is_cut_short(own) for own in sound.heard] == [True, False]
-    sound = session_sound.joined([(0, hearing(60, part(31, 60, a=31))), (60, hearing(60))])
+    sound = clock.joined([(0, hearing(60, part(31, 60, a=31))), (60, hearing(60))])
     assert sound.heard[0].to_s == 61
 
 

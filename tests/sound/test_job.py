@@ -11,10 +11,8 @@ import pytest
 from pytest import approx
 
 import hpe
-from hpe.jobs.demo import soundtrack
-from hpe.jobs.demo.soundtrack import RATE
-from hpe.jobs.extraction import video as extraction
-from hpe.jobs.listening import worker
+from hpe.jobs.demo.panel import RATE, add_stream, encode, write_sound
+from hpe.jobs.stages import extract_worker, listen_worker
 from hpe.jobs.store.state import State
 from hpe.schemas.errors import InputError
 from tests import scripted, staging
@@ -35,12 +33,12 @@ def record(path, sound, seconds=None):
     )
     with av.open(str(path), "w") as output:
         picture = output.add_stream("mpeg4", rate=1, width=64, height=48)
-        stream = sound is not None and soundtrack.add_stream(output, "pcm_mulaw", 8000)
+        stream = sound is not None and add_stream(output, "pcm_mulaw", 8000)
         for _ in range(seconds or len(sound) // RATE):
             output.mux(picture.encode(av.VideoFrame.from_ndarray(wall, "bgr24")))
         output.mux(picture.encode())
         if stream:
-            soundtrack.encode(output, stream, sound)
+            encode(output, stream, sound)
     return path
 
 
@@ -53,7 +51,7 @@ class Panel:
 
     def add(self, **ads):
         for ad_id, sound in ads.items():
-            soundtrack.write(self.creatives / f"{ad_id}.wav", sound, "pcm_s16le")
+            write_sound(self.creatives / f"{ad_id}.wav", sound, "pcm_s16le")
 
     def table(self, name, header, *rows):
         lines = [header, *(",".join(map(str, row)) for row in rows)]
@@ -191,7 +189,7 @@ def test_a_later_creative_decodes_no_picture_and_a_removed_one_loses_nothing(pan
     with monkeypatch.context() as patch:
         patch.setattr("hpe.sound.decoding.opened", None)
         assert panel.run(creatives=None).complete
-    monkeypatch.setattr(extraction, "extract", None)
+    monkeypatch.setattr(extract_worker, "extract", None)
     assert panel.run().listened == 1 and panel.run(creatives=None).listened == 0
     panel.add(C=C)
     (panel.creatives / "A.wav").unlink()
@@ -242,8 +240,8 @@ def test_bad_creatives_are_all_refused_before_anything_is_written(panel, clip):
 def test_a_stop_at_any_point_loses_nothing_that_was_heard(panel, monkeypatch):
     record(panel.videos / "h.mov", cut(EVENING, 8, 21))
     hpe.extract(panel.videos, panel.out)
-    calls, listen = [], worker.listen
-    monkeypatch.setattr(worker, "listen", lambda task: calls.append(task) or listen(task))
+    calls, listen = [], listen_worker.listen
+    monkeypatch.setattr(listen_worker, "listen", lambda task: calls.append(task) or listen(task))
 
     def act(store):
         hpe.extract(panel.videos, store, creatives=panel.creatives)

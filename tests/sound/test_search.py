@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from hpe.jobs.demo import soundtrack
-from hpe.jobs.demo.soundtrack import RATE
+from hpe.jobs.demo import panel
+from hpe.jobs.demo.panel import RATE
 from hpe.schemas.errors import VideoError
-from hpe.sound import creatives, decoding, prints, search
-from hpe.sound.library import Library
+from hpe.sound import decoding, prints, search
+from hpe.sound.library import Library, read_creative, same_sounding
 from tests.sound.tunes import cut, heard, library, room, samples, silence, tune
 
 LONG, SHORT, SHOW = tune("long", 30), tune("short", 6), tune("show", 70)
@@ -161,14 +161,14 @@ def test_lost_sound_a_late_start_and_a_reset_clock_move_no_ad(twins):
 )
 def test_a_creative_that_could_never_be_found_is_refused(sound, cause):
     with pytest.raises(VideoError, match=cause):
-        creatives.read("ad", encoded(sound, "wav", "pcm_s16le"))
+        read_creative("ad", encoded(sound, "wav", "pcm_s16le"))
 
 
 def test_a_playlist_opens_no_other_file(tmp_path):
-    soundtrack.write(tmp_path / "secret.wav", SHORT, "pcm_s16le")
+    panel.write_sound(tmp_path / "secret.wav", SHORT, "pcm_s16le")
     script = f"ffconcat version 1.0\nfile {tmp_path / 'secret.wav'}\n".encode()
     with pytest.raises(VideoError, match="known container"):
-        creatives.read("ad", io.BytesIO(script))
+        read_creative("ad", io.BytesIO(script))
 
 
 def test_duplicates_are_named_and_twins_are_not():
@@ -177,6 +177,6 @@ def test_duplicates_are_named_and_twins_are_not():
         "b": encoded(0.3 * np.append(silence(0.03), LONG), "mp3", "mp3", 22_050),
         "tag": encoded(TAGGED, "wav", "pcm_s16le"),
     }
-    known = [creatives.read(*pair) for pair in files.items()]
+    known = [read_creative(*pair) for pair in files.items()]
     assert [creative.duration_s for creative in known] == [30, 30, 30]
-    assert creatives.duplicates(Library(known)) == [("a", "b")]
+    assert same_sounding(Library(known)) == [("a", "b")]

@@ -5,15 +5,15 @@ from functools import cache
 import numpy as np
 from scipy import signal
 
-from hpe.jobs.demo import soundtrack
-from hpe.jobs.demo.soundtrack import RATE
+from hpe.jobs.demo import panel
+from hpe.jobs.demo.panel import RATE
 from hpe.sound import decoding, prints, search
 from hpe.sound.library import Creative, Library
 
 
 @cache
 def tune(name, seconds):
-    return soundtrack.tune(np.random.default_rng(list(name.encode())), seconds)
+    return panel.compose(np.random.default_rng(list(name.encode())), seconds)
 
 
 def cut(sound, from_s=0, to_s=None):
@@ -29,7 +29,7 @@ def room(*parts, talk=0.0):
     tv = np.concatenate(parts)
     if talk:
         tv = tv + talk * tune("talk", len(tv) / RATE)
-    return soundtrack.in_a_room(np.random.default_rng(0), tv)
+    return panel.in_a_room(np.random.default_rng(0), tv)
 
 
 def samples(sound):

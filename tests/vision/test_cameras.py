@@ -10,10 +10,10 @@ import pytest
 from pytest import approx
 
 import hpe
-from hpe.freezes import SeenFaces, frozen
-from hpe.pipeline import observe
+from hpe.perception.pipeline import observe
 from hpe.schemas.settings import Extraction
 from hpe.video import container
+from hpe.video.quality import SeenFaces, frozen
 from hpe.video.sampling import Sampler
 from tests import cameras, staging
 from tests.staging import Person, film, write

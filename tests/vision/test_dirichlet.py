@@ -6,14 +6,13 @@ import pytest
 from pytest import approx
 
 from hpe import weights
-from hpe.jobs.evaluation import occlusion
-from hpe.jobs.evaluation.occlusion import Cover
-from hpe.papers import crops
-from hpe.papers.dirichlet import forest, patches, voting
-from hpe.papers.dirichlet.forest import DirichletForest, Method
+from hpe.jobs.evaluation import folds
+from hpe.jobs.evaluation.folds import Cover
+from hpe.papers import dirichlet, features, patches
+from hpe.papers.dirichlet import DirichletForest, Method
 from hpe.training import examples, pointing04
+from hpe.training.dirichlet import leaf_votes
 from hpe.training.examples import LocatedFace
-from hpe.training.papers import refitting
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +30,8 @@ def unseen_faces(shared):
 def test_the_positive_patches_steady_the_pose_of_a_covered_face(shipped, unseen_faces):
     rng, errors_deg = np.random.default_rng(0), []
     for face in unseen_faces:
-        behind, hidden = occlusion.covered(rng, face, Cover(0.5, of_crop=True))
-        crop = crops.face(behind.grey, face.xywh)
+        behind, hidden = folds.behind_a_block(rng, face, Cover(0.5, of_crop=True))
+        crop = features.face_crop(behind.grey, face.xywh)
         estimates = (
             shipped.estimate(crop),
             shipped.estimate(crop, hidden=hidden),
@@ -44,8 +43,8 @@ def test_the_positive_patches_steady_the_pose_of_a_covered_face(shipped, unseen_
 
 
 def test_the_table_of_covers_scores_every_estimator(shipped, unseen_faces):
-    rows = occlusion.outcomes(np.random.default_rng(0), shipped, unseen_faces[::3], Cover(0))
-    (scores,) = occlusion.accuracy(rows).to_dict("records")
+    rows = folds.occlusion_outcomes(np.random.default_rng(0), shipped, unseen_faces[::3], Cover(0))
+    (scores,) = folds.occlusion_accuracy(rows).to_dict("records")
     assert (scores.pop("covered"), scores.pop("images")) == ("0% of the face", 9)
     assert "net_%" in scores and min(scores.values()) > 30  # chance gives 4
 
@@ -71,17 +70,17 @@ def test_a_cover_hides_its_share_of_the_face_and_says_where(share):
     xywh, rng = np.array([60.0, 40, 80, 120]), np.random.default_rng(0)
     face = LocatedFace(np.full((200, 200), 7, np.uint8), xywh, *np.zeros((3, 2)), 1)
     for _ in range(10):
-        behind, hidden = occlusion.covered(rng, face, Cover(share))
+        behind, hidden = folds.behind_a_block(rng, face, Cover(share))
         changed = behind.grey != face.grey
         assert changed[40:160, 60:140].sum() == changed.sum()
         assert changed.sum() / (80 * 120) == approx(share, abs=0.03)
-        assert np.mean(hidden == (crops.face(behind.grey, xywh) != 7)) > 0.95
+        assert np.mean(hidden == (features.face_crop(behind.grey, xywh) != 7)) > 0.95
 
 
 def test_refitted_leaves_cancel_the_blur_of_a_shared_leaf():
     """Two faces share a leaf, so counted votes would give each only 0.75 for its own label."""
     reached, labels = np.array([[0, 1], [1, 2]]), np.eye(2)
-    votes = refitting.leaf_votes(reached, np.ones((2, 2)), labels, 3)
+    votes = leaf_votes(reached, np.ones((2, 2)), labels, 3)
     assert (votes[reached].mean(axis=1).diagonal() > 0.85).all()
 
 
@@ -111,12 +110,14 @@ def test_a_plain_rim_is_background():
 
 
 def test_trees_are_chosen_by_the_evidence():
-    assert (forest.choose_trees(np.array([3.0, 0, 1]), 8, adaptive=True) // 8).tolist() == [
+    assert (dirichlet.choose_trees(np.array([3.0, 0, 1]), 8, adaptive=True) // 8).tolist() == [
         0
     ] * 6 + [2] * 2
-    assert (forest.choose_trees(np.array([3.0, 0, 1]), 8, adaptive=False) // 8).tolist() == [0] * 8
+    assert (dirichlet.choose_trees(np.array([3.0, 0, 1]), 8, adaptive=False) // 8).tolist() == [
+        0
+    ] * 8
 
 
 def test_mean_shift_ignores_a_far_minority():
     points = np.array([[10.0, 10]] * 7 + [[100.0, 100]] * 3)
-    assert voting.mean_shift(points, np.ones(10), 15) == approx([10, 10], abs=0.1)
+    assert dirichlet.mean_shift(points, np.ones(10), 15) == approx([10, 10], abs=0.1)

@@ -14,16 +14,16 @@ from matplotlib import cbook
 from pytest import approx
 from skimage import data
 
-from hpe import angles, boxes, models, weights
+from hpe import angles, boxes, weights
 from hpe.jobs.commands import train
 from hpe.jobs.evaluation import eyes as evaluation
+from hpe.perception import eyes, models
+from hpe.perception.eyes import EyeNet
 from hpe.picture import Picture
-from hpe.pose import eyes
-from hpe.pose.eyes import EyeNet
 from hpe.schemas.errors import InputError, ModelError
 from hpe.schemas.settings import Extraction
-from hpe.training.eyes import labelling, lids, mesh
-from hpe.training.eyes.mesh import BLENDSHAPES, Meshes
+from hpe.training import eye_batches, eye_labels
+from hpe.training.eye_labels import BLENDSHAPES, Meshes
 from hpe.training.material import Face
 from tests.conftest import need
 
@@ -51,10 +51,12 @@ def with_lids(centres, width, opening):
     """Return landmarks that outline two almond-shaped eyes, and lie between them otherwise."""
     landmarks = np.tile(np.mean(centres, axis=0), (478, 1))
     along = np.linspace(-1, 1, 9)
-    for centre, upper, lower in zip(centres, lids.UPPER_LIDS, lids.LOWER_LIDS, strict=True):
+    for centre, upper, lower in zip(
+        centres, eye_batches.UPPER_LIDS, eye_batches.LOWER_LIDS, strict=True
+    ):
         for lid, bulge in (upper, -0.6), (lower, 0.4):
             landmarks[lid] = centre + np.c_[along * width / 2, bulge * opening * (1 - along**2)]
-    landmarks[labelling.IRISES] = centres
+    landmarks[eye_labels.IRISES] = centres
     return landmarks
 
 
@@ -69,7 +71,9 @@ def test_people_who_look_into_the_lens_read_so_with_or_without_glasses(net, astr
 def test_lowered_lids_lower_the_gaze_and_then_read_as_closed(net, astronaut):
     grey, *face = astronaut
     landmarks = with_lids(ASTRONAUT_EYES, 20, 7.5)
-    ahead, down, shut = (net.read(lids.lowered(grey, landmarks, px), *face) for px in (0, 4, 14))
+    ahead, down, shut = (
+        net.read(eye_batches.lowered(grey, landmarks, px), *face) for px in (0, 4, 14)
+    )
     assert down.gaze_deg[0, 1] < ahead.gaze_deg[0, 1] - 10
     assert ahead.closed[0] < 0.2 < 0.7 < shut.closed[0] and shut.readable[0] > 0.8
 
@@ -87,7 +91,7 @@ def test_irises_moved_to_the_images_left_raise_the_yaw(net, astronaut):
 @pytest.mark.parametrize("quarters", [1, 3])
 def test_the_gaze_of_a_lying_head_turns_with_the_picture(net, astronaut, quarters):
     grey, xywh, angles_deg = astronaut
-    grey = lids.lowered(grey, with_lids(ASTRONAUT_EYES, 20, 7.5), 4)
+    grey = eye_batches.lowered(grey, with_lids(ASTRONAUT_EYES, 20, 7.5), 4)
     turn, middle = angles.about_axis(2, 90 * quarters), len(grey) / 2
     centre = (boxes.centres(xywh) - middle) @ turn[:2, :2].T + middle
     lying = net.read(
@@ -95,7 +99,7 @@ def test_the_gaze_of_a_lying_head_turns_with_the_picture(net, astronaut, quarter
         boxes.from_centres(centre, xywh[:, :1:-1]),
         angles.to_angles(turn @ angles.to_matrix(angles_deg)),
     )
-    upright = labelling.direction(net.read(grey, xywh, angles_deg).gaze_deg)
+    upright = eye_labels.direction(net.read(grey, xywh, angles_deg).gaze_deg)
     assert lying.gaze_deg == approx(eyes.to_degrees((upright @ turn.T)[:, :2]), abs=1)
 
 
@@ -189,35 +193,36 @@ def drawn_sitters(count):
     scores["eyeBlinkLeft"] = scores["eyeBlinkRight"] = 0.1 + 0.6 * shut
     blendshapes = np.stack([scores.get(name, np.zeros(count)) for name in BLENDSHAPES], axis=1)
     landmarks = (with_lids(centres, 14, 8) - boxes.centres(xywh)) / 56
-    gaze = np.einsum("nij,nj->ni", rotation, labelling.direction(in_head))
+    gaze = np.einsum("nij,nj->ni", rotation, eye_labels.direction(in_head))
     return faces, Meshes(blendshapes, np.tile(landmarks, (count, 1, 1))), gaze[:, :2]
 
 
 def test_the_teachers_scale_is_found_from_those_who_look_into_the_lens():
     faces, meshes, gaze = drawn_sitters(400)
     faces[0].image[16:36, 12:29] = faces[0].image[16:36, 35:52] = 20
-    meshes.landmarks[0, labelling.AROUND_EYES[0]] = meshes.landmarks[0, labelling.IRISES[0]]
-    meshes.landmarks[0, labelling.AROUND_EYES[1]] = meshes.landmarks[0, labelling.IRISES[1]]
+    meshes.landmarks[0, eye_labels.AROUND_EYES[0]] = meshes.landmarks[0, eye_labels.IRISES[0]]
+    meshes.landmarks[0, eye_labels.AROUND_EYES[1]] = meshes.landmarks[0, eye_labels.IRISES[1]]
     meshes.blendshapes[-1] = np.nan
-    labels = labelling.labelled(faces, meshes)
+    labels = eye_labels.labelled(faces, meshes)
     miss = np.abs(eyes.to_degrees(labels.gaze) - eyes.to_degrees(gaze[:-1]))
     assert miss[:200].mean() < 0.5 and miss[200:].mean() < 2
     assert labels.closed.tolist() == [0] * 360 + [1] * 39
     assert labels.visible.tolist() == [0] + [1] * 398
     with pytest.raises(InputError, match="look into the lens"):
-        labelling.labelled(faces[:5], meshes[np.arange(5)])
+        eye_labels.labelled(faces[:5], meshes[np.arange(5)])
 
 
 def test_a_short_training_learns_closed_eyes_and_gaze(tmp_path):
     need(find_spec("torch") and find_spec("onnx"), "the train extra")
-    from hpe.training.eyes import batches, recipe
+    from hpe.training import eye_batches
+    from hpe.training.eyes import train_eye_network
 
     faces, meshes, gaze = drawn_sitters(200)
-    real = labelling.labelled(faces, meshes)
-    warped = lids.lowered_copies(np.random.default_rng(0), real)
+    real = eye_labels.labelled(faces, meshes)
+    warped = eye_batches.lowered_copies(np.random.default_rng(0), real)
     assert len(warped) > 80 and (warped.gaze[:, 1] > 0).all()
-    recipe.train_eye_network(
-        batches.TrainingSet.of(real, warped, [data.brick()]), tmp_path, tmp_path, 60, 0
+    train_eye_network(
+        eye_batches.TrainingSet.of(real, warped, [data.brick()]), tmp_path, tmp_path, 60, 0
     )
     trained = EyeNet(tmp_path / weights.EYES)
     read = [trained.read(face.image, face.xywh[None], face.angles_deg[None]) for face in faces]
@@ -258,13 +263,13 @@ def test_the_teacher_runs_in_another_environment_and_its_failure_is_named(tmp_pa
         (blank, xywh),
     ]
     with pytest.raises(ModelError, match=r"face_landmarker\.task does not exist"):
-        mesh.meshed(faces, tmp_path, python)
-    (tmp_path / mesh.MESH_FILE).touch()
+        eye_labels.meshed(faces, tmp_path, python)
+    (tmp_path / eye_labels.MESH_FILE).touch()
     (packages / "mediapipe.py").write_text("raise ImportError('a library is missing')")
     with pytest.raises(ModelError, match=r"could not run MediaPipe.*a library is missing"):
-        mesh.meshed(faces, tmp_path, python)
+        eye_labels.meshed(faces, tmp_path, python)
     (packages / "mediapipe.py").write_text(STAND_IN_MEDIAPIPE)
-    meshes = mesh.meshed(faces, tmp_path, python)
+    meshes = eye_labels.meshed(faces, tmp_path, python)
     assert meshes.found.tolist() == [True, False]
     assert meshes.blendshapes[0].tolist() == [len(name) for name in BLENDSHAPES]
     assert meshes.landmarks[0, 0] == approx([0.2, -0.3, 0], abs=0.01)

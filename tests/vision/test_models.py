@@ -6,8 +6,8 @@ import pytest
 from pytest import approx
 
 import hpe
-from hpe import models, weights
-from hpe.detection import yunet
+from hpe import weights
+from hpe.perception import models, published
 from hpe.picture import Picture
 from hpe.schemas.errors import ModelError
 from hpe.schemas.settings import Extraction
@@ -81,9 +81,9 @@ def test_yunet_from_a_folder(shared):
 
 
 def test_yunet_is_checked_and_nothing_takes_its_place(tmp_path, monkeypatch):
-    (tmp_path / yunet.FILE).write_bytes(b"another model")
+    (tmp_path / published.FILE).write_bytes(b"another model")
     with pytest.raises(ModelError, match="SHA-256"):
-        yunet.locate(tmp_path)
+        published.locate_yunet(tmp_path)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     done = cli("pose", "any.jpg", "--detector", "yunet")

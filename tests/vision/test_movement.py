@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from hpe.jobs.evaluation import stills
+from hpe.jobs.evaluation import people
 from hpe.tracking import movement
 from tests import staging
 from tests.staging import Person
@@ -16,7 +16,7 @@ BOX, NO_BOXES = np.array([150.0, 80, 90, 150]), np.empty((0, 4))
 def compared(before, after, seed):
     rng = np.random.default_rng(seed)
     rooms = (staging.frames(0.1, lambda t, cast=cast: cast)[0] for cast in (before, after))
-    shaken = (next(stills.shaken(rng, room, 1)).clip(0, 255).astype(np.uint8) for room in rooms)
+    shaken = (next(people.shaken(rng, room, 1)).clip(0, 255).astype(np.uint8) for room in rooms)
     one, other = (movement.Snapshot(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)) for bgr in shaken)
     return movement.Comparison.of(one, other, movement.corners_of(other), BOX[None])
 

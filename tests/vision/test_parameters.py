@@ -9,7 +9,7 @@ import pytest
 import hpe
 from hpe import parameters
 from hpe.attention import parameters as attention_parameters
-from hpe.jobs.extraction.task import Recipe
+from hpe.jobs.stages.tasks import Recipe
 from hpe.schemas.settings import Extraction
 from tests import scripted
 

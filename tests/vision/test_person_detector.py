@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from hpe import boxes, weights
-from hpe.detection import yolox
-from hpe.detection.people import PersonDetector, brightened, to_xywh
+from hpe.perception import published
+from hpe.perception.people import PersonDetector, brightened, to_xywh
 from hpe.schemas.errors import InputError, ModelError
-from hpe.training.people import anatomy, photographs, tiles
+from hpe.training import person_photographs, person_tiles
 from tests.conftest import need
 
 # A standing figure, in heads from the middle of its box: COCO's 17 keypoints in order.
@@ -33,7 +33,7 @@ def drawn(rng, width=192, height=192):
     centre = rng.uniform((1.5 * unit, 3.2 * unit), (width - 1.5 * unit, height - 3.2 * unit))
     points = centre + unit * POSE
     head = np.array([*points[3:5].mean(axis=0), unit])
-    mask = anatomy.figure(points, head, (width, height), 0.6)
+    mask = person_photographs.figure(points, head, (width, height), 0.6)
     bgr[mask > 0] = 240
     return bgr, np.array(cv2.boundingRect(mask), float), np.column_stack([points, np.full(17, 2)])
 
@@ -57,13 +57,13 @@ def tables(tmp_path_factory):
 def train(tables, monkeypatch):
     """The recipe from random weights, on batches small enough for a test."""
     need(find_spec("torch") and find_spec("onnx"), "the train extra")
-    from hpe.training.people import recipe
+    from hpe.training import people
 
-    monkeypatch.setattr(recipe, "BATCHES", ((4, (96, 96)),))
+    monkeypatch.setattr(people, "BATCHES", ((4, (96, 96)),))
 
     def run(work, teachers=None, backbone=None, **options):
         out = work / "people.onnx"
-        recipe.train_people(*tables, teachers, work, out, backbone=backbone, **options)
+        people.train_people(*tables, teachers, work, out, backbone=backbone, **options)
         return out
 
     return run
@@ -149,7 +149,7 @@ def test_wrong_pictures_and_wrong_models_are_refused(detector):
     with pytest.raises(ModelError, match="not a person detector"):
         PersonDetector(weights.locate(weights.FACE))
     with pytest.raises(ModelError, match="not YOLOX-nano"):
-        yolox.YoloxDetector(weights.locate(weights.PEOPLE))
+        published.YoloxDetector(weights.locate(weights.PEOPLE))
 
 
 def test_the_weights_are_small():
@@ -157,7 +157,7 @@ def test_the_weights_are_small():
 
 
 def test_the_peer_finds_the_same_people(detector, two_people, shared):
-    peer = yolox.YoloxDetector(shared / "models" / yolox.FILE)
+    peer = published.YoloxDetector(shared / "models" / published.YOLOX_FILE)
     theirs, ours = peer.detect(two_people, 0.5), detector.detect(two_people, 0.5)
     assert len(theirs) == 2
     assert (boxes.iou(to_xywh(theirs.xyxy), to_xywh(ours.xyxy)).max(axis=1) > 0.6).all()
@@ -167,18 +167,21 @@ def test_the_peer_finds_the_same_people(detector, two_people, shared):
 def test_a_head_is_placed_from_the_shoulders_when_no_face_shows():
     _, xywh, keypoints = drawn(np.random.default_rng(2))
     xyxy = np.concatenate([xywh[:2], xywh[:2] + xywh[2:]])
-    facing = anatomy.person(xyxy, keypoints).head
+    facing = person_photographs.person_of(xyxy, keypoints).head
     keypoints[:5] = 0
-    assert anatomy.person(xyxy, keypoints).head == pytest.approx(facing, abs=0.2 * facing[2])
+    assert person_photographs.person_of(xyxy, keypoints).head == pytest.approx(
+        facing, abs=0.2 * facing[2]
+    )
     xyxy[1] = keypoints[5, 1] - 2  # cut off at the shoulders
-    assert np.isnan(anatomy.person(xyxy, keypoints).head).all()
+    assert np.isnan(person_photographs.person_of(xyxy, keypoints).head).all()
 
 
 def test_labels_follow_people_through_turning_cutting_and_pasting(tables):
-    stock, rng = tiles.Stock(photographs.read(*tables, None)), np.random.default_rng(0)
+    stock = person_tiles.Stock(person_photographs.read(*tables, None))
+    rng = np.random.default_rng(0)
     on_white, lying = [], 0
     for _ in range(60):
-        tile = tiles.compose(rng, stock, (128, 96))
+        tile = person_tiles.compose(rng, stock, (128, 96))
         for figure in tile.figures:
             column, row = np.minimum(figure.shape, (127, 95)).astype(int).T
             on_white.append(np.mean(tile.bgr[row, column].mean(axis=1) > 100))
@@ -203,7 +206,7 @@ def test_training_is_seeded_and_resumes(train, tmp_path, monkeypatch):
     whole = train(tmp_path / "whole", steps=6).read_bytes()
     assert train(tmp_path / "other", steps=6, seed=1).read_bytes() != whole
 
-    compose, composed = tiles.compose, []
+    compose, composed = person_tiles.compose, []
 
     def compose_until_stopped(*arguments):
         composed.append(arguments)
@@ -211,7 +214,7 @@ def test_training_is_seeded_and_resumes(train, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return compose(*arguments)
 
-    monkeypatch.setattr(tiles, "compose", compose_until_stopped)
+    monkeypatch.setattr(person_tiles, "compose", compose_until_stopped)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "stopped", steps=6)
     assert train(tmp_path / "stopped", steps=6).read_bytes() == whole
@@ -234,7 +237,7 @@ def test_the_network_comes_to_imitate_the_teacher(train, shared, tmp_path, monke
 def test_the_quick_gradient_of_a_halving_convolution_is_the_true_one(train):
     import torch
 
-    from hpe.training.people.network import Convolution
+    from hpe.training.person_network import Convolution
 
     torch.manual_seed(0)
     layer, features = Convolution(4, 4, 5, 2, 4), torch.randn(2, 4, 8, 6, requires_grad=True)
@@ -248,9 +251,9 @@ def test_the_quick_gradient_of_a_halving_convolution_is_the_true_one(train):
 def test_unusable_training_inputs_are_named(train, tables, tmp_path):
     scenes, people = tables
     with pytest.raises(InputError, match="has no column image"):
-        photographs.read([people], people, None)
+        person_photographs.read([people], people, None)
     with pytest.raises(InputError, match="cannot be read as a Parquet table"):
-        photographs.read(scenes, tmp_path / "absent.parquet", None)
+        person_photographs.read(scenes, tmp_path / "absent.parquet", None)
     with pytest.raises(ModelError, match=r"yolox_nano\.onnx does not exist"):
         train(tmp_path, teachers=tmp_path)
     with pytest.raises(ModelError, match="cannot be read as a safetensors file"):

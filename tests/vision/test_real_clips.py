@@ -2,7 +2,7 @@ import cv2
 import pytest
 
 import hpe
-from hpe.jobs.evaluation import footage
+from hpe.jobs.evaluation import people
 from tests import staging
 
 
@@ -11,7 +11,7 @@ def store(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("clips")
     small = [
         cv2.resize(p.bgr, (416, 234), interpolation=cv2.INTER_AREA)
-        for p in footage.samples(shared / "clips/four_people.mp4", 10)
+        for p in people.samples_of(shared / "clips/four_people.mp4", 10)
     ]
     hpe.extract(staging.film(folder / "four_people_small.mp4", small), folder / "store")
     done = hpe.run(shared / "clips/*.mp4", folder / "store")

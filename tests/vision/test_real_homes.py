@@ -6,8 +6,8 @@ import pytest
 from pytest import approx
 
 import hpe
-from hpe.jobs.evaluation import people, stills
-from hpe.jobs.inputs import head_counts
+from hpe.jobs.evaluation import people
+from hpe.jobs.inputs.truth import head_counts
 from hpe.tracking.movement import has_moved
 
 
@@ -25,7 +25,7 @@ def test_all_is_measured_and_no_lying_viewer_turns_a_camera(store):
 
 
 def test_people_and_watchers_are_found_and_not_invented(store, shared):
-    truth = head_counts.read(shared / "homes/truth.csv")
+    truth = head_counts(shared / "homes/truth.csv")
     rows = truth.join(people.head_counts_of(store), ["recording_id", "second"])
     scores = people.scores(rows.fillna({"found": 0, "attentive": 0}))
     assert scores["found_%"] >= 92 and scores["invented_%"] <= 2
@@ -42,7 +42,7 @@ def test_a_poster_is_no_viewer_and_a_phone_is_no_screen(store):
 def test_noise_does_not_bring_a_sculpture_in_a_dark_corner_to_life(shared, tmp_path):
     room = cv2.imread(str(shared / "data/rooms/room074.jpg"))
     for seed in range(2):
-        stills.film(np.random.default_rng(seed), room, tmp_path / f"{seed}.mp4")
+        people.film(np.random.default_rng(seed), room, tmp_path / f"{seed}.mp4")
     store = hpe.extract(tmp_path, tmp_path / "store").store
     sculpture = store.table("bodies").query("confidence > 0.5").dropna(subset="movement_px")
     xywh = sculpture[["x", "y", "w", "h"]].to_numpy()

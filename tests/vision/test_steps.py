@@ -10,14 +10,15 @@ from scipy.signal import convolve2d
 from scipy.spatial.transform import Rotation
 from sklearn.svm import SVC
 
-from hpe import angles, models
-from hpe.papers import gabor
+from hpe import angles
+from hpe.papers import features
 from hpe.papers.trees import Trees
+from hpe.perception import models
 from hpe.picture import Picture
 from hpe.schemas.settings import Extraction
 from hpe.tracking import consistency, klt
 from hpe.tracking.track import Track
-from hpe.training.papers import coarse_to_fine, roi
+from hpe.training import coarse_to_fine
 from tests import staging
 from tests.staging import Person
 
@@ -69,9 +70,11 @@ def test_a_track_measures_motion_and_notices_a_cover():
 def test_gabor_magnitudes_equal_a_plain_convolution():
     pixels = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
     expected = np.abs(
-        convolve2d(pixels, gabor.kernel(0.25 / np.sqrt(2), np.pi / 8), "same", "symm")
+        convolve2d(pixels, features.gabor_kernel(0.25 / np.sqrt(2), np.pi / 8), "same", "symm")
     )
-    assert gabor.Bank(0.25, 5, 8, 64).magnitudes(pixels)[9] == approx(expected[::2, ::2], abs=1e-4)
+    assert features.GaborBank(0.25, 5, 8, 64).magnitudes(pixels)[9] == approx(
+        expected[::2, ::2], abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 6])
@@ -96,4 +99,4 @@ def test_forests_learn_and_selection_finds_the_variables_that_matter():
         trees.leaves(lambda tests, rows: features[rows, tests], np.arange(30), np.arange(700, 900))
     ]
     assert np.mean([np.bincount(column).argmax() for column in votes.T] == labels[700:]) > 0.93
-    assert set(roi.select_variables(rng, features, labels, 2)) == {7, 19}
+    assert set(coarse_to_fine.select_variables(rng, features, labels, 2)) == {7, 19}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from hpe.schemas.camera import Camera
+from hpe.schemas.choices import Camera
 from hpe.schemas.errors import VideoError
 from hpe.schemas.settings import Extraction
 from hpe.video import container

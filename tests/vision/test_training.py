@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpe import models
 from hpe.jobs.commands import train
 from hpe.jobs.commands.train import Sources
-from hpe.jobs.evaluation import detection, labelled, tracking
+from hpe.jobs.evaluation import faces, tracking
+from hpe.perception import models
 from hpe.picture import Picture
 from hpe.schemas.settings import Extraction
-from hpe.training import examples, material, pointing04
-from hpe.training.papers import dirichlet
+from hpe.training import dirichlet, examples, material, pointing04
 from tests import generated, staging
 from tests.conftest import need
 from tests.staging import Person, cli
@@ -140,7 +139,7 @@ def test_fine_tuning_learns_the_users_labels(pytorch, tmp_path):
     table = own_faces(tmp_path, list(range(-40, 41, 10)), bias=20)
     train.train("fine-tune", Sources(faces=table), tmp_path / "tuned", tmp_path, 60, 0, False)
     before, after = (
-        labelled.evaluate(table, Extraction(model_dir=d), None, None, 1, 180)["scores"].iloc[0]
+        faces.on_labelled(table, Extraction(model_dir=d), None, None, 1, 180)["scores"].iloc[0]
         for d in (None, tmp_path / "tuned")
     )
     assert after["found_%"] == 100 and after.tilt_error < before.tilt_error - 3
@@ -150,11 +149,11 @@ def test_the_networks_keep_their_accuracy(shared, tmp_path):
     pd.read_parquet(shared / "data/aflw2000_half.parquet")[::4].to_parquet(
         tmp_path / "some.parquet"
     )
-    scores = labelled.evaluate(tmp_path / "some.parquet", Extraction(), None, None, 1, 180)[
+    scores = faces.on_labelled(tmp_path / "some.parquet", Extraction(), None, None, 1, 180)[
         "scores"
     ].iloc[0]
     assert scores["found_%"] >= 96 and scores.mean_error <= 5.2
-    rooms = detection.in_empty_rooms(shared / "data/rooms", Extraction(), shared / "models", None)
+    rooms = faces.in_empty_rooms(shared / "data/rooms", Extraction(), shared / "models", None)
     assert rooms["faces in empty rooms"]["false"].item() <= 4
 
 

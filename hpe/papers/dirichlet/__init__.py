@@ -1,1 +1,0 @@
-"""Liu et al. 2016: head pose from a Dirichlet-tree of random forests over facial patches."""

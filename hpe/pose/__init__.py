@@ -1,1 +1,0 @@
-"""Head pose estimators. Each is called with a picture and boxes, and returns `Poses`."""

@@ -1,1 +1,0 @@
-"""Training for the methods of the two papers."""

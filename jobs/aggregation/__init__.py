@@ -1,1 +1,0 @@
-"""From stored observations and logs to viewers, airings and exposures. Opens no video."""

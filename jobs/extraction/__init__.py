@@ -1,1 +1,0 @@
-"""Decide which videos to decode, and turn each into its `frames`, `faces` and `bodies`."""

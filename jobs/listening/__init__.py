@@ -1,1 +1,0 @@
-"""The stage of the job that finds the creatives in the recordings' sound."""

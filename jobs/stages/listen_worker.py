@@ -1,0 +1,125 @@
+"""Print creatives, and listen to one recording. This runs in a worker's child process."""
+
+import hashlib
+import io
+import time
+from functools import lru_cache
+
+import numpy as np
+
+from hpe.cluster.child import heartbeat
+from hpe.jobs import locations
+from hpe.jobs.inputs.creatives import CreativeFile
+from hpe.jobs.stages.tasks import (
+    PAUSES_S,
+    ListeningTask,
+    ReadError,
+    content_digest,
+    is_unreachable,
+    opened_source,
+)
+from hpe.jobs.store import results
+from hpe.jobs.store.creatives import Creatives, Printed
+from hpe.jobs.store.files import Files
+from hpe.schemas import paths
+from hpe.schemas.errors import OutageError, StoreError, VideoError
+from hpe.schemas.observations import Hearing
+from hpe.sound import decoding, search
+from hpe.sound.library import Creative, Library, read_creative, same_sounding
+from hpe.sound.prints import Print
+
+Packed = tuple[str, float, bytes]
+"""A print's key, its creative's length, and its file."""
+
+
+def print_all(files: list[CreativeFile]) -> list[Packed | str]:
+    """For a creative that cannot be used, return the cause."""
+    return [_printed(file) for file in files]
+
+
+def _printed(file: CreativeFile) -> Packed | str:
+    heartbeat()
+    try:
+        with opened_source(file.location) as source:
+            creative = read_creative(file.ad_id, source)
+    except VideoError as error:
+        return str(error)
+    except ReadError as error:
+        cause = locations.safe_message(f"The file cannot be read: {error}")
+        if is_unreachable(file.location):
+            raise OutageError(f"{file.source}: {cause}") from None
+        return cause
+    content = io.BytesIO()
+    np.savez(content, frames=creative.print.frames, loudness_db=creative.print.loudness_db)
+    key = hashlib.sha256(creative.print.frames.tobytes()).hexdigest()[:24]
+    return key, creative.duration_s, content.getvalue()
+
+
+def _creative(files: Files, ad_id: str, printed: Printed) -> Creative:
+    heartbeat()
+    path = paths.of_print(printed.key)
+    try:
+        with np.load(io.BytesIO(files.read_bytes(path))) as arrays:
+            own = Print(arrays["frames"], arrays["loudness_db"])
+    except (OutageError, PermissionError):
+        raise
+    except Exception as error:  # NumPy and zipfile have many classes for a damaged file
+        files.remove(path)
+        raise StoreError(f"{path} was lost or damaged. Run this again to remake it.") from error
+    return Creative(ad_id, printed.duration_s, own)
+
+
+@lru_cache(maxsize=1)
+def _library(store: str, name: str) -> Library:
+    files = Files(store)
+    register = Creatives(files).register
+    if register.library != name:
+        raise StoreError("Another run has given the store other creatives.")
+    return Library([_creative(files, *pair) for pair in register.printed.items()], heartbeat)
+
+
+def duplicates(store: str, library: str) -> list[tuple[str, str]]:
+    return same_sounding(_library(store, library), heartbeat)
+
+
+def listen(task: ListeningTask) -> Hearing | str:
+    """If the file cannot be read, return the cause."""
+    library = _library(task.store, task.library)
+    for pause_s in (*PAUSES_S, 0):
+        try:
+            hearing = _hearing(task, library)
+        except ReadError as error:
+            failure = error
+            if not error.is_transient:
+                break
+            heartbeat()
+            time.sleep(pause_s)
+        else:
+            results.leave_hearing(Files(task.store), task.batch, task.recording_id, hearing)
+            return hearing
+    return locations.safe_message(f"The file cannot be read: {failure}")
+
+
+def _hearing(task: ListeningTask, library: Library) -> Hearing:
+    with opened_source(task.location) as source:
+        content, error, found = content_digest(source), None, search.Found([], [], 0)
+        picture_s = None
+        try:
+            with decoding.opened(source, task.max_gap_s) as track:
+                found, picture_s = search.search(track, library, heartbeat), track.picture_s
+        except VideoError as refusal:
+            error = str(refusal)
+    hearing = Hearing(
+        library=task.library,
+        content=content,
+        fingerprint=task.fingerprint,
+        error=error,
+        duration_s=round(found.duration_s, 3),
+        picture_s=picture_s,
+        heard=found.heard,
+        audible=found.audible,
+    )
+    if earlier := task.earlier.get(content):
+        searched = {creative.ad_id for creative in library.creatives}
+        return hearing.keeping(Hearing.from_json(earlier), searched)
+    return hearing
