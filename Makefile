@@ -27,6 +27,7 @@ bench-homes: $(VENV)/.installed
 	$(BIN)/hpe evaluate rendered $(RENDERED)
 
 bench-scale: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.scale
 
 soak: $(VENV)/.installed

@@ -84,26 +84,31 @@ def write_inputs(folder: Path, night: int, homes: int) -> tuple[Path, Path]:
 
 
 @functools.cache
-def observed(kind: int) -> dict[str, pa.Table]:
+def observed(
+    kind: int,
+    session_s: int = SESSION_S,
+    samples_per_s: int = SAMPLES_PER_S,
+    viewers: int = VIEWERS,
+) -> dict[str, pa.Table]:
     """Return the rows of viewers who look away at random, for 5 s at a time."""
-    rng, samples = np.random.default_rng(kind), SESSION_S * SAMPLES_PER_S
-    t_s, size = np.arange(samples) / SAMPLES_PER_S, samples * VIEWERS
-    seat, sample = np.tile(np.arange(VIEWERS), samples), np.repeat(np.arange(samples), VIEWERS)
-    away = rng.choice([0, 0, 0, 55, -55], (SESSION_S, VIEWERS))[
+    rng, samples = np.random.default_rng(kind), session_s * samples_per_s
+    t_s, size = np.arange(samples) / samples_per_s, samples * viewers
+    seat, sample = np.tile(np.arange(viewers), samples), np.repeat(np.arange(samples), viewers)
+    away = rng.choice([0, 0, 0, 55, -55], (session_s, viewers))[
         (t_s[sample] // 5).astype(int), seat
     ]
-    colours = np.zeros((VIEWERS, *observations.HISTOGRAM_SHAPE), np.uint8)
-    colours[np.arange(VIEWERS), ..., 3 * np.arange(VIEWERS)] = 255
+    colours = np.zeros((viewers, *observations.HISTOGRAM_SHAPE), np.uint8)
+    colours[np.arange(viewers), ..., 3 * np.arange(viewers) % observations.HISTOGRAM_BINS] = 255
     means = {"x": 300 + 250 * seat, "y": 300, "w": 40, "h": 52, "yaw_deg": away}
     means |= {"pitch_deg": 0, "roll_deg": 0, "pose_error_deg": 6, "motion_x": 0, "motion_y": 0}
     faces = {name: rng.normal(mean, 1, size) for name, mean in means.items()}
     faces |= {name: rng.uniform(0.05, 0.3, size) for name in ("face_change", "body_change")}
     faces |= {"t_s": t_s[sample], "track_id": seat + 1, "confidence": np.ones(size)}
     faces |= {"seen": np.ones(size, bool), "colours": [colours[own].ravel() for own in seat]}
-    frames = {"t_s": t_s, "duration_s": np.full(samples, 1 / SAMPLES_PER_S)}
+    frames = {"t_s": t_s, "duration_s": np.full(samples, 1 / samples_per_s)}
     frames |= {"measured": np.ones(samples, bool), "brightness": rng.normal(90, 2, samples)}
     frames |= {"change": rng.integers(2, 60, samples), "noise": rng.integers(30, 49, samples) / 48}
-    searched = np.arange(samples) % SAMPLES_PER_S == 0
+    searched = np.arange(samples) % samples_per_s == 0
     blocks = np.zeros(np.prod(observations.ACTIVITY_SHAPE), np.uint8)
     frames |= {"searched": searched, "activity": [blocks if own else None for own in searched]}
     found = {name: np.asarray(faces[name])[searched[sample]] for name in ("t_s", *"xywh")}

@@ -1,10 +1,9 @@
 """Build a store of many nights of the generated panel in minutes.
 
-Every night's catalogue and ad log go through the job's own code. So do the derived rows and tallies
-of the first cycle of the schedule. Only the workers' part is replaced there, by rows that were
-derived once for each kind of session. Each later night takes hard links to the derived files and
-summed tallies of the night at its place in the cycle, and its own copy of the dated tallies. The
-totals are then summed by the job's own code, from every night's tallies.
+Every night's catalogue and ad log go through the job's own code. So do the derived rows of the
+first cycle of the schedule. Only the workers' part is replaced there, by rows that were derived
+once for each kind of session. Each later night takes hard links to the derived files of the night
+at its place in the cycle. The job's own code then makes every month's tallies.
 """
 
 import os
@@ -23,11 +22,9 @@ from hpe.jobs import opening, planning
 from hpe.jobs.inputs import run_inputs
 from hpe.jobs.schedule import log_changes
 from hpe.jobs.stages import aggregate
-from hpe.jobs.store import tally_files
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.writing import StoreWriter
-from hpe.schemas import paths, tables, tallies
-from hpe.schemas.index import new_version
+from hpe.schemas import paths, tables
 from hpe.schemas.rows import Description, Entry, Outcome
 from hpe.schemas.settings import Settings
 
@@ -89,7 +86,7 @@ class History:
             aggregate.update(writer, Settings(), self._pool)  # type: ignore[arg-type]
 
     def add_repeated(self, nights: range) -> None:
-        """Call once a whole cycle is there. The totals are left for `hpe aggregate` to sum."""
+        """Call once a whole cycle is there. The tallies are left to `hpe aggregate`."""
         with opening.locked(Files(self.store)) as writer:
             for night in nights:
                 self._take_in(writer, night)
@@ -144,18 +141,8 @@ class History:
     def _repeat(self, writer: StoreWriter, original_night: int, night: int) -> None:
         files, source, date = writer.files, panel.date_of(original_night), panel.date_of(night)
         original = writer.index.derived[source]
-        assert original.tally
-        version = new_version()
-        writer.index.derived[date] = original.model_copy(update={"tally": version})
+        writer.index.derived[date] = original.model_copy()
         for name in tables.BY_DATE:
             (self.store / name / f"date={date}").mkdir()
             os.link(*(files.path(paths.of_date(name, own)) for own in (source, date)))
-        for name, schema in tallies.SCHEMAS.items():
-            old, new = paths.tally(name, source, original.tally), paths.tally(name, date, version)
-            if name in tallies.SUMMED:
-                os.link(files.path(old), files.path(new))
-            else:
-                rows = files.read_table(old, schema)
-                dates = pa.repeat(date, len(rows))
-                tally_files.write(files, new, rows.set_column(1, schema.field("date"), dates))
         writer.state.fingerprints.put(date, writer.state.fingerprints.read(source))

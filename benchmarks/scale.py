@@ -20,25 +20,19 @@ from pathlib import Path
 import hpe
 from benchmarks import generated_panel as panel
 from benchmarks.history import History
-from benchmarks.watching import show
+from benchmarks.watching import peak_mb, show
 from hpe.jobs.stages import extract
 
 YOUNG_NIGHTS = 10
-MAX_RATIO, MAX_DRIVER_MB = 1.5, 2000
+MAX_RATIO, MAX_DRIVER_MB = 1.08, 2000
 PROJECTED_HOMES = 5000
-
-
-def _peak_mb() -> float:
-    """Linux's `ru_maxrss` would include the process that started this one."""
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
 
 
 def _drive(store: str, recordings: str, ads: str) -> None:
     """Run one night in this process, and print what it cost."""
     extract.EXTRACT = "benchmarks.generated_panel:extract"
     run, started = hpe.run, time.perf_counter()
-    idle_mb = _peak_mb()
+    idle_mb = peak_mb()
     done = run(recordings, store, ads=ads, workers=2)
     assert done.complete and done.extracted == done.recordings
     driver, workers = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
@@ -48,7 +42,7 @@ def _drive(store: str, recordings: str, ads: str) -> None:
         "driver s": driver.ru_utime + driver.ru_stime,
         "workers s": workers.ru_utime + workers.ru_stime,
         "wall s": time.perf_counter() - started,
-        "driver MB": _peak_mb(),
+        "driver MB": peak_mb(),
         "idle MB": idle_mb,
     }
     print(json.dumps(cost))
@@ -80,7 +74,7 @@ def measure(folder: Path, homes: int, nights: int) -> list[dict[str, float]]:
         say(f"Running one more night on those, and building the rest of the {nights}")
         history.add_aggregated(range(YOUNG_NIGHTS, panel.CYCLE))
         history.add_repeated(range(panel.CYCLE, nights))
-        say("Summing their totals")
+        say("Making their tallies")
         hpe.aggregate(history.store, workers=2)
     say(f"Running one more night on the {nights}")
     last = _one_more_night(history.store, nights, homes)

@@ -19,7 +19,7 @@ from hpe.jobs.demo import panel
 from hpe.staging import heads, homes, people, postures, textures
 from hpe.staging.assets import Assets
 from hpe.staging.behaviour import Role
-from hpe.staging.camera import Camera, Sensor
+from hpe.staging.camera import CameraPlan, Sensor
 from hpe.staging.lighting import Light, Surround
 from hpe.staging.meshes import FORWARD, UP, turned
 from hpe.staging.renderer import Renderer
@@ -29,7 +29,7 @@ SEED, PEOPLE = 7, (36, 1, 26, 3)
 SHIRTS = (0.55, 0.07, 0.055), (0.025, 0.18, 0.35), (0.08, 0.35, 0.12), (0.75, 0.55, 0.055)
 
 
-def _demo_plan(number: int) -> homes.Plan:
+def _demo_plan(number: int) -> homes.Script:
     """Ordinary evenings, small enough to ship, in which the ads take turns in the break."""
     roles = [
         Role(
@@ -46,12 +46,14 @@ def _demo_plan(number: int) -> homes.Plan:
         homes.Airing(ad.ad_id, 4 + panel.AD_S * n, panel.AD_S, ad.appeal)
         for n, ad in enumerate(ads)
     ]
-    camera = Camera(
+    camera = CameraPlan(
         (640, 360), crf=25, preset="veryslow", key_frame_s=13, noise=1, view_deg=(50, 58)
     )
     light = ("ceiling", "day", "ceiling", "lamp")[number % 4]
     feature = "portraits" * (number % 5 == 2)
-    return homes.Plan(panel.SECONDS, tuple(roles), light, feature, "", camera, 2.7, tuple(airings))
+    return homes.Script(
+        panel.SECONDS, tuple(roles), light, feature, "", camera, 2.7, tuple(airings)
+    )
 
 
 def demo(assets: Path) -> None:
@@ -65,7 +67,7 @@ def demo(assets: Path) -> None:
         truth.to_csv(panel.CLIPS / "truth.csv", index=False, float_format="%g")
 
 
-def _person(assets: Assets, look: int) -> people.Person:
+def _person(assets: Assets, look: int) -> people.Human:
     traits = people.Traits(False, look % 2 == 1, 30, (0.1, 0.3, 0.2, 0.4)[look], False, False)
     person = people.make(np.random.default_rng([SEED, PEOPLE[look], 3]), assets, traits)
     parts = list(person.mesh.parts)
@@ -94,7 +96,7 @@ def sprites(folder: Path) -> None:
         ]:
             head = turned(-yaw, pitch - postures.LEVEL_PITCH_DEG)
             ahead = 2 * turned(-yaw, pitch - 22 * (pitch < -30)) @ FORWARD
-            face = postures.Face(head, ahead, float(asleep), smile=0.15, brows=0.3, wide=0.5)
+            face = postures.Expression(head, ahead, float(asleep), smile=0.15, brows=0.3, wide=0.5)
             rgba = heads.photograph(
                 Renderer(size), size, person, seated, face, light, figures.FACE_PX, 3, fixed=True
             )[0]
@@ -102,7 +104,7 @@ def sprites(folder: Path) -> None:
         cv2.imwrite(str(figures.FOLDER / f"body{look}.webp"), tiles[0][-height:], quality)
         cv2.imwrite(str(figures.FOLDER / f"heads{look}.webp"), np.vstack(tiles[1:]), quality)
     for number in range(figures.ROOMS):
-        plan = replace(_demo_plan(1), roles=(Role(),), camera=Camera((1280, 720), noise=0))
+        plan = replace(_demo_plan(1), roles=(Role(),), camera=CameraPlan((1280, 720), noise=0))
         scene = homes.Home(folder, SEED, 100 + number, plan).scene
         lit = scene.steady + scene.flickering
         bgr = Sensor(np.random.default_rng(0), plan.camera, "day", lit).expose(lit)[0]

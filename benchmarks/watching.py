@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -56,3 +57,9 @@ def hpe(
 
 def show(title: str, rows: list[dict[str, object]] | pd.DataFrame) -> None:
     print(f"\n{title}\n{pd.DataFrame(rows).round(2).to_string(index=False, na_rep='')}", flush=True)
+
+
+def peak_mb() -> float:
+    """Linux's `ru_maxrss` would include the process that started this one."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6

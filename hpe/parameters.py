@@ -4,8 +4,11 @@ recordings extracted again. Unlike settings, they are not for users to change.
 A length "in faces" is a multiple of the longer side of the face's box.
 """
 
+import ast
 import hashlib
 from dataclasses import dataclass, is_dataclass
+from functools import cache
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,8 @@ class Tracking:
     followed_confidence: float = 0.5
     """Least confidence of a face that KLT followed."""
     regained_confidence: float = 0.9
-    """The same after KLT failed. Lowering it lets a track settle on the furniture."""
+    """Least confidence of a face that is found again after KLT lost it. Lowering it lets a track
+    settle on the furniture."""
     max_jump_faces: float = 0.9
     """How far a face that is found again may be from its track."""
     max_size_ratio: float = 1.6
@@ -326,7 +330,8 @@ class Turning:
     """A head on a cushion lies short of a right angle, so a quarter turn asks for more."""
     min_votes: int = 3
     min_half_turn_votes: int = 1
-    """Pictures with an upright face that a turn needs. People lie down, but do not hang."""
+    """Pictures with an upright face that a turn needs. A half turn needs fewer: nobody sits upside
+    down, whereas someone lying down looks like a quarter turn."""
     early_votes: int = 10
     """With this many for a half turn, the rest of the recording is not waited for."""
     min_changed_share: float = 0.003
@@ -340,11 +345,33 @@ APPEARANCE, FRAME_QUALITY, FREEZES, TURNING = Appearance(), FrameQuality(), Free
 BODY_SEARCH, MOVEMENT, STILLNESS, SKIMMING = BodySearch(), Movement(), Stillness(), Skimming()
 
 
-def digest_of(namespace: dict[str, object]) -> str:
-    """Return a digest of every instance of a parameter class among a module's names."""
-    values = sorted(repr(v) for v in namespace.values() if is_dataclass(type(v)))
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:12]
+PACKAGE = Path(__file__).parent
+
+
+@cache
+def _constants(path: Path) -> list[str]:
+    """Return the values of a module's numeric constants, without the cost of importing it."""
+    source = path.read_bytes()
+    lines = source.splitlines()
+    values = (node.value for node in ast.parse(source).body if isinstance(node, ast.Assign))
+    return [
+        b"".join(lines[value.lineno - 1 : value.end_lineno])[value.col_offset :].decode()
+        for value in values
+        if {type(n.value) for n in ast.walk(value) if isinstance(n, ast.Constant)} & {int, float}
+    ]
+
+
+def digest_of(namespace: dict[str, object], *modules: str) -> str:
+    """Return a digest of the parameters among these names, and of these modules' constants.
+
+    `modules` are patterns of paths within the package.
+    """
+    values = [repr(v) for v in namespace.values() if is_dataclass(type(v))]
+    files = [path for pattern in modules for path in PACKAGE.glob(f"{pattern}.py")]
+    values += [value for path in files for value in _constants(path)]
+    return hashlib.sha256(repr(sorted(values)).encode()).hexdigest()[:12]
 
 
 def digest() -> str:
-    return digest_of(globals())
+    measuring = "picture", "perception/*", "video/*", "tracking/*", "papers/*"
+    return digest_of(globals(), *measuring)

@@ -73,7 +73,11 @@ def of_plan(inputs: RunInputs, plan: Plan) -> None:
     listed_as = {name: item.described.recording_id for name, item in intake.listed.items()}
     tell("Kept under another id", (f"{n} as {i}" for i, n in listed_as.items() if n != i))
     described = (entry.described for entry in intake.entries.values())
-    sessions = {own.session_id: own.session_name for own in described if own.session_name}
+    sessions = {
+        description.session_id: description.session_name
+        for description in described
+        if description.session_name
+    }
     tell(
         "A session of its own, since an earlier one has its name",
         (f"{name} as {own_id}" for own_id, name in sessions.items() if name != own_id),
@@ -188,9 +192,10 @@ def of_listening(files: Files, sessions: pd.DataFrame, dates: list[str]) -> None
     tell(
         "Clocks corrected by the ads heard",
         (
-            f"{own['session_id']} by {own['clock_correction_s']:+.1f} s"
-            + f" and {own['clock_drift_s_per_h']:+.1f} s an hour" * bool(own["clock_drift_s_per_h"])
-            for own in wrong.to_dict("records")
+            f"{session['session_id']} by {session['clock_correction_s']:+.1f} s"
+            + f" and {session['clock_drift_s_per_h']:+.1f} s an hour"
+            * bool(session["clock_drift_s_per_h"])
+            for session in wrong.to_dict("records")
         ),
         logging.WARNING,
         MAX_CREATIVES_NAMED,

@@ -7,7 +7,7 @@ from hpe.jobs.schedule import log_changes
 from hpe.jobs.store import formats, lock, migration, results, runs, writing
 from hpe.jobs.store.files import UNFINISHED, Files
 from hpe.jobs.store.forgotten import Forgotten
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths
 
@@ -27,7 +27,9 @@ def finish_forgetting(store: StoreWriter) -> None:
         date: [e for e in catalogue.read(date) if state.forgotten.covers(e.described, e.source)]
         for date in catalogue.dates
     }
-    runs.erase(store.files, [e.described.recording_id for own in gone.values() for e in own])
+    runs.erase(
+        store.files, [e.described.recording_id for of_date in gone.values() for e in of_date]
+    )
     for date in (date for date, entries in gone.items() if entries):
         store.check_lock()
         results.remove_files(store.files, gone[date])
@@ -45,7 +47,7 @@ def finish_forgetting(store: StoreWriter) -> None:
 
 
 @contextlib.contextmanager
-def locked(files: Files, if_new: State | None = None) -> Iterator[StoreWriter]:
+def locked(files: Files, if_new: StoreState | None = None) -> Iterator[StoreWriter]:
     """Make the store if need be. Changes are committed at the end, unless an error is raised.
 
     `if_new` is a state that was prepared before the store existed. It is used only if no other run
@@ -58,7 +60,7 @@ def locked(files: Files, if_new: State | None = None) -> Iterator[StoreWriter]:
         is_new = not files.exists(paths.FORMAT)
         if is_new:
             formats.mark(files, paths.FORMAT_VERSION)
-        store = StoreWriter(State(files), check_lock)
+        store = StoreWriter(StoreState(files), check_lock)
         if was_stopped:
             store.remove_stray_files()
         migration.migrate(store)

@@ -20,7 +20,7 @@ from hpe.jobs.stages.intake import Intake, take_in
 from hpe.jobs.stages.tasks import Recipe, Task
 from hpe.jobs.store import catalogue, writing
 from hpe.jobs.store.catalogue import Catalogue, Entries, household_key
-from hpe.jobs.store.state import CONTEXT_S, State
+from hpe.jobs.store.state import CONTEXT_S, StoreState
 from hpe.schemas.errors import InputError
 from hpe.schemas.rows import Entry
 from hpe.schemas.settings import Extraction, Job, Settings
@@ -36,10 +36,10 @@ def _carry_weights_over(
 
     Call it before the entries are staged.
     """
-    ranges = [own.weights for own in catalogue.table.partitions.values()]
-    if all(own == (1, 1) for own in ranges):
+    ranges = [partition.weights for partition in catalogue.table.partitions.values()]
+    if all(span == (1, 1) for span in ranges):
         return []
-    low, high = min(own[0] for own in ranges), max(own[1] for own in ranges)
+    low, high = min(span[0] for span in ranges), max(span[1] for span in ranges)
     keys = [
         [
             ("recording_id", entry.described.recording_id),
@@ -47,15 +47,16 @@ def _carry_weights_over(
         ]
         for entry in unweighted
     ]
-    dates = catalogue.table.dates_by_key(key for own in keys for key in own)
+    dates = catalogue.table.dates_by_key(key for key_set in keys for key in key_set)
     stored = {}
-    for date in sorted({own[-1] for own in dates.values()}):
+    for date in sorted({of_one[-1] for of_one in dates.values()}):
         for earlier in sorted(catalogue.read(date), key=lambda e: e.described.start_s or 0):
             stored["recording_id", earlier.described.recording_id] = earlier.described.weight
             stored[household_key(earlier.described.household_id)] = earlier.described.weight
     carried = set()
-    for entry, own in zip(unweighted, keys, strict=True):
-        weight, home = next((stored[key] for key in own if key in stored), None), own[1][1]
+    for entry, home_keys in zip(unweighted, keys, strict=True):
+        weight = next((stored[key] for key in home_keys if key in stored), None)
+        home = home_keys[1][1]
         if weight is not None and weight != entry.described.weight:
             entry.described = replace(entry.described, weight=weight)
             carried.add(home)
@@ -70,7 +71,7 @@ def _carry_weights_over(
 
 @dataclass(frozen=True)
 class Plan:
-    state: State
+    state: StoreState
     """The store's, with the run's recordings and logs in it. None of that is committed yet."""
     intake: Intake
     tasks: list[Task]
@@ -95,14 +96,16 @@ def recipe_of(settings: Settings) -> Recipe:
 
 
 def make(
-    inputs: RunInputs, state: State, recipe: Recipe | None, settings: Settings, pool: Pool
+    inputs: RunInputs, state: StoreState, recipe: Recipe | None, settings: Settings, pool: Pool
 ) -> Plan:
     today = datetime.now(UTC).date().isoformat()
     state.index.channel_aliases = settings.ads.channel_aliases
     if state.index.timezone != settings.inputs.timezone:
         state.index.timezone = settings.inputs.timezone
         for table in state.catalogue.table, state.ad_log:
-            state.index.stale_dates |= {d for d, own in table.partitions.items() if own.lacks_zones}
+            state.index.stale_dates |= {
+                d for d, partition in table.partitions.items() if partition.lacks_zones
+            }
     replaced = _replaced(inputs, state)
     compare = functools.partial(extract.compare, files=state.files, settings=settings, pool=pool)
     intake, sessions, reweighted = _take_in_recordings(inputs, state, today, compare)
@@ -123,7 +126,7 @@ def make(
 
 
 def extraction_tasks(
-    intake: Intake, state: State, recipe: Recipe, settings: Settings
+    intake: Intake, state: StoreState, recipe: Recipe, settings: Settings
 ) -> list[Task]:
     """With `ads_only`, ask again after listening, which shows where the ads are."""
     needed, listens = {}, bool(settings.inputs.creatives)
@@ -134,17 +137,19 @@ def extraction_tasks(
                 "Give --ads or --creatives."
             )
         names = {entry.described.session_id for entry in intake.entries.values()}
-        own = {n: e for n, e in state.catalogue.entries.items() if e.described.session_id in names}
+        of_sessions = {
+            n: e for n, e in state.catalogue.entries.items() if e.described.session_id in names
+        }
         for name, item in intake.listed.items():
-            if hearing := own[name].hearing_of(item.fingerprint):
-                own[name] = own[name].as_heard(hearing)
-        sessions = layout.sessions(own.values())
+            if hearing := of_sessions[name].hearing_of(item.fingerprint):
+                of_sessions[name] = of_sessions[name].as_heard(hearing)
+        sessions = layout.sessions(of_sessions.values())
         logs = matching.logs_before_extraction(state, sessions)
         needed = extract.ad_windows(sessions, logs, settings.ads, listens)
     return extract.planned_tasks(intake, state, recipe, settings, needed)
 
 
-def _replaced(inputs: RunInputs, state: State) -> list[str]:
+def _replaced(inputs: RunInputs, state: StoreState) -> list[str]:
     if inputs.replaces is None:
         return []
     kinds = ("ads",) * bool(inputs.ads) + ("tuning",) * (inputs.tuning is not None)
@@ -169,7 +174,7 @@ def require_a_match(planned: Plan, job: Job, pool: Pool) -> None:
 
 
 def _take_in_recordings(
-    inputs: RunInputs, state: State, today: str, compare: Compare
+    inputs: RunInputs, state: StoreState, today: str, compare: Compare
 ) -> tuple[Intake, list[Session], list[str]]:
     """Also return the sessions of the run's recordings, and the homes that keep their weight."""
     problems, entries = Problems(), state.catalogue.entries
@@ -182,8 +187,8 @@ def _take_in_recordings(
     entries.update(intake.entries)
     state.catalogue.load_with(catalogue.id_keys(intake.entries.values()))
     names = {entry.described.session_id for entry in intake.entries.values()}
-    own = [entry for entry in entries.values() if entry.described.session_id in names]
-    layout.check_agreement(own, problems)
+    members = [entry for entry in entries.values() if entry.described.session_id in names]
+    layout.check_agreement(members, problems)
     problems.raise_any()
     writing.stage_entries(state)
     ids.follow_renaming(state, before, intake.entries)
@@ -196,13 +201,13 @@ def _take_in_recordings(
     later = [entry for entry in intake.forgotten if entry.described.recording_id not in entries]
     state.forgotten = state.forgotten.plus_recordings(later)
     log_changes.remove_forgotten_rows(state, state.ad_log.dates_with(catalogue.id_keys(later)))
-    return intake, layout.sessions(own), reweighted
+    return intake, layout.sessions(members), reweighted
 
 
 def _addressed(
     log: AdLog,
     tuning: pd.DataFrame | None,
-    state: State,
+    state: StoreState,
     intake: Intake,
     scope: list[Session] | None,
 ) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Columns and their types, tables that have exactly a declared schema, and rows as arrays."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import Field, dataclass, fields
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
@@ -81,7 +81,7 @@ class Record:
 
     @classmethod
     def _stored(cls) -> list[Field]:
-        return [own for own in fields(cls) if own.metadata]
+        return [member for member in fields(cls) if member.metadata]
 
     @classmethod
     def schema(cls) -> pa.Schema:
@@ -104,7 +104,7 @@ class Record:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        every = [cls.of(0), *parts]
+        every = parts or [cls.of(0)]
         return cls(
             **{n: np.concatenate([getattr(p, n) for p in every]) for n in cls.__dataclass_fields__}
         )
@@ -125,34 +125,44 @@ class Record:
     def scaled(self, factor_xy: np.ndarray | float) -> Self:
         """Return these rows in the pixels of a picture that is so many times larger."""
         result = self[:]
-        for own in (own for own in self._stored() if own.metadata["in_pixels"]):
-            factors = np.resize(factor_xy, len(own.metadata["columns"]))
-            setattr(result, own.name, getattr(self, own.name) * factors.squeeze())
+        for member in (each for each in self._stored() if each.metadata["in_pixels"]):
+            values = getattr(self, member.name)
+            factors = np.resize(factor_xy, len(member.metadata["columns"])).squeeze()
+            setattr(result, member.name, np.multiply(values, factors, dtype=values.dtype))
         return result
 
     def to_table(self, recording_id: str) -> pa.Table:
         columns: dict[str, Any] = {RECORDING_ID.name: recording_id}
-        for own in self._stored():
-            names, values = [c.name for c in own.metadata["columns"]], getattr(self, own.name)
-            if length := own.metadata["length"]:
+        for member in self._stored():
+            names, values = [c.name for c in member.metadata["columns"]], getattr(self, member.name)
+            if length := member.metadata["length"]:
                 lists = pa.FixedSizeListArray.from_arrays(values.ravel(), length)
-                lists = lists.cast(own.metadata["columns"][0].type)
+                lists = lists.cast(member.metadata["columns"][0].type)
                 columns[names[0]] = pc.if_else(values.any(axis=1), lists, None)
             else:
                 columns |= zip(names, values.reshape(len(values), len(names)).T, strict=True)
         return table_of(columns, self.schema())
 
     @classmethod
-    def from_table(cls, table: pa.Table) -> Self:
-        rows = cls.of(len(table))
-        for own in cls._stored():
-            values = getattr(rows, own.name)
-            columns = [table[column.name] for column in own.metadata["columns"]]
-            if length := own.metadata["length"]:
-                flat = pc.list_flatten(columns[0]).to_numpy()
-                values[columns[0].is_valid().to_numpy()] = flat.reshape(-1, length)
-            else:
-                values[:] = np.column_stack([c.to_numpy() for c in columns]).reshape(values.shape)
+    def from_batches(cls, count: int, batches: Iterable[pa.Table]) -> Self:
+        """Read `count` rows. Measures keep their stored 32 bits, since an evening has many."""
+        rows, start = cls.of(0), 0
+        for member in fields(cls):
+            empty = getattr(rows, member.name)
+            is_measure = member.metadata and member.metadata["columns"][0].type == MEASURE
+            kind = np.float32 if is_measure else empty.dtype
+            setattr(rows, member.name, np.zeros((count, *empty.shape[1:]), kind))
+        for table in batches:
+            for member in cls._stored():
+                values = getattr(rows, member.name)[start : start + len(table)]
+                columns = [table[column.name] for column in member.metadata["columns"]]
+                if length := member.metadata["length"]:
+                    flat = pc.list_flatten(columns[0]).to_numpy()
+                    values[columns[0].is_valid().to_numpy()] = flat.reshape(-1, length)
+                else:
+                    stacked = np.column_stack([column.to_numpy() for column in columns])
+                    values[:] = stacked.reshape(values.shape)
+            start += len(table)
         return rows
 
 

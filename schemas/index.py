@@ -110,10 +110,13 @@ class Index(BaseModel):
     def tally_paths(self, name: str, definition: str) -> dict[str, str]:
         """Return, by month, the file that has this tally of the month's present rows, once made."""
         months: dict[str, list[str]] = {}
-        for date, own in sorted(self.derived.items()):
-            labels = own.labels_version if name == "labels" else ""
-            months.setdefault(date[:7], [definition]).append(f"{date} {own.version} {labels}")
-        return {month: paths.tally(name, month, paths.digest(own)) for month, own in months.items()}
+        for date, derived in sorted(self.derived.items()):
+            labels = derived.labels_version if name == "labels" else ""
+            months.setdefault(date[:7], [definition]).append(f"{date} {derived.version} {labels}")
+        return {
+            month: paths.tally(name, month, paths.digest(of_month))
+            for month, of_month in months.items()
+        }
 
     def recent_dates(self) -> list[str]:
         """Return the dates of the nightly report. A log may run ahead of the recordings."""

@@ -216,13 +216,17 @@ class Hearing:
             is_retired = not any(guess.ad_id in searched for guess in old.guesses)
             if is_retired and all(new.evidence < AS_GOOD * old.evidence for new in rivals):
                 heard = [new for new in heard if new not in rivals] + [old]
-        return replace(self, heard=sorted(heard, key=lambda own: own.from_s))
+        return replace(self, heard=sorted(heard, key=lambda part: part.from_s))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        own = json.loads(text)
-        heard = [Heard(tuple(Guess(*g) for g in guesses), *rest) for guesses, *rest in own["heard"]]
-        return cls(**own | {"heard": heard, "audible": [tuple(pair) for pair in own["audible"]]})
+        parsed = json.loads(text)
+        heard = [
+            Heard(tuple(Guess(*g) for g in guesses), *rest) for guesses, *rest in parsed["heard"]
+        ]
+        return cls(
+            **parsed | {"heard": heard, "audible": [tuple(pair) for pair in parsed["audible"]]}
+        )

@@ -125,9 +125,11 @@ class Entry:
 
     def name_in_logs(self, kind: str) -> str:
         """Return what the inputs last called it or its session. `kind` is in `ID_AUDIENCES`."""
-        own = self.described
-        if kind == "session_id" and (own.session_name or own.session_id != own.recording_id):
-            return own.session_name or own.session_id
+        described = self.described
+        if kind == "session_id" and (
+            described.session_name or described.session_id != described.recording_id
+        ):
+            return described.session_name or described.session_id
         return self.listed_as
 
     @property

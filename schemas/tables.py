@@ -53,7 +53,9 @@ TUNE_AWAY = [
     column("tune_away_rate_high", NUMBER, "Upper end of its 95% interval"),
 ]
 LABELS = "name", "brand", "campaign"
-AD_LABELS = [column(own, TEXT, "From the ad log, or else the table of creatives") for own in LABELS]
+AD_LABELS = [
+    column(label, TEXT, "From the ad log, or else the table of creatives") for label in LABELS
+]
 
 RECORDINGS = pa.schema(
     [
@@ -164,8 +166,8 @@ AIRINGS = pa.schema(
         WEIGHT,
         *AD_LABELS,
         *(
-            column(f"logged_{own.name}", TEXT, "From the log or manifest alone")
-            for own in AD_LABELS
+            column(f"logged_{label.name}", TEXT, "From the log or manifest alone")
+            for label in AD_LABELS
         ),
         column("channel", TEXT, "From the ad log, or else the manifest"),
         column("programme", TEXT, "From the ad log"),

@@ -53,9 +53,20 @@ def test_the_api_example_runs(demo, tmp_path, monkeypatch):
     assert run("api.md", demo, tmp_path, monkeypatch)["done"].complete
 
 
-def wording(line):
-    """A line without its spacing and figures, which move a little whenever a model changes."""
-    return re.sub(r"[\d.]+", "0", re.sub(r"[\s─]+", " ", line)).strip()
+def figures(line):
+    """Return a line's words, and its numbers."""
+    parts = re.split(r"(?<![\w.])(\d+(?:\.\d+)?)", re.sub(r"[\s─]+", " ", line).strip())
+    return parts[::2], parts[1::2]
+
+
+def agree(shown, printed):
+    """A figure may differ a little on another processor: by 3 points, or by 3% of itself."""
+    (words, numbers), (own_words, own_numbers) = figures(shown), figures(printed)
+    return words == own_words and all(
+        float(own)
+        == approx(float(number), rel=0.03, abs=3 if after[:1] == "%" else 0.03 * ("." in number))
+        for number, own, after in zip(numbers, own_numbers, words[1:], strict=True)
+    )
 
 
 def test_the_tutorials_commands_print_what_it_shows(demo, tmp_path, monkeypatch, in_process):
@@ -68,13 +79,15 @@ def test_the_tutorials_commands_print_what_it_shows(demo, tmp_path, monkeypatch,
         command, *shown = block.splitlines()
         done = CliRunner().invoke(app, shlex.split(command.removeprefix("$ hpe ")))
         assert done.exit_code == 0, command
-        assert set(map(wording, shown)) <= set(map(wording, done.stdout.splitlines())), command
+        for line in shown:
+            assert any(agree(line, own) for own in done.stdout.splitlines()), (line, done.stdout)
     (session,) = blocks("tutorial.md", "pycon")
     names = {}
     for example in doctest.DocTestParser().get_examples(session):
         if example.want:
             printed = repr(eval(example.source, names)).splitlines()
-            assert list(map(wording, printed)) == list(map(wording, example.want.splitlines()))
+            pairs = zip(example.want.splitlines(), printed, strict=True)
+            assert all(agree(*pair) for pair in pairs), printed
         else:
             exec(example.source, names)
     assert "Dog on a surfboard won the most" in Path("results/report.html").read_text(

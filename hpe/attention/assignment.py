@@ -45,7 +45,7 @@ def _with_parts_joined(
 
 def assign(observed: Observed) -> ViewerAssignment:
     grid = observed.grid
-    tracks = observed.faces[grid.measured[observed.faces.sample]].tracks()
+    tracks = observed.faces.tracks(grid.measured[observed.faces.sample])
     still = life.motionless_faces(tracks, grid.step_s)
     pictures = [track for track, is_still in zip(tracks, still, strict=True) if is_still]
     tracks = [track for track, is_still in zip(tracks, still, strict=True) if not is_still]

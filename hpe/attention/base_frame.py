@@ -12,7 +12,7 @@ def accumulated_motion(viewer: SessionFaces) -> np.ndarray:
     steps = np.diff(viewer.centre, axis=0, prepend=viewer.centre[:1])
     motion = np.where(np.isnan(viewer.motion), steps, viewer.motion)
     motion[0] = 0
-    return np.linalg.norm(np.cumsum(motion, axis=0), axis=1)
+    return np.linalg.norm(np.cumsum(motion, axis=0, dtype=float), axis=1)
 
 
 def departure(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> Departure:

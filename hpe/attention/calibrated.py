@@ -138,9 +138,11 @@ def departure(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> De
     return Departure(np.where(closed, np.inf, distance), downwards | head_down, by_eyes, trust == 0)
 
 
-def resting_offset_deg(faces: SessionFaces, grid: SampleGrid, settings: Attention) -> float:
+def resting_offset_deg(viewers: list[SessionFaces], grid: SampleGrid, settings: Attention) -> float:
     """Return how far above the stated screen the viewers mostly look, when they look ahead."""
-    offsets = _gaze(faces)[1] - _screen(faces, grid, settings)[0]
-    ahead = (np.abs(offsets[:, 0]) < SCREEN.ahead_deg) & ~(faces.eyes_closed >= EYES.min_closed)
-    enough = np.count_nonzero(ahead) * grid.step_s >= SCREEN.min_learning_s
-    return float(np.quantile(offsets[ahead, 1], SCREEN.resting_quantile)) if enough else np.nan
+    rises_deg = np.empty(0)
+    for faces in (rows[rows.seen & ~(rows.eyes_closed >= EYES.min_closed)] for rows in viewers):
+        across, up = (_gaze(faces)[1] - _screen(faces, grid, settings)[0]).T
+        rises_deg = np.append(rises_deg, up[np.abs(across) < SCREEN.ahead_deg])
+    enough = len(rises_deg) * grid.step_s >= SCREEN.min_learning_s
+    return float(np.quantile(rises_deg, SCREEN.resting_quantile)) if enough else np.nan

@@ -108,7 +108,7 @@ def _with_freezes(
     )
     frozen = quality.frozen(grid.edges_s[pictured], change[pictured], noise[pictured], seen)
     reason = grid.reason.copy()
-    # Where no noise was stored, as in format 1, what was judged at extraction stands.
+    # Where no noise was stored, what was judged at extraction stands.
     reason[pictured[~np.isnan(noise[pictured])]] = ""
     reason[pictured[frozen]] = Unmeasured.FROZEN.value
     return replace(grid, reason=reason)

@@ -240,4 +240,6 @@ PRESENCE, EYES, SCREEN, STATES = Presence(), Eyes(), Screen(), States()
 
 
 def digest() -> str:
-    return digest_of(globals() | {"freezes": FREEZES, "movement": MOVEMENT, "tracking": TRACKING})
+    shared = {"freezes": FREEZES, "movement": MOVEMENT, "tracking": TRACKING}
+    stages = "jobs/stages/timeline", "jobs/stages/aggregate_worker", "jobs/schedule/*"
+    return digest_of(globals() | shared, "attention/*", *stages)

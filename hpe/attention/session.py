@@ -45,11 +45,13 @@ class SessionFaces(Faces):
     """Seen, and beyond doubt a face."""
 
     def in_time_order(self) -> "SessionFaces":
-        return self[np.argsort(self.sample, kind="stable")]
+        is_sorted = (np.diff(self.sample) >= 0).all()
+        return self if is_sorted else self[np.argsort(self.sample, kind="stable")]
 
-    def tracks(self) -> "list[SessionFaces]":
-        """Split by track, the earliest first. Each has a row a sample, from its first seen on."""
+    def tracks(self, used: np.ndarray) -> "list[SessionFaces]":
+        """Split these rows by track, the earliest first: a row a sample, from its first seen on."""
         order = np.lexsort((-self.size, ~self.seen, self.sample, self.track_id))
+        order = order[used[order]]
         is_new = np.diff([self.track_id[order], self.sample[order]], prepend=-1).any(axis=0)
         order = order[is_new]
         cuts = np.flatnonzero(np.diff(self.track_id[order])) + 1
@@ -65,7 +67,7 @@ class SessionBodies(Bodies):
 
 @dataclass(frozen=True)
 class Searches:
-    """The samples that were searched for bodies. A store of format 1 has none."""
+    """The samples that were searched for bodies. Early recordings have none."""
 
     sample: np.ndarray
     activity: np.ndarray

@@ -72,8 +72,8 @@ class Svm:
         return vectors, (vectors * vectors).sum(axis=1)
 
     def __call__(self, features: np.ndarray) -> int:
-        (vectors, squares), own = self._vectors, features.astype(np.float32)
-        kernel = np.exp(-self.gamma * (squares - 2 * vectors @ own + own @ own))
+        (vectors, squares), given = self._vectors, features.astype(np.float32)
+        kernel = np.exp(-self.gamma * (squares - 2 * vectors @ given + given @ given))
         first, second = np.triu_indices(len(self.poses), 1)
         winners = np.where(kernel @ self.coefficients + self.intercepts > 0, first, second)
         return int(self.poses[np.bincount(winners, minlength=1).argmax()])

@@ -132,7 +132,7 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class PoseEstimate:
     shares: np.ndarray
     """The share of the vote for each of the 25 poses."""
     angles_deg: np.ndarray
@@ -161,7 +161,7 @@ class DirichletForest:
 
     def estimate(
         self, crop: np.ndarray, method: Method = Method(), hidden: np.ndarray | None = None
-    ) -> Estimate:
+    ) -> PoseEstimate:
         """`hidden` marks the covered pixels, for an oracle that needs no patch forest."""
         value = partial(self.tests.values, patches.integral_channels(crop, self.projection))
         corners = patches.grid()
@@ -186,7 +186,7 @@ class DirichletForest:
         else:
             vote = average_vote(leaves, trust, patch_xy)
         angles_deg = mean_angles_deg(leaves, trust, vote.shares, self.pose_angles_deg)
-        return Estimate(vote.shares, angles_deg, vote.nose)
+        return PoseEstimate(vote.shares, angles_deg, vote.nose)
 
     def _descend(
         self, value: trees.TestValue, starts: np.ndarray, trust: np.ndarray, method: Method

@@ -23,7 +23,7 @@ from hpe.tracking.movement import Comparison, Snapshot, corners_of, has_moved
 from hpe.tracking.tracker import Tracker
 from hpe.video import container, quality
 from hpe.video.frames import Frames, without_gaps
-from hpe.video.gate import Stillness
+from hpe.video.gate import StillnessGate
 from hpe.video.quality import FrameStatistics, SeenFaces, changed_share
 from hpe.video.sampling import Sample, Sampler, TimeRange
 
@@ -134,7 +134,7 @@ def observe(
 ) -> Frames:
     """`on_rows` gets rows as they are made, and the factor to full-size pixels."""
     analyzer = models.load(settings)
-    tracker, smears, stillness = Tracker(analyzer), quality.Smears(), Stillness()
+    tracker, smears, stillness = Tracker(analyzer), quality.Smears(), StillnessGate()
     body_search = BodySearch(models.person_detector(settings))
     activity_by_time: dict[float, np.ndarray | None] = {}
     unstated = camera.rotation_deg is None
@@ -149,7 +149,7 @@ def observe(
             if orientation and (turn_deg := orientation.turn_deg(finished)):
                 raise TurnedCameraError(turn_deg)
             assert sampler.upright is not None
-            for faces in (own for own in rows if len(own)):
+            for faces in (columns for columns in rows if len(columns)):
                 motion_px = np.linalg.norm(faces.motion, axis=1)
                 columns = faces.t_s, faces.track_id, motion_px, faces.face_change
                 seen.extend(np.column_stack(columns)[faces.seen].ravel())

@@ -101,10 +101,10 @@ def read_creative(ad_id: str, file: BinaryIO) -> Creative:
     with decoding.opened(file) as track:
         if not track.exists:
             raise VideoError("It has no sound that can be decoded.")
-        own = prints.of_creative(track)
+        printed = prints.of_creative(track)
     duration_s = max(track.duration_s, track.picture_s or 0)
     is_padded = abs(duration_s - round(duration_s)) <= PRINTING.whole_second_s
-    return Creative(ad_id, float(round(duration_s, 0 if is_padded else 2)), own)
+    return Creative(ad_id, float(round(duration_s, 0 if is_padded else 2)), printed)
 
 
 def same_sounding(
@@ -135,9 +135,9 @@ def _lookalikes(creative: Creative, library: Library) -> Iterator[tuple[Creative
 
 
 def _sound_the_same(creative: Creative, other: Creative, shift: int) -> bool:
-    own, others = creative.print.frames[max(0, shift) :], other.print.frames[max(0, -shift) :]
-    seconds = int(min(len(own), len(others)) / FPS)
-    both = np.array([f[: round(seconds * FPS)].reshape(seconds, -1) for f in (own, others)], float)
+    ours, others = creative.print.frames[max(0, shift) :], other.print.frames[max(0, -shift) :]
+    seconds = int(min(len(ours), len(others)) / FPS)
+    both = np.array([f[: round(seconds * FPS)].reshape(seconds, -1) for f in (ours, others)], float)
     power = (both**2).sum(axis=2).mean(axis=0)
     product = (both[0] * both[1]).sum(axis=1)
     return bool((product >= MATCHING.duplicate * power)[power > 0.1 * power.mean()].all())

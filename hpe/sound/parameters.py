@@ -118,8 +118,8 @@ PRINTING, SHORTLISTING, MATCHING, AUDIBILITY = Printing(), Shortlisting(), Match
 
 
 def digest() -> str:
-    return digest_of(globals())
+    return digest_of(globals(), "sound/*")
 
 
 def printing_digest() -> str:
-    return digest_of({"": PRINTING})
+    return digest_of({"": PRINTING}, "sound/decoding", "sound/prints")

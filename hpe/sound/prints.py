@@ -91,10 +91,10 @@ def of_room(pieces: Iterable[np.ndarray], block_frames: int) -> Iterator[RoomBlo
         yield _room_block(np.concatenate(waiting), slice(first, None))
 
 
-def _room_block(power: np.ndarray, own: slice) -> RoomBlock:
-    frames = _detail(power)[own]
+def _room_block(power: np.ndarray, frames_at: slice) -> RoomBlock:
+    frames = _detail(power)[frames_at]
     frames /= np.linalg.norm(frames, axis=1, keepdims=True) + 1e-3
-    parts = power[own].reshape(len(frames), AUDIBILITY.parts, -1).sum(axis=2)
+    parts = power[frames_at].reshape(len(frames), AUDIBILITY.parts, -1).sum(axis=2)
     return RoomBlock(frames, 10 * np.log10(parts + 10 ** (PRINTING.silent_dbfs / 10)))
 
 

@@ -22,7 +22,7 @@ REACH = SHORTLISTING.room_hop
 
 
 @dataclass(frozen=True)
-class Fit:
+class Alignment:
     """The arrays have a value for each frame of the creative."""
 
     creative: Creative
@@ -52,18 +52,18 @@ def best_run(gain: np.ndarray) -> tuple[int, int, float]:
 
 def fit_near(
     creative: Creative, start: int, reach: int, room: np.ndarray, first: int
-) -> Fit | None:
+) -> Alignment | None:
     """Try the starts within `reach` frames. `room` holds the room's frames from `first` on."""
     frames = creative.print.frames.astype(np.float32)
     weight = np.sqrt(np.einsum("ij,ij->i", frames, frames)) / UNIT
 
-    def at(start: int) -> Fit:
+    def at(start: int) -> Alignment:
         low, high = np.clip([first - start, first + len(room) - start], 0, len(frames))
         match, inside = np.zeros((2, len(frames)), np.float32)
         under = room[start + low - first :][: high - low]
         match[low:high] = np.einsum("ij,ij->i", frames[low:high], under) / UNIT
         inside[low:high] = weight[low:high]
-        return Fit(creative, start, start / FPS, match, inside)
+        return Alignment(creative, start, start / FPS, match, inside)
 
     # Neighbouring frames overlap, so a start that is a little off still shows much of the match.
     if best_run(at(start).gain(MATCHING.chance / 2))[2] < MATCHING.min_evidence / 2:
@@ -77,14 +77,14 @@ def fit_near(
         return None
     fit = fits[best]
     between = (after - before) / (2 * (2 * peak - before - after))  # the top of a parabola
-    return Fit(creative, fit.start, (fit.start + between) / FPS, fit.match, fit.weight)
+    return Alignment(creative, fit.start, (fit.start + between) / FPS, fit.match, fit.weight)
 
 
 @dataclass(frozen=True)
 class _Part:
     """The part of a fit that was heard, in frames of the creative."""
 
-    fit: Fit
+    fit: Alignment
     low: int
     high: int
     evidence: float
@@ -100,7 +100,7 @@ class _Part:
         return self.high - self.low == len(self.fit.match)
 
 
-def choose(fits: list[Fit], duration_s: float) -> list[Heard]:
+def choose(fits: list[Alignment], duration_s: float) -> list[Heard]:
     """Take the fit with the most evidence, and let the others have only the time that is left."""
     taken = np.zeros(int(duration_s * FPS) + 1, bool)
     queue = [(-np.inf, number) for number in range(len(fits))]
@@ -125,7 +125,7 @@ def choose(fits: list[Fit], duration_s: float) -> list[Heard]:
     return sorted((_heard(parts, duration_s) for parts in kept), key=lambda heard: heard.from_s)
 
 
-def _part_heard(fit: Fit, taken: np.ndarray) -> _Part | None:
+def _part_heard(fit: Alignment, taken: np.ndarray) -> _Part | None:
     frame = np.arange(fit.start, fit.end)
     free = (frame >= 0) & (frame < len(taken)) & ~taken.take(frame, mode="clip")
     bar = MATCHING.chance
@@ -164,9 +164,9 @@ def _is_enough(part: _Part, room_frames: int) -> bool:
 def _is_only_the_background(part: _Part) -> bool:
     """Noise drowns an ad's quiet moments first. If it is the loud ones that do not match, what
     aired had the creative's music and not its voice."""
-    own = slice(part.low, part.high)
-    match, weight = part.fit.match[own], part.fit.weight[own]
-    order = part.fit.creative.print.loudness_db[own].argsort(kind="stable")
+    stretch = slice(part.low, part.high)
+    match, weight = part.fit.match[stretch], part.fit.weight[stretch]
+    order = part.fit.creative.print.loudness_db[stretch].argsort(kind="stable")
     quiet, _, loud = (match[n].sum() / (weight[n].sum() + 1e-6) for n in np.array_split(order, 3))
     return bool(loud < MATCHING.min_loud_share * quiet)
 
@@ -176,7 +176,7 @@ def _overlaps(part: _Part, other: _Part) -> bool:
     return shared > (part.high - part.low) / 2
 
 
-def _with_twins(best: _Part, fits: list[Fit], taken: np.ndarray) -> list[_Part]:
+def _with_twins(best: _Part, fits: list[Alignment], taken: np.ndarray) -> list[_Part]:
     """Return the part, and those of other creatives that explain the same sound about as well."""
     low, high = best.span
     twins = {best.fit.creative.ad_id: best}
@@ -199,12 +199,12 @@ def _lead(best: _Part, rival: _Part) -> float:
     frames = np.zeros((2, high - low, best.fit.creative.print.frames.shape[1]), np.float32)
     for row, part in enumerate((best, rival)):
         first, end = np.clip(part.span, low, high)
-        own = slice(first - part.fit.start, end - part.fit.start)
+        in_ad = slice(first - part.fit.start, end - part.fit.start)
         where = slice(first - low, end - low)
         if first == end:
             return np.inf
-        gains[row, where] = part.fit.gain()[own]
-        frames[row, where] = part.fit.creative.print.frames[own]
+        gains[row, where] = part.fit.gain()[in_ad]
+        frames[row, where] = part.fit.creative.print.frames[in_ad]
     products = np.einsum("aij,bij->abi", frames, frames)
     sums = ndimage.uniform_filter1d(products, SECOND, axis=2)
     differs = sums[0, 1] < MATCHING.same_sound * (sums[0, 0] + sums[1, 1]) / 2
@@ -297,7 +297,7 @@ class _Scan:
         self._frames = np.empty((0, library.creatives[0].print.frames.shape[1]), np.float32)
         self._first = self._asked = 0
         self._votes = Votes(np.empty(0, int), np.empty(0, int), np.empty(0))
-        self._fits: list[Fit] = []
+        self._fits: list[Alignment] = []
 
     def add(self, frames: np.ndarray) -> None:
         needed = self._library.lengths.max() + SNIPPET_FRAMES + 4 * REACH
@@ -315,7 +315,7 @@ class _Scan:
         self._asked = max(self._asked, end - SNIPPET_FRAMES + SHORTLISTING.room_hop)
         self._check(ended_by=end - 2 * REACH)
 
-    def finish(self) -> list[Fit]:
+    def finish(self) -> list[Alignment]:
         self._check(ended_by=np.inf)
         return self._fits
 
@@ -334,15 +334,15 @@ def _proposals(
 ) -> Iterator[tuple[int, int]]:
     """Yield the creatives and starts with the most votes, the best first."""
     keys, which = np.unique((creative << 40) + (start + (1 << 39)), return_inverse=True)
-    own = np.bincount(which, weight, len(keys))
-    totals = np.append(0, own.cumsum())
+    votes = np.bincount(which, weight, len(keys))
+    totals = np.append(0, votes.cumsum())
     near = (
         totals[keys.searchsorted(keys + REACH, "right")] - totals[keys.searchsorted(keys - REACH)]
     )
     enough = np.flatnonzero(near >= SHORTLISTING.min_votes)
     covered: set[int] = set()
     count = 0
-    for key in keys[enough[np.argsort(-(near + own)[enough], kind="stable")]].tolist():
+    for key in keys[enough[np.argsort(-(near + votes)[enough], kind="stable")]].tolist():
         if key not in covered and count < SHORTLISTING.max_proposals:
             covered.update(range(key - REACH, key + REACH + 1))
             count += 1

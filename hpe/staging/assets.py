@@ -73,8 +73,8 @@ def _parsed(path: Path) -> Garment:
     # A row of one number is that vertex of the body itself.
     table = np.array([r if len(r) > 1 else [*r * 3, 1, 0, 0, 0, 0, 0] for r in listed], float)
     rulers = np.array([rows[keys[f"{axis}_scale"]][1:] for axis in "xyz"], float)
-    own = np.repeat(np.arange(len(table)), 3), table[:, :3].astype(int).ravel()
-    ties = sparse.csr_array((table[:, 3:6].ravel(), own), (len(table), BASE_VERTICES))
+    entries = np.repeat(np.arange(len(table)), 3), table[:, :3].astype(int).ravel()
+    ties = sparse.csr_array((table[:, 3:6].ravel(), entries), (len(table), BASE_VERTICES))
     hides = np.zeros(BASE_VERTICES, bool)
     for first, last in re.findall(r"(\d+)(?: - (\d+))?", " ".join(map(" ".join, rows[end:]))):
         hides[int(first) : int(last or first) + 1] = True

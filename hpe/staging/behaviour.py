@@ -11,9 +11,9 @@ from numpy.random import Generator
 
 from hpe.staging import postures
 from hpe.staging.meshes import FORWARD, UP, facing, turned, unit
-from hpe.staging.people import ARMS, HEAD, HIPS, LEGS, Person
-from hpe.staging.postures import Face, Posture, Skeleton
-from hpe.staging.rooms import Layout, Seat
+from hpe.staging.people import ARMS, HEAD, HIPS, LEGS, Human
+from hpe.staging.postures import Expression, Posture, Skeleton
+from hpe.staging.rooms import FloorPlan, Seat
 
 POSTURES = "sitting", "lying", "slouching", "blanket", "standing", "floor"
 _ARMS_FOR = {"phone": ("holding", "raised"), "book": ("holding",), "laptop": ("typing",)}
@@ -45,7 +45,7 @@ class Look(NamedTuple):
 
 class Moment(NamedTuple):
     bones: Skeleton
-    face: Face
+    face: Expression
     looks_at: str
     posture: str
     held_at: np.ndarray
@@ -65,7 +65,7 @@ def _within(axis: np.ndarray, direction: np.ndarray, most_deg: float) -> np.ndar
     return _swung(axis, direction, min(_angle_deg(axis, direction), most_deg))
 
 
-def standing(person: Person, at: np.ndarray, heading_deg: float) -> Posture:
+def standing(person: Human, at: np.ndarray, heading_deg: float) -> Posture:
     hips_m = person.joints[HIPS, 1] - person.joints[LEGS[0] + 2, 1] + 0.045 * person.height
     return Posture.of(
         at * (1, 0, 1) + UP * hips_m,
@@ -76,7 +76,7 @@ def standing(person: Person, at: np.ndarray, heading_deg: float) -> Posture:
     )
 
 
-def _resting(rng: Generator, person: Person, role: Role, seat: Seat, side: int) -> Posture:
+def _resting(rng: Generator, person: Human, role: Role, seat: Seat, side: int) -> Posture:
     """`side` is the end of the sofa at which a lying person's head is."""
 
     def pair(*names: str) -> tuple[str, str]:
@@ -120,10 +120,10 @@ class Actor:
     def __init__(
         self,
         rng: Generator,
-        person: Person,
+        person: Human,
         role: Role,
         seat: Seat,
-        layout: Layout,
+        layout: FloorPlan,
         seconds: float,
         appeal: Callable[[float], float],
         *,
@@ -302,7 +302,7 @@ class Actor:
         self._drowsy += ((look.at == "doze") - self._drowsy) * (1 - np.exp(-step_s / 0.15))
         blink = np.interp(np.abs(self._blinks_s - t_s).min(), [0.03, 0.12], [1, 0])
         talking = look.at == "neighbour"
-        face = Face(
+        face = Expression(
             head,
             eyes + gaze * np.linalg.norm(target - eyes),
             closed=max(float(blink), self._drowsy),
@@ -320,7 +320,7 @@ class Actor:
         )
 
 
-def degrees_off_screen(layout: Layout, eyes: np.ndarray, gaze: np.ndarray) -> float:
+def degrees_off_screen(layout: FloorPlan, eyes: np.ndarray, gaze: np.ndarray) -> float:
     """Return the angle from the gaze to the nearest part of the screen: 0 if it falls on it."""
     hit = eyes - gaze * eyes[2] / max(gaze[2], 0.05)
     on_screen = (hit - layout.screen)[:2].clip(-layout.half_screen, layout.half_screen)

@@ -15,7 +15,7 @@ _NOISE = {"dim": 3, "backlit": 1.4, "infrared": 2.2, "lamp": 1.4}
 
 
 @dataclass(frozen=True)
-class Camera:
+class CameraPlan:
     size: tuple[int, int] = (960, 540)
     fps: int = 15
     codec: str = "libx264"
@@ -30,7 +30,7 @@ class Camera:
     """shake, bump or refocus."""
 
     @classmethod
-    def random(cls, rng: Generator, fault: str = "") -> "Camera":
+    def random(cls, rng: Generator, fault: str = "") -> "CameraPlan":
         size, fps = [
             ((1280, 720), 15),
             ((960, 540), 15),
@@ -53,7 +53,12 @@ class Sensor:
     """Turns light into 8-bit BGR. It is set up by the first thing that it sees."""
 
     def __init__(
-        self, rng: Generator, camera: Camera, lighting: str, first: np.ndarray, seconds: float = 1
+        self,
+        rng: Generator,
+        camera: CameraPlan,
+        lighting: str,
+        first: np.ndarray,
+        seconds: float = 1,
     ) -> None:
         self._rng, self._camera, self._grey = rng, camera, lighting == "infrared"
         small = cv2.resize(first, (64, 36), interpolation=cv2.INTER_AREA)
@@ -133,7 +138,7 @@ class Sensor:
         return cv2.cvtColor(cv2.LUT(frame, self._curve), cv2.COLOR_RGB2BGR), move
 
 
-def film(path: Path, frames: Iterable[np.ndarray], camera: Camera) -> None:
+def film(path: Path, frames: Iterable[np.ndarray], camera: CameraPlan) -> None:
     options = {
         "crf": str(camera.crf),
         "preset": camera.preset,

@@ -11,8 +11,8 @@ from hpe.staging import people, postures, textures
 from hpe.staging.assets import Assets
 from hpe.staging.lighting import Light, Surround
 from hpe.staging.meshes import FORWARD, UP, turned, unit
-from hpe.staging.people import HEAD, Person
-from hpe.staging.postures import Face, Posture
+from hpe.staging.people import HEAD, Human
+from hpe.staging.postures import Expression, Posture
 from hpe.staging.renderer import Lens, Renderer
 
 _FACE_M = 0.19
@@ -42,9 +42,9 @@ def any_light(rng: Generator) -> Surround:
 def photograph(
     renderer: Renderer,
     size: tuple[int, int],
-    person: Person,
+    person: Human,
     posture: Posture,
-    face: Face,
+    face: Expression,
     light: Surround,
     face_px: float,
     distance_m: float = 2,
@@ -86,11 +86,12 @@ def _upright(turn_deg: np.ndarray) -> Posture:
     return Posture.of(UP, turn_deg, (0, 0, 0), ("hanging",) * 2, ("straight",) * 2)
 
 
-def heads(rng: Generator, assets: Assets, side_px: int = 96, each: int = 32) -> Iterator[Head]:
+def heads(rng: Generator, assets: Assets, side_px: int = 96, each: int = 48) -> Iterator[Head]:
     """Yield heads without end, `each` of one person. The face is about half of the picture."""
     renderer, size = Renderer((side_px, side_px)), (side_px, side_px)
     while True:
-        person = people.make(rng, assets, people.Traits.random(rng, rng.random() < 0.15))
+        traits = people.Traits.random(rng, rng.random() < 0.15)
+        person = people.bust(people.make(rng, assets, traits))
         wide, backdrops = rng.uniform(0, 0.6), [_backdrop(rng) for _ in range(4)]
         for _ in range(each):
             turn_deg = rng.normal(0, (24, 13, 8)) * rng.choice([0.5, 1, 1.6])
@@ -98,7 +99,7 @@ def heads(rng: Generator, assets: Assets, side_px: int = 96, each: int = 32) -> 
             gaze = head @ turned(*rng.normal((0, -3), (15, 12)).clip(-38, 32)) @ FORWARD
             closed = rng.choice([0, 0.3 * rng.random(), 1], p=(0.75, 0.13, 0.12))
             jaw, smile, brows = rng.random(3) ** 3 * (0.25, 0.8, 0.8)
-            face = Face(head, gaze * distance_m, closed, jaw, smile, brows, wide)
+            face = Expression(head, gaze * distance_m, closed, jaw, smile, brows, wide)
             body = _upright(turn_deg * rng.uniform(0, 0.7))
             rgba, box = photograph(
                 renderer, size, person, body, face, any_light(rng), 0.52 * side_px, distance_m
@@ -121,7 +122,7 @@ def presenter(
     face_px, smile, shots = size[1] * rng.uniform(0.33, 0.5), rng.uniform(0, 0.7), []
     for phase in 2 * np.pi * np.arange(frames) / frames:
         head = turned(*turn_deg + 4 * np.sin(phase * np.array([1, 2, 1])))
-        face = Face(
+        face = Expression(
             head,
             2 * FORWARD,
             float(abs(phase - 3) < 0.15),

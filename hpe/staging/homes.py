@@ -12,11 +12,11 @@ from numpy.random import Generator
 from hpe.staging import behaviour, heads, lighting, meshes, people, postures, rooms, textures
 from hpe.staging.assets import Assets
 from hpe.staging.behaviour import Actor, Role
-from hpe.staging.camera import Camera, Sensor
+from hpe.staging.camera import CameraPlan, Sensor
 from hpe.staging.lighting import Lit
 from hpe.staging.meshes import Mesh, box, turned, unit
 from hpe.staging.renderer import Lens
-from hpe.staging.rooms import Layout, Seat
+from hpe.staging.rooms import FloorPlan, Seat
 from hpe.staging.scene import Figure, Scene
 
 # The lengths share no factor, so consecutive homes go through all of each, in changing company.
@@ -38,14 +38,14 @@ class Airing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Script:
     seconds: float
     roles: tuple[Role, ...]
     lighting: str
     feature: str
     mounting: str
     """high or low, or empty for a camera on the screen's edge."""
-    camera: Camera
+    camera: CameraPlan
     distance_m: float
     airings: tuple[Airing, ...]
     blackout_s: float = np.inf
@@ -57,7 +57,7 @@ class Plan:
         return PROGRAMME_APPEAL
 
 
-def plan(seed: int, number: int, seconds: float) -> Plan:
+def plan(seed: int, number: int, seconds: float) -> Script:
     rng, turn = np.random.default_rng([seed, number, 0]), seed + number
     light, feature, trouble, first = (
         choices[turn % len(choices)] for choices in (LIGHTING, FEATURES, CAMERAS, _FIRST_POSTURE)
@@ -88,9 +88,9 @@ def plan(seed: int, number: int, seconds: float) -> Plan:
         if start_s + ad_s <= seconds
     )
     mounting = trouble if trouble in ("high", "low") else ""
-    camera = Camera.random(rng, trouble if trouble in ("shake", "bump", "refocus") else "")
+    camera = CameraPlan.random(rng, trouble if trouble in ("shake", "bump", "refocus") else "")
     blackout_s = round(rng.uniform(0.2, 0.8) * seconds) if trouble == "blackout" else np.inf
-    return Plan(
+    return Script(
         seconds,
         tuple(roles),
         light,
@@ -103,7 +103,7 @@ def plan(seed: int, number: int, seconds: float) -> Plan:
     )
 
 
-def _seats(rng: Generator, layout: Layout, roles: tuple[Role, ...]) -> tuple[list[Seat], bool]:
+def _seats(rng: Generator, layout: FloorPlan, roles: tuple[Role, ...]) -> tuple[list[Seat], bool]:
     """Return a seat for each, and whether one of them is the armchair."""
     lies = roles[0].posture in ("lying", "blanket")
     free = [layout.armchair] if lies else [layout.place(n) for n in (*rng.permutation([-1, 1]), 0)]
@@ -133,20 +133,20 @@ def _prop(rng: Generator, name: str) -> Mesh | None:
 
 
 class Home:
-    def __init__(self, assets: Path, seed: int, number: int, plan: Plan) -> None:
+    def __init__(self, assets: Path, seed: int, number: int, plan: Script) -> None:
         self.plan, self._assets = plan, Assets(assets, seed)
         self._rng = rng = np.random.default_rng([seed, number, 1])
-        self._layout = layout = Layout.random(
+        self._layout = layout = FloorPlan.random(
             rng, plan.distance_m, plan.roles[0].posture == "standing"
         )
         seats, armchair = _seats(rng, layout, plan.roles)
         self._actors = []
         for role, seat in zip(plan.roles, seats, strict=True):
             person = people.make(rng, self._assets, people.Traits.random(rng, role.child))
-            own = rng.spawn(1)[0]
+            child_rng = rng.spawn(1)[0]
             self._actors.append(
                 Actor(
-                    own,
+                    child_rng,
                     person,
                     role,
                     seat,
@@ -207,7 +207,7 @@ class Home:
 
     def _blanket(self, actor: Actor) -> Mesh:
         bones = postures.skeleton(actor.person, actor.rest, actor.rest.chest)
-        face = postures.Face(actor.rest.chest, np.zeros(3))
+        face = postures.Expression(actor.rest.chest, np.zeros(3))
         body = postures.posed(actor.person, bones, face, np.zeros(3))[0].vertices
         below_neck = actor.person.bone_weights[:, [people.NECK, people.HEAD]].sum(axis=1) < 0.05
         clear_x = bones.joints[people.NECK, 0] - self._layout.side * self._rng.uniform(0.04, 0.2)

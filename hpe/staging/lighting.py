@@ -51,8 +51,8 @@ def reached(points: np.ndarray, obstacles: np.ndarray, light: np.ndarray, bins: 
 
     nearest = np.full(2 * bins * bins, np.inf, np.float32)
     np.minimum.at(nearest, *binned(obstacles))
-    own, distance = binned(points)
-    return distance * (1 - 3 / bins) < nearest[own]
+    cells, distance = binned(points)
+    return distance * (1 - 3 / bins) < nearest[cells]
 
 
 def _falling_on(mesh: Mesh, lights: Sequence[Light]) -> np.ndarray:

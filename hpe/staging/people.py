@@ -58,7 +58,7 @@ class Traits:
 
 
 @dataclass(frozen=True)
-class Person:
+class Human:
     """Someone who stands at rest. The mesh's last vertices are the keypoints."""
 
     traits: Traits
@@ -303,7 +303,7 @@ def _hair(rng: Generator, assets: Assets, traits: Traits) -> list[Garment]:
     return [read_garment(assets.pick(rng, *kind)) for kind in kinds[: 3 - bald]]
 
 
-def make(rng: Generator, assets: Assets, traits: Traits) -> Person:
+def make(rng: Generator, assets: Assets, traits: Traits) -> Human:
     base, (body, joints) = base_mesh(), _shape(rng, traits)
     eye, radius = body[_EYEBALL].mean(axis=0), np.ptp(body[_EYEBALL, 0]) / 2
     between, eyes = eye * (0, 1, 1), eye * np.array([(1, 1, 1), (-1, 1, 1)])
@@ -368,7 +368,7 @@ def make(rng: Generator, assets: Assets, traits: Traits) -> Person:
     )
     whole = meshes.joined([*(mesh for mesh, _ in pieces), replace(points, parts=())])
     motion = np.concatenate(
-        [*(own for _, own in pieces), base.keypoints @ base.motion], dtype=np.float32
+        [*(piece for _, piece in pieces), base.keypoints @ base.motion], dtype=np.float32
     )
     weights = motion[:, : len(BONES)].clip(0)
     moves = motion[:, len(BONES) :].reshape(-1, len(EXPRESSIONS), 3).swapaxes(1, 2) * np.float32(
@@ -378,7 +378,7 @@ def make(rng: Generator, assets: Assets, traits: Traits) -> Person:
     openness = lighting.openness_of(rng, whole, _obstacles(rng, solid))
     # An open eye's lid is folded away in shadow, and would stay dark as it closed.
     openness[: len(lid)] += (4 * lid[:, None]).clip(0, 1) * ((0, 0, 0, 0.9) - openness[: len(lid)])
-    return Person(
+    return Human(
         traits,
         whole,
         joints,
@@ -392,4 +392,26 @@ def make(rng: Generator, assets: Assets, traits: Traits) -> Person:
         eyeballs,
         face,
         float(np.ptp(body[:_BODY_VERTICES, 1])),
+    )
+
+
+def bust(person: Human) -> Human:
+    """Keep only what a picture of the head can show, which is drawn in half the time."""
+    mesh = person.mesh
+    across, up = (mesh.vertices - person.eyes.mean(axis=0))[:, :2].T
+    kept = (np.abs(across) < 0.26) & (up > -0.3)
+    number = kept.cumsum() - 1
+    parts = (
+        replace(part, triangles=number[part.triangles[kept[part.triangles].all(axis=1)]])
+        for part in mesh.parts
+    )
+    arrays = {name: values[kept] for name, values in vars(mesh).items() if name != "parts"}
+    return replace(
+        person,
+        mesh=Mesh(**arrays, parts=tuple(parts)),
+        bone_weights=person.bone_weights[kept],
+        expressions=person.expressions[kept.repeat(3)],
+        openness=person.openness[kept],
+        eyeballs=number[person.eyeballs],
+        face=number[person.face],
     )

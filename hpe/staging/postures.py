@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hpe import angles
 from hpe.staging.meshes import FORWARD, UP, Mesh, cross, facing, turned, unit
-from hpe.staging.people import ARMS, BONES, CHEST, HEAD, HIPS, LEGS, NECK, WAIST, Person
+from hpe.staging.people import ARMS, BONES, CHEST, HEAD, HIPS, LEGS, NECK, WAIST, Human
 
 PUPIL_M, IRIS_M = 0.0105, 0.0059
 """How far the pupil appears to be from the eye's centre of rotation, and the iris's radius."""
@@ -73,7 +73,7 @@ class Posture(NamedTuple):
         return turned(*self.turn_deg) @ turned(*self.bend_deg)
 
 
-class Face(NamedTuple):
+class Expression(NamedTuple):
     rotation: np.ndarray
     """The head's, in the room."""
     target: np.ndarray
@@ -91,12 +91,12 @@ class Skeleton:
     rotations: np.ndarray
     joints: np.ndarray
 
-    def carry(self, person: Person, bone: int, points: np.ndarray) -> np.ndarray:
+    def carry(self, person: Human, bone: int, points: np.ndarray) -> np.ndarray:
         """Return where points of the person at rest are now, if they are fixed to this bone."""
         return (points - person.joints[bone]) @ self.rotations[bone].T + self.joints[bone]
 
 
-def with_head(person: Person, bones: Skeleton, head: np.ndarray) -> Skeleton:
+def with_head(person: Human, bones: Skeleton, head: np.ndarray) -> Skeleton:
     turned_head = Skeleton(bones.rotations.copy(), bones.joints.copy())
     turned_head.rotations[NECK] = angles.nearest_rotation(
         0.55 * bones.rotations[CHEST] + 0.45 * head
@@ -106,7 +106,7 @@ def with_head(person: Person, bones: Skeleton, head: np.ndarray) -> Skeleton:
     return turned_head
 
 
-def skeleton(person: Person, posture: Posture, head: np.ndarray) -> Skeleton:
+def skeleton(person: Human, posture: Posture, head: np.ndarray) -> Skeleton:
     rest, hips, chest = person.joints, turned(*posture.turn_deg), posture.chest
     rotations, joints = np.empty((len(BONES), 3, 3)), np.empty((len(BONES), 3))
     rotations[HIPS], joints[HIPS] = hips, posture.hips
@@ -135,7 +135,7 @@ def skeleton(person: Person, posture: Posture, head: np.ndarray) -> Skeleton:
 
 
 def posed(
-    person: Person, bones: Skeleton, face: Face, camera: np.ndarray
+    person: Human, bones: Skeleton, face: Expression, camera: np.ndarray
 ) -> tuple[Mesh, np.ndarray]:
     """Return the person's mesh in the room, and the `openness` of its vertices."""
     eyes = bones.carry(person, HEAD, person.eyes)
@@ -155,19 +155,19 @@ def posed(
     vertices, normals, slopes = np.einsum("ijv,kjv->kiv", turns, vectors).swapaxes(1, 2)
     vertices = vertices + person.bone_weights @ shifts.astype(np.float32)
     uv = rest.uv.copy()
-    for own, centre, gaze in zip(person.eyeballs, eyes, gazes, strict=True):
+    for eyeball, centre, gaze in zip(person.eyeballs, eyes, gazes, strict=True):
         # The iris is a flat disc inside the eye, seen along the camera's ray.
-        from_pupil = vertices[own] - centre - PUPIL_M * person.eye_scale * gaze
+        from_pupil = vertices[eyeball] - centre - PUPIL_M * person.eye_scale * gaze
         ray = unit(camera - centre)
         on_disc = from_pupil - np.outer(from_pupil @ gaze / max(ray @ gaze, 0.4), ray)
         on_disc = on_disc @ facing(gaze, face.rotation[:, 1])[:, :2]
-        uv[own] = (0.5 + on_disc / (8 * IRIS_M * person.eye_scale)).clip(0.02, 0.98)
+        uv[eyeball] = (0.5 + on_disc / (8 * IRIS_M * person.eye_scale)).clip(0.02, 0.98)
     mesh = replace(rest, vertices=vertices, normals=unit(normals), uv=uv)
     return mesh, np.column_stack([slopes, person.openness[:, 3]])
 
 
 def as_seen(
-    face: Face, eyes: np.ndarray, camera: np.ndarray, camera_up: np.ndarray
+    face: Expression, eyes: np.ndarray, camera: np.ndarray, camera_up: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the head's three angles and the gaze's two, which are 0 towards the camera."""
     y_down, view = np.diag([1, -1, 1]), facing(camera - eyes, camera_up).T

@@ -87,11 +87,11 @@ class Mirror:
 
         Their depths are squeezed into the air just before the glass. A point behind it gets 0.
         """
-        own, eye = (points - self.at) @ self.rotation, (lens.at - self.at) @ self.rotation
-        beyond = np.maximum(own[:, 2:], 0)
-        crossing = eye + (own * (1, 1, -1) - eye) * eye[2] / (eye[2] + beyond)
+        local, eye = (points - self.at) @ self.rotation, (lens.at - self.at) @ self.rotation
+        beyond = np.maximum(local[:, 2:], 0)
+        crossing = eye + (local * (1, 1, -1) - eye) * eye[2] / (eye[2] + beyond)
         pixels = lens.project(crossing @ self.rotation.T + self.at)
-        pixels[:, 2] = (pixels[:, 2] - 0.03 + 0.002 * beyond[:, 0]) * (own[:, 2] > 0.05)
+        pixels[:, 2] = (pixels[:, 2] - 0.03 + 0.002 * beyond[:, 0]) * (local[:, 2] > 0.05)
         return pixels, crossing[:, :2] / self.half_size
 
 
@@ -183,7 +183,9 @@ class Renderer:
             *(in_mirror.T < -1),
         )
         # A triangle is left out if all its corners are beyond one edge, or any is too near.
-        edges = np.bitwise_or.reduce([own.view(np.uint8) << n for n, own in enumerate(beyond)])
+        edges = np.bitwise_or.reduce(
+            [is_beyond.view(np.uint8) << n for n, is_beyond in enumerate(beyond)]
+        )
         near = depth < NEAR_M
         clip = np.column_stack([2 * x / width - 1, 2 * y / height - 1, 2 * depth / FAR_M - 1])
         columns = (
@@ -206,7 +208,9 @@ class Renderer:
             np.concatenate([*columns, in_mirror], axis=1, dtype=np.float32)
         )
         names = "clip", "uv", "steady", "flickering", "sheen", "in_mirror"
-        indices = self._context.buffer(np.concatenate([own for _, own in shown], dtype=np.int32))
+        indices = self._context.buffer(
+            np.concatenate([shape for _, shape in shown], dtype=np.int32)
+        )
         array = self._context.vertex_array(
             self._program, [(vertices, "4f 2f 3f 3f 3f 2f", *names)], indices
         )

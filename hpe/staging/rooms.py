@@ -26,7 +26,7 @@ class Seat:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FloorPlan:
     screen: np.ndarray
     half_screen: np.ndarray
     half_width: float
@@ -36,7 +36,7 @@ class Layout:
     """The armchair is on this side of the sofa, and the way out of the room on the other."""
 
     @classmethod
-    def random(cls, rng: Generator, distance: float, space_behind: bool) -> "Layout":
+    def random(cls, rng: Generator, distance: float, space_behind: bool) -> "FloorPlan":
         screen = UP * rng.uniform(0.9, 1.15)
         half_screen = rng.uniform(0.45, 0.72) * np.array([1, 9 / 16])
         sofa = np.array([rng.normal(0, 0.15), SEAT_M, -distance])
@@ -196,7 +196,7 @@ def _lamp(rng: Generator, room: Room, at: np.ndarray, colour: np.ndarray) -> Non
         room.lights.append(Light(at + (0, 0.05, 0.1), colour, 0.2))
 
 
-def _shell(rng: Generator, room: Room, layout: Layout, bare: bool) -> None:
+def _shell(rng: Generator, room: Room, layout: FloorPlan, bare: bool) -> None:
     width, depth, paint = 2 * layout.half_width, -layout.back_z, textures.wall(rng, bare)
     middle = np.array([0, CEILING_M / 2, -depth / 2])
     for heading, length, away in (
@@ -220,7 +220,9 @@ def _shell(rng: Generator, room: Room, layout: Layout, bare: bool) -> None:
     )
 
 
-def _lights(rng: Generator, room: Room, layout: Layout, lighting: str, camera: np.ndarray) -> None:
+def _lights(
+    rng: Generator, room: Room, layout: FloorPlan, lighting: str, camera: np.ndarray
+) -> None:
     warm = np.array([1, 0.8, 0.58]) ** rng.uniform(0.3, 1.2)
     lamp, ceiling, day, screen = {
         "lamp": (0.7, 0.8, 0, 0.45),
@@ -249,7 +251,7 @@ def _lights(rng: Generator, room: Room, layout: Layout, lighting: str, camera: n
 
 def furnish(
     rng: Generator,
-    layout: Layout,
+    layout: FloorPlan,
     lighting: str,
     feature: str,
     camera: np.ndarray,
@@ -312,7 +314,7 @@ def furnish(
 
 
 def add_mirror(
-    rng: Generator, room: Room, layout: Layout, camera: np.ndarray, head: np.ndarray
+    rng: Generator, room: Room, layout: FloorPlan, camera: np.ndarray, head: np.ndarray
 ) -> None:
     """Stand a mirror beside the sofa, at the angle at which it shows this head."""
     at = layout.sofa * (1, 0, 1) + (1.5 * layout.side, 1.1, 0.55)
@@ -326,7 +328,7 @@ def add_mirror(
     room.mirror = Mirror(at, rotation, size / 2)
 
 
-def add_second_screen(rng: Generator, room: Room, layout: Layout) -> None:
+def add_second_screen(rng: Generator, room: Room, layout: FloorPlan) -> None:
     at = layout.sofa * (1, 0, 1) + (1.5 * layout.side, 0, 0)
     size = rng.uniform(0.7, 0.9) * np.array([1, 9 / 16])
     heading, middle = -20 * layout.side, UP * (0.88 + size[1] / 2)
@@ -343,7 +345,7 @@ def add_second_screen(rng: Generator, room: Room, layout: Layout) -> None:
     )
 
 
-def blanket(rng: Generator, layout: Layout, covered: np.ndarray, clear_x: float) -> Mesh:
+def blanket(rng: Generator, layout: FloorPlan, covered: np.ndarray, clear_x: float) -> Mesh:
     """Drape cloth over these points of a body on the sofa, from its feet as far as `clear_x`."""
     foot_x = layout.sofa[0] - 1.15 * layout.side
     x = np.linspace(min(clear_x, foot_x), max(clear_x, foot_x), 70)

@@ -11,7 +11,7 @@ from hpe.staging import postures
 from hpe.staging.behaviour import Moment
 from hpe.staging.lighting import Light, Lit, Surround
 from hpe.staging.meshes import Mesh, facing, unit
-from hpe.staging.people import HEAD, KEYPOINTS, NECK, Person
+from hpe.staging.people import HEAD, KEYPOINTS, NECK, Human
 from hpe.staging.renderer import NEAR_M, Layer, Lens, Mirror, Rect, Renderer
 
 _STILL_PX, _SHADOW_M = 0.4, 0.015
@@ -82,9 +82,9 @@ class Scene:
         for left, top, right, bottom in self._stale:
             things = [
                 lit
-                for own, rects in self._things.values()
+                for thing, rects in self._things.values()
                 if any(a < right and b < bottom and c > left and d > top for a, b, c, d in rects)
-                for lit in own
+                for lit in thing
             ]
             drawn = self._renderer.draw(self.lens, things, (left, top, right, bottom), self._mirror)
             for kept, new in zip(self._front, drawn, strict=True):
@@ -134,7 +134,7 @@ class Figure:
     """One person in a scene, and the thing that they hold."""
 
     scene: Scene
-    person: Person
+    person: Human
     prop: Mesh | None = None
     prop_light: float = 0
 

@@ -6,11 +6,11 @@ import numpy as np
 from hpe.parameters import APPEARANCE, BODY_SEARCH
 from hpe.picture import Picture
 from hpe.schemas.observations import HISTOGRAM_BINS
-from hpe.tracking.window import FACE_CENTRE, FACE_PX, SIZE, View
+from hpe.tracking.window import FACE_CENTRE, FACE_PX, SIZE, Surroundings
 
 
 def _ellipse(down: float, half_width: float, half_height: float) -> np.ndarray:
-    """A mask for `View.detail`; the lengths are in heights of the face, from its centre."""
+    """A mask for `Surroundings.detail`; the lengths are in heights of the face, from its centre."""
     y, x = (np.mgrid[: SIZE // 2, : SIZE // 2] * 2 + 1 - FACE_CENTRE[::-1, None, None]) / FACE_PX
     return (np.hypot(x / half_width, (y - down) / half_height) <= 1).astype(np.uint8)
 
@@ -32,7 +32,7 @@ _HAIR, _CLOTHES = _grid(*APPEARANCE.hair, across=7), _grid(*APPEARANCE.clothes, 
 _TINY = 1e-6
 
 
-def changes(before: View, after: View) -> tuple[float, float]:
+def changes(before: Surroundings, after: Surroundings) -> tuple[float, float]:
     """Return how much the face and the body changed, each over how much detail it has."""
     face, body = (
         cv2.norm(before.detail, after.detail, cv2.NORM_L1, mask)
@@ -42,7 +42,9 @@ def changes(before: View, after: View) -> tuple[float, float]:
     return face, body
 
 
-def colours(view: View, xywh: np.ndarray, roll_deg: float, room_brightness: float) -> np.ndarray:
+def colours(
+    view: Surroundings, xywh: np.ndarray, roll_deg: float, room_brightness: float
+) -> np.ndarray:
     """Return histograms of hair and clothes, of `HISTOGRAM_SHAPE` but flat; each sums to 255."""
     cosine, sine = np.cos(np.radians(roll_deg)), np.sin(np.radians(roll_deg))
     turn = np.array([[cosine, sine], [-sine, cosine]]) * xywh[2:].max()
@@ -85,13 +87,13 @@ def _histograms(grey: np.ndarray, chroma: np.ndarray, room_brightness: float) ->
 class Likeness:
     """How a person last looked, and which pixels are theirs: those that move with them."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: Surroundings) -> None:
         self._last = view
         self._mean = view.detail.copy()
         self._variance = np.zeros_like(self._mean)
         self._templates: list[tuple[np.ndarray, np.ndarray, float, float]] = []
 
-    def learn(self, view: View) -> None:
+    def learn(self, view: Surroundings) -> None:
         self._last, self._templates = view, []
         deviation = view.detail - self._mean
         cv2.accumulateWeighted(view.detail, self._mean, APPEARANCE.memory)
@@ -109,7 +111,7 @@ class Likeness:
         floor = max(APPEARANCE.noise**2 * float(weights.sum()), _TINY)
         return detail * weights, weights, float((detail * detail * weights).sum()) + floor, floor
 
-    def match(self, view: View) -> float:
+    def match(self, view: Surroundings) -> float:
         """Correlate a view with the person, by the better of their head and their shoulders."""
         self._templates = self._templates or [self._template(p) for p in (HEAD & ~FACE, SHOULDERS)]
         squared, scores = view.detail * view.detail, []

@@ -11,7 +11,7 @@ from hpe.parameters import APPEARANCE, KLT, TRACKING
 from hpe.picture import Picture
 from hpe.schemas.observations import Faces
 from hpe.tracking import appearance, consistency, klt, movement
-from hpe.tracking.window import FACE_PX, View, Window, half_size_part
+from hpe.tracking.window import FACE_PX, Surroundings, Window, half_size_part
 
 _STILL, _UNKNOWN, _NO_POINTS = np.zeros(2), np.full(2, np.nan), np.empty((0, 2), np.float32)
 
@@ -110,7 +110,7 @@ class Track:
             and self._unread_px < TRACKING.max_hold_faces * self.window.face_px
         )
 
-    def _step(self, before: View, sigma_px: float) -> bool:
+    def _step(self, before: Surroundings, sigma_px: float) -> bool:
         box = self.window.inside(self.xywh)
         contrast = cv2.meanStdDev(before.half[half_size_part(box)])[1].item() + APPEARANCE.noise
         points = self._points if len(self._points) else klt.feature_points(before.grey, box)

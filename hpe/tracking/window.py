@@ -54,15 +54,15 @@ class Window:
         least, most = TRACKING.window_size_ratios
         return off < TRACKING.max_off_centre_faces * FACE_PX and least < max(w, h) / FACE_PX < most
 
-    def view(self, picture: Picture) -> "View":
+    def view(self, picture: Picture) -> "Surroundings":
         grey = boxes.quick_square(picture.grey, self.left, self.top, self.side, SIZE)
         # Bringing every view to one brightness keeps flicker from passing for motion.
         gain = min(APPEARANCE.max_gain, APPEARANCE.mean_grey / max(1.0, cv2.mean(grey)[0]))
-        return View(cv2.convertScaleAbs(grey, alpha=gain), gain, self, picture.chroma)
+        return Surroundings(cv2.convertScaleAbs(grey, alpha=gain), gain, self, picture.chroma)
 
 
 @dataclass(frozen=True)
-class View:
+class Surroundings:
     """What a window shows in one picture, at a standard brightness."""
 
     grey: np.ndarray
@@ -86,7 +86,7 @@ class View:
         pixels = self.half.astype(np.float32)
         return pixels - cv2.blur(pixels, (APPEARANCE.detail_px, APPEARANCE.detail_px))
 
-    def lit_like(self, other: "View") -> "View":
+    def lit_like(self, other: "Surroundings") -> "Surroundings":
         """Give each row the other view's light. A lamp's flicker rolls through a picture in bands,
         which would pass for motion; a head, being narrower than the view, hardly moves a median."""
         ratios = (other.half[:, 1::4] + np.float32(1)) / (self.half[:, 1::4] + np.float32(1))

@@ -15,7 +15,7 @@ from hpe.picture import Picture
 from hpe.schemas.settings import Extraction
 from hpe.training import augment, pointing04
 from hpe.training.material import FsaNet, YuNetN
-from hpe.training.pointing04 import Photograph
+from hpe.training.pointing04 import Sitting
 
 NOSE_IN_HEAD = np.array([0, 0.1, 0.27])
 """The nose's offset from the centre of the face's box, in units of the box's longer side."""
@@ -98,7 +98,7 @@ class FaceLocator:
         return xywh, nose, bool(len(found))
 
 
-def locate_pointing04(photographs: list[Photograph], teachers: Path | None) -> list[LocatedFace]:
+def locate_pointing04(photographs: list[Sitting], teachers: Path | None) -> list[LocatedFace]:
     locate, located = FaceLocator(teachers), []
     for photograph in photographs:
         bgr, nominal = photograph.read(), np.array([photograph.pan, photograph.tilt])

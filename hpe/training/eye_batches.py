@@ -108,7 +108,7 @@ class Target(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TrainingSet:
+class EyeTrainingSet:
     faces: LabelledEyes
     cumulative_share: np.ndarray
     scenes: list[np.ndarray]
@@ -116,7 +116,7 @@ class TrainingSet:
     @classmethod
     def of(
         cls, real: LabelledEyes, warped: LabelledEyes, scenes: list[np.ndarray]
-    ) -> "TrainingSet":
+    ) -> "EyeTrainingSet":
         """Draw the rare cases more often: closed, lowered, and at the lens with a tilted head."""
         down = ramp(real.gaze[:, 1], 0.15, 0.35) * ramp(np.abs(real.gaze[:, 0]), 0.6, 0.3)
         tilted = real.at_lens * ramp(np.abs(real.angles_deg[:, 1] + 4), 8, 16)
@@ -129,7 +129,7 @@ class TrainingSet:
 
 
 def batch(
-    rng: Generator, training_set: TrainingSet, size: int = 128
+    rng: Generator, training_set: EyeTrainingSet, size: int = 128
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the bands, the way that each head faces, and the target."""
     faces = training_set.faces[

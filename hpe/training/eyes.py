@@ -124,9 +124,9 @@ def meshed_faces(
     sitters = (photograph.read() for photograph in pointing04.photographs(photographs.pointing04))
     kept, parts = [], []
     for source, pictures in ("pointing04", sitters), ("fairface", photographs.fairface()):
-        own = [face for face in faces if face.source == source]
-        kept += own
-        parts.append(_meshes(own, pictures, teachers, python, work / f"{source}-meshes.npz"))
+        of_source = [face for face in faces if face.source == source]
+        kept += of_source
+        parts.append(_meshes(of_source, pictures, teachers, python, work / f"{source}-meshes.npz"))
     return kept, Meshes(
         np.concatenate([part.blendshapes for part in parts]),
         np.concatenate([part.landmarks for part in parts]),
@@ -135,18 +135,18 @@ def meshed_faces(
 
 def labelled_training_set(
     photographs: faces.Photographs, teachers: Path, python: Path, work: Path, seed: int
-) -> eye_batches.TrainingSet:
+) -> eye_batches.EyeTrainingSet:
     training_set = faces.labelled_training_set(photographs, teachers, work)
     real = eye_labels.labelled(
         *meshed_faces(training_set.faces, photographs, teachers, python, work)
     )
     warped = eye_batches.lowered_copies(np.random.default_rng(seed), real)
     log.info("%d faces, and %d copies with lowered or closed eyes", len(real), len(warped))
-    return eye_batches.TrainingSet.of(real, warped, training_set.scenes)
+    return eye_batches.EyeTrainingSet.of(real, warped, training_set.scenes)
 
 
 def train_eye_network(
-    training_set: eye_batches.TrainingSet, work: Path, out: Path, steps: int, seed: int
+    training_set: eye_batches.EyeTrainingSet, work: Path, out: Path, steps: int, seed: int
 ) -> None:
     loop.begin(seed)
     model = EyeNetwork()

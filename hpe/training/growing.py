@@ -197,7 +197,7 @@ def _grow(
         start, end, depth = pending.pop(-1 if depth_first else 0)
         spans[node] = start, end, depth
         subset = order[start : min(end, start + SPLIT_SAMPLES)]
-        own, totals = _renumbered(labels[subset])
+        classes, totals = _renumbered(labels[subset])
         middle = start
         if depth < max_depth and len(totals) > 1 and end - start >= 2 * min_leaf:
             tried = np.random.randint(0, len(offsets), candidates)
@@ -212,7 +212,7 @@ def _grow(
             least, chosen = 1e30, -1
             for candidate in range(candidates):
                 entropy, cut = _best_split(
-                    values[candidate, : len(subset)], own, totals, counts, n_log_n, min_leaf
+                    values[candidate, : len(subset)], classes, totals, counts, n_log_n, min_leaf
                 )
                 if entropy < least:
                     least, chosen, threshold[node] = entropy, candidate, np.floor(cut)

@@ -142,7 +142,9 @@ def fit(
 
 def _save(checkpoint: Path, state: dict[str, Tensor]) -> None:
     unfinished = checkpoint.with_suffix(".part")
-    safetensors.torch.save_file({name: own.contiguous() for name, own in state.items()}, unfinished)
+    safetensors.torch.save_file(
+        {name: tensor.contiguous() for name, tensor in state.items()}, unfinished
+    )
     unfinished.replace(checkpoint)
 
 

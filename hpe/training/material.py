@@ -81,12 +81,16 @@ def sampling_shares(faces: list[Face], source_shares: dict[str, float]) -> np.nd
     darkness = 1 + 3 * np.clip((130 - level) / 70, 0, 1)
     shares = np.zeros(len(faces))
     for source, share in source_shares.items():
-        own = sources == source
-        if own.any():
-            _, index, counts = np.unique(cell[own], return_inverse=True, return_counts=True)
+        is_from = sources == source
+        if is_from.any():
+            _, index, counts = np.unique(cell[is_from], return_inverse=True, return_counts=True)
             # The floor keeps a handful of mislabelled faces in an empty cell from dominating.
-            rarity = (counts[index] + own.sum() / 300) ** -0.55 * (0.3 + trust[own]) * darkness[own]
-            shares[own] = share * rarity / rarity.sum()
+            rarity = (
+                (counts[index] + is_from.sum() / 300) ** -0.55
+                * (0.3 + trust[is_from])
+                * darkness[is_from]
+            )
+            shares[is_from] = share * rarity / rarity.sum()
     return shares / shares.sum()
 
 

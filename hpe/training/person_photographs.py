@@ -39,7 +39,7 @@ MAX_PER_PHOTOGRAPH = 3
 
 
 @dataclass(frozen=True)
-class Person:
+class BoxedPerson:
     xyxy: np.ndarray
     keypoints: np.ndarray
     """(17, 2), NaN where a point was not drawn."""
@@ -57,14 +57,14 @@ class Person:
         return bool(np.isfinite(self.keypoints).any())
 
 
-def person_of(xyxy: np.ndarray, keypoints: np.ndarray | None = None) -> Person:
+def person_of(xyxy: np.ndarray, keypoints: np.ndarray | None = None) -> BoxedPerson:
     """`keypoints` is in COCO's form: x, y and a flag that is 0 for a point not drawn."""
     points = np.full((17, 2), np.nan)
     if keypoints is not None:
         rows = keypoints.reshape(17, 3)
         points = np.where(rows[:, 2:] > 0, rows[:, :2], np.nan)
     head = _head(points, xyxy)
-    return Person(xyxy, points, head, _shape(points, head, xyxy))
+    return BoxedPerson(xyxy, points, head, _shape(points, head, xyxy))
 
 
 def _middle(points: np.ndarray) -> np.ndarray:
@@ -126,7 +126,7 @@ def _shape(points: np.ndarray, head: np.ndarray, xyxy: np.ndarray) -> np.ndarray
 class Photograph:
     name: str
     bgr: np.ndarray
-    people: list[Person]
+    people: list[BoxedPerson]
     unsure: np.ndarray
     """Boxes (xyxy) of crowds and of people without a label: neither people nor background."""
     lookalikes: np.ndarray
@@ -168,7 +168,7 @@ def _rows(path: Path, columns: list[str]) -> Iterator[dict[str, Any]]:
 
 
 def _completed(
-    name: str, bgr: np.ndarray, labelled: list[Person], teacher: YoloxDetector | None
+    name: str, bgr: np.ndarray, labelled: list[BoxedPerson], teacher: YoloxDetector | None
 ) -> Photograph:
     seen = lookalikes = pets = np.empty((0, 4))
     score = np.empty(0)
@@ -213,7 +213,7 @@ def cut_out(photograph: Photograph) -> list[Cutout]:
     ]
 
 
-def _segmented(bgr: np.ndarray, person: Person) -> Cutout:
+def _segmented(bgr: np.ndarray, person: BoxedPerson) -> Cutout:
     """GrabCut, told that the skeleton is the person and that what lies far from it is not."""
     corner = person.xyxy[:2] - 0.04 * person.size
     wh = person.xyxy[2:] + 0.04 * person.size - corner

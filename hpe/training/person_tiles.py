@@ -62,7 +62,7 @@ def spoil(rng: Generator, bgr: np.ndarray) -> np.ndarray:
 
 
 @dataclass
-class Figure:
+class PastedPerson:
     """A person in a tile."""
 
     shape: np.ndarray
@@ -81,7 +81,7 @@ class Figure:
 @dataclass
 class Tile:
     bgr: np.ndarray
-    figures: list[Figure] = field(default_factory=list)
+    figures: list[PastedPerson] = field(default_factory=list)
     unsure: list[np.ndarray] = field(default_factory=list)
     turned: bool = False
 
@@ -108,7 +108,7 @@ class Tile:
             centre = _moved(move, head[:2])
             shows = ((centre > 0) & (centre < wh)).all()
             head = np.array([*centre, head[2] * _scale(move)]) if shows else np.full(3, np.nan)
-            self.figures.append(Figure(points[inside], len(points), head, head_known))
+            self.figures.append(PastedPerson(points[inside], len(points), head, head_known))
 
 
 class Stock:

@@ -50,7 +50,7 @@ _NAME = re.compile(r"person(\d\d)\d\d\d([+-]\d+)([+-]\d+)\.jpg")
 
 
 @dataclass(frozen=True)
-class Photograph:
+class Sitting:
     """One picture, with the nominal angles at which the person was told to point their head."""
 
     path: Path
@@ -88,11 +88,11 @@ def tilt_groups(nominal: np.ndarray) -> np.ndarray:
     return np.searchsorted([-45, -22, 22, 45], nominal[:, 1])
 
 
-def photographs(folder: Path, with_poles: bool = False) -> list[Photograph]:
+def photographs(folder: Path, with_poles: bool = False) -> list[Sitting]:
     """List the pictures of the 91 poses, and on request those with a tilt of ±90° too."""
     tilts = (*TILTS, -90, 90) if with_poles else TILTS
     found = [
-        Photograph(path, int(name[1]), pan=int(name[3]), tilt=int(name[2]))
+        Sitting(path, int(name[1]), pan=int(name[3]), tilt=int(name[2]))
         for path in sorted(folder.rglob("person*.jpg"))
         if (name := _NAME.fullmatch(path.name)) and int(name[2]) in tilts and int(name[3]) in PANS
     ]

@@ -147,7 +147,7 @@ def _with_following(items: Iterable[tuple[Packet, int]]) -> Iterator[deque[tuple
         window.extend(itertools.islice(source, 1))
 
 
-class Clock:
+class PacketClock:
     """Restamps packets before they are decoded, so that frames come out with mended times."""
 
     def __init__(

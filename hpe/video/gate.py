@@ -43,7 +43,7 @@ class StillRoom:
         return bool((changed(before, after) & ~self.restless).any())
 
 
-class Stillness:
+class StillnessGate:
     """Watches the searches for bodies, which come about once a second."""
 
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ from hpe.schemas.errors import VideoError
 from hpe.schemas.settings import Extraction
 from hpe.video import container as formats
 from hpe.video import gate
-from hpe.video.container import Clock, TimedPacket
+from hpe.video.container import PacketClock, TimedPacket
 from hpe.video.gate import StillRoom
 from hpe.video.upright import Uprighter
 
@@ -178,7 +178,7 @@ class Sampler:
         rate = self.raw_frame_rate or float(stream.average_rate or 25)
         lead_s = formats.lead_s(container, stream)
         self._interval_s = 1 / (rate if rate <= MAX_FRAME_RATE else 25)
-        self._clock = Clock(
+        self._clock = PacketClock(
             self._tick_s,
             self._interval_s,
             settings.max_gap_s if formats.has_loose_clock(container) else None,
@@ -203,8 +203,12 @@ class Sampler:
         if self._camera.frame_rate:
             return self._camera.frame_rate
         # Not the stream's average rate, which the demuxer makes up.
-        own = float(self._stream.codec_context.framerate or 0)
-        rate = own if own and own <= MAX_FRAME_RATE else self._camera.default_frame_rate
+        stated_rate = float(self._stream.codec_context.framerate or 0)
+        rate = (
+            stated_rate
+            if stated_rate and stated_rate <= MAX_FRAME_RATE
+            else self._camera.default_frame_rate
+        )
         if not rate:
             raise VideoError(
                 "The file is a raw stream that does not state its frame rate. Give it in the "
@@ -314,15 +318,15 @@ class Sampler:
         """Yield the video's packets, each with its timestamp or the best stand-in for one."""
         stamp, step = 0, self._interval_s / self._tick_s
         for index, packet in enumerate(self._demuxed()):
-            own = packet.dts if self._in_stored_order or packet.pts is None else packet.pts
+            stamped = packet.dts if self._in_stored_order or packet.pts is None else packet.pts
             if self.raw_frame_rate:
-                own = round(index * step)
-            stamp = round(stamp + step) if own is None else own
+                stamped = round(index * step)
+            stamp = round(stamp + step) if stamped is None else stamped
             yield packet, stamp
 
     def _demuxed(self) -> Iterator[Packet]:
         ticks_s = {s.index: float(s.time_base or 0) for s in self._container.streams}
-        own = self._stream.index
+        stream_index = self._stream.index
         for failures in range(MAX_READ_FAILURES):
             follows_failure = failures > 0
             try:
@@ -331,7 +335,7 @@ class Sampler:
                         tick_s = ticks_s.get(packet.stream_index, 0)
                         end_s = (packet.pts + (packet.duration or 0)) * tick_s
                         self._any_stream_to_s = max(self._any_stream_to_s, end_s)
-                    if packet.size and packet.stream_index == own:
+                    if packet.size and packet.stream_index == stream_index:
                         if follows_failure and not packet.is_keyframe:
                             packet.is_corrupt = True  # what it builds on may be what was lost
                         follows_failure = False

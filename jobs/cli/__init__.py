@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from hpe.jobs.cli import evaluate, job, results, vision
+from hpe.jobs.cli import evaluate, job, options, results, vision
 from hpe.schemas import errors
 from hpe.schemas.errors import ClusterLostError, HpeError, OutageError, ProgramError
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (job.demo, job.check, job.run, job.extract, job.aggregate, job.listen, job.logs):
-    app.command()(command)
+    app.command(cls=options.Sectioned)(command)
 for command in (results.report, results.status, results.overlay, results.validate, results.forget):
     app.command()(command)
 for command in (vision.pose, vision.stage, vision.train):

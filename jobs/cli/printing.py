@@ -116,6 +116,8 @@ def summary(done: "Summary", with_ads: bool) -> None:
         )
         if len(ads) > MAX_LINES:
             line(f"And {len(ads) - MAX_LINES:,} more ads, in the table ad_metrics.")
+        if len(ads) > 1:
+            line("These are as the ads ran. The report ranks them apart from where they ran.")
         for reason in ads.no_interval[:MAX_LINES].dropna().unique():
             line(f"No interval where {reason}.")
     if done.store.files.exists(paths.REPORT):

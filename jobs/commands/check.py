@@ -18,7 +18,7 @@ from hpe.jobs.store import formats
 from hpe.jobs.store.configuration import SettingsLike, settings_of
 from hpe.jobs.store.creatives import Creatives
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.perception import models
 from hpe.schemas.settings import Job
 
@@ -87,7 +87,7 @@ def check(
     )
     probed = {}
     with Pool(chosen.job) as pool:
-        plan = planning.make(inputs, State(files), planning.recipe_of(chosen), chosen, pool)
+        plan = planning.make(inputs, StoreState(files), planning.recipe_of(chosen), chosen, pool)
         notices.of_plan(inputs, plan)
         _check_creatives(inputs, chosen.job, pool)
         with progress.showing("Probing", len(plan.tasks), len(plan.tasks)) as advance:

@@ -13,7 +13,7 @@ from hpe.jobs.store import catalogue, runs
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.schemas import paths
 from hpe.schemas.errors import InputError
 
@@ -58,7 +58,7 @@ def forget(store: Location, household_id: str) -> int:
 
 def _is_logged(files: Files, forgotten: Forgotten) -> bool:
     """Whether forgetting would remove any log row. It is tried on a state that is thrown away."""
-    trial = State(files)
+    trial = StoreState(files)
     trial.forgotten = forgotten
     dates = list(trial.ad_log.partitions), list(trial.tuning_log.partitions)
     return log_changes.remove_forgotten_rows(trial, *dates)

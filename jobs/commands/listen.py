@@ -44,7 +44,7 @@ def listen(
     inputs = run_inputs.read(recordings, None, None, chosen.inputs, creatives=creatives)
     assert inputs.listing and inputs.creatives
     listed = {item.described.recording_id: item for item in inputs.listing.recordings}
-    undated = {name: own.start_problem for name, own in listed.items() if own.start_problem}
+    undated = {name: files.start_problem for name, files in listed.items() if files.start_problem}
     listed = {name: item for name, item in listed.items() if name not in undated}
     entries = {
         name: Entry(source=item.source, intake_date="", described=item.described)
@@ -100,12 +100,14 @@ def _rows(session: layout.Session) -> list[tuple[str, tuple[str, ...], float, fl
     rows = []
     for heard in session.sound.heard if session.sound else ():
         begun = [
-            own for own in session.recordings if own.extraction and own.offset_s <= heard.from_s
+            recording
+            for recording in session.recordings
+            if recording.extraction and recording.offset_s <= heard.from_s
         ]
         recording, guess = (begun or session.recordings)[-1 if begun else 0], heard.guesses[0]
         # A run subtracts the manifest's clock offset from a log's times.
         start_s = guess.start_s - recording.offset_s + recording.clock_offset_s
-        ad_ids = tuple(own.ad_id for own in heard.guesses)
+        ad_ids = tuple(guess.ad_id for guess in heard.guesses)
         times = round(start_s, 3) + 0.0, guess.duration_s, round(heard.heard_s, 2)
         rows.append((recording.recording_id, ad_ids, *times))
     return rows

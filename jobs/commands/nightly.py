@@ -23,7 +23,7 @@ from hpe.jobs.store.configuration import SettingsLike, settings_of
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.jobs.store.writing import StoreWriter
 from hpe.jobs.summary import Summary
 from hpe.schemas import paths
@@ -195,13 +195,13 @@ def _started(
     recipe = None if recordings is None else planning.recipe_of(settings)
     with Pool(settings.job) as pool:
 
-        def validated_plan(state: State) -> Plan:
+        def validated_plan(state: StoreState) -> Plan:
             plan = planning.make(inputs, state, recipe, settings, pool)
             planning.require_a_match(plan, settings.job, pool)
             return plan
 
         # A new store is made only once the run is sure to go ahead.
-        plan = None if exists else validated_plan(State(files))
+        plan = None if exists else validated_plan(StoreState(files))
         if settings.job.scheduler:
             pool.connect()
         printed = None

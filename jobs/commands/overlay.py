@@ -26,7 +26,7 @@ from hpe.jobs.stages.tasks import content_digest
 from hpe.jobs.store.catalogue import Entries
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.schemas.choices import Camera
 from hpe.schemas.errors import InputError, StoreError
 from hpe.schemas.observations import ACTIVITY_SHAPE
@@ -199,8 +199,8 @@ class Annotation:
         # Where a body's head was not found, it may be anywhere in the body.
         headless = bodies.head_confidence < LINKING.sure_head_confidence
         areas += list(bodies[headless & (bodies.confidence >= LINKING.firm_confidence)][BOX].values)
-        for _, own in seconds.groupby("viewer_id"):  # a head moves on between two searches
-            areas.append(boxes.hull([_around_head(_head(row)) for _, row in own.iterrows()]))
+        for _, of_viewer in seconds.groupby("viewer_id"):  # a head moves on between two searches
+            areas.append(boxes.hull([_around_head(_head(row)) for _, row in of_viewer.iterrows()]))
         areas += self._moving_blocks(t_s, np.array(bgr.shape[1::-1]) * scale, seconds)
         for xywh in areas:
             _blur(bgr, xywh / scale)
@@ -235,7 +235,7 @@ def overlay(
     """Write an MP4. `video` is where the recording is now, if it has moved."""
     opened = Store(store)
     opened.require_aggregated()
-    catalogue = State(opened.files).catalogue
+    catalogue = StoreState(opened.files).catalogue
     stored_at = locations.redacted(locations.absolute(out))
     catalogue.load_with([("recording_id", recording_id), ("source", stored_at)])
     entries = catalogue.entries

@@ -20,7 +20,7 @@ from hpe.jobs.store.files import Files
 from hpe.schemas.errors import InputError
 from hpe.staging import camera, heads, homes, people, renderer
 from hpe.staging.assets import Assets
-from hpe.staging.homes import Home, Plan
+from hpe.staging.homes import Home, Script
 
 MARKER = "staged.json"
 MAX_MINUTES = 240
@@ -70,7 +70,7 @@ def _claim(out: Path, assets: Path, seed: int, **recipe: object) -> None:
     people.base_mesh()  # or each worker would fill anny's cache at once
 
 
-def _film(out: Path, name: str, assets: Path, seed: int, number: int, plan: Plan) -> None:
+def _film(out: Path, name: str, assets: Path, seed: int, number: int, plan: Script) -> None:
     """The truth is written last, and shows that the home is done."""
     home, rows = Home(assets, seed, number, plan), []
 
@@ -86,7 +86,7 @@ def _film(out: Path, name: str, assets: Path, seed: int, number: int, plan: Plan
     Files(out, drafts="").write_bytes(f"truth/{name}.parquet", table.to_parquet())
 
 
-def _by_second(frames: pd.DataFrame, plan: Plan) -> pd.DataFrame:
+def _by_second(frames: pd.DataFrame, plan: Script) -> pd.DataFrame:
     """Each second takes the state that fills most of it, as a coder would give it."""
     boxes = np.stack(frames.face.tolist())
     x, y = np.where(frames.state != "absent", (boxes[:, :2] + boxes[:, 2:] / 2).T, np.nan)
@@ -103,7 +103,7 @@ def _by_second(frames: pd.DataFrame, plan: Plan) -> pd.DataFrame:
 
 
 def write_panel(
-    out: Path, assets: Path, seed: int, plans: Sequence[Plan], workers: int | None
+    out: Path, assets: Path, seed: int, plans: Sequence[Script], workers: int | None
 ) -> None:
     """Film the homes that `out` lacks, and write `recordings.csv`, `ads.csv` and `truth.csv`."""
     named = {f"home{number + 1}": plan for number, plan in enumerate(plans)}

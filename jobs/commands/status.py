@@ -10,7 +10,7 @@ from hpe.jobs.locations import Location
 from hpe.jobs.metrics import coverage
 from hpe.jobs.store import derived, lock, results, runs
 from hpe.jobs.store.reading import Store
-from hpe.jobs.store.state import State, read_unlocked
+from hpe.jobs.store.state import StoreState, read_unlocked
 from hpe.schemas import paths
 from hpe.schemas.errors import LostFileError
 from hpe.schemas.states import Status
@@ -21,7 +21,7 @@ def status(store: Location) -> dict[str, Any]:
     return read_unlocked(Store(store).files, _status)
 
 
-def _status(state: State) -> dict[str, Any]:
+def _status(state: StoreState) -> dict[str, Any]:
     files, catalogue = state.files, state.catalogue
     running = lock.holder(files) is not None
     _include_receipts(state)
@@ -74,7 +74,7 @@ def _status(state: State) -> dict[str, Any]:
     }
 
 
-def _homes(state: State) -> list[dict[Any, Any]]:
+def _homes(state: StoreState) -> list[dict[Any, Any]]:
     """Return each home's footage and problems, as of the last aggregation."""
     failed = [session.household_id for session in derived.failed_sessions(state.files)]
     try:
@@ -93,7 +93,7 @@ def _homes(state: State) -> list[dict[Any, Any]]:
     return homes.astype(object).where(pd.notna(homes), None).to_dict("records")
 
 
-def _include_receipts(state: State) -> None:
+def _include_receipts(state: StoreState) -> None:
     """Count what a stopped or running job has finished since the catalogue was committed."""
     catalogue, (_, outcomes) = state.catalogue, results.waiting_receipts(state.files)
     catalogue.load_with(("recording_id", name) for name in outcomes)

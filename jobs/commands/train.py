@@ -144,11 +144,13 @@ def _people(request: Request) -> Path:
 def _fine_tuned(request: Request) -> Path:
     from hpe.training import faces
 
-    own = pictures.read(request.sources.required("faces", "Fine-tuning"), with_angles=True)
+    labelled = pictures.read(request.sources.required("faces", "Fine-tuning"), with_angles=True)
     training_set = faces.own_training_set(
-        zip(own, own.boxes, own.rows[pictures.ANGLES].to_numpy(float), strict=True)
+        zip(labelled, labelled.boxes, labelled.rows[pictures.ANGLES].to_numpy(float), strict=True)
     )
-    log.info("Fine-tuning on the %d faces found in %d pictures", len(training_set.faces), len(own))
+    log.info(
+        "Fine-tuning on the %d faces found in %d pictures", len(training_set.faces), len(labelled)
+    )
     request.work.mkdir(parents=True, exist_ok=True)
     steps = request.steps or FINE_TUNING_STEPS
     faces.fine_tune(training_set, request.work, request.out, steps, request.seed)
@@ -195,7 +197,7 @@ TRAINERS: dict[str, list[Callable[[Request], Path]]] = {
 }
 
 
-def _training_photographs(sources: Sources) -> list[pointing04.Photograph]:
+def _training_photographs(sources: Sources) -> list[pointing04.Sitting]:
     folder = sources.required("pointing04", "Training")
     found = [
         p for p in pointing04.photographs(folder) if p.person <= pointing04.LAST_TRAINING_PERSON

@@ -57,8 +57,8 @@ def validate(store: Location, truth: Location, *, settings: SettingsLike = None)
     )
     compared = []
     for name, rows in coded.groupby("recording_id"):
-        own = own_viewers.get(name, viewers[:0]), own_frames.get(name, frames[:0])
-        compared.append(_compared(rows, *own, REACH_FACES * sizes.get(name, np.nan)))
+        of_recording = own_viewers.get(name, viewers[:0]), own_frames.get(name, frames[:0])
+        compared.append(_compared(rows, *of_recording, REACH_FACES * sizes.get(name, np.nan)))
     seconds = pd.concat(compared).sort_index()
     there = viewers[viewers.present_s >= 0.5]
     seated = pd.MultiIndex.from_frame(seconds[["recording_id", "second", "viewer_id"]])
@@ -109,14 +109,14 @@ def _compared(
             seat, row = linear_sum_assignment(np.where(apart <= 1, apart + lacking[rows], 1e3))
             near = apart[seat, row] <= 1
             seated[seats[seat[near]]] = rows[row[near]]
-    own = viewers.reset_index(drop=True).reindex(seated).set_axis(coded.index)
+    matched = viewers.reset_index(drop=True).reindex(seated).set_axis(coded.index)
     tests = [
         measured_s < 0.5,
-        ~(2 * own.present_s >= measured_s),
-        2 * own.attentive_s >= own.present_s,
+        ~(2 * matched.present_s >= measured_s),
+        2 * matched.attentive_s >= matched.present_s,
     ]
     found = np.select(tests, ["unmeasured", "absent", "attentive"], "away")
-    return coded.assign(found=found, viewer_id=own.viewer_id)
+    return coded.assign(found=found, viewer_id=matched.viewer_id)
 
 
 def confusion(coded: pd.Series, found: pd.Series) -> pd.DataFrame:

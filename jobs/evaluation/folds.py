@@ -85,7 +85,10 @@ def occlusion_outcomes(
         ],
         "oracle_%": [forest.estimate(crop, hidden=hidden) for crop, hidden in views],
     }
-    found = {name: np.argmax([e.shares for e in own], axis=1) for name, own in estimates.items()}
+    found = {
+        name: np.argmax([e.shares for e in estimate], axis=1)
+        for name, estimate in estimates.items()
+    }
     found["shipped_forest_%"] = _shipped_classes("dirichlet-forest", faces)
     found["net_%"] = _shipped_classes("net", faces)
     right = pd.DataFrame(found).eq(pose_classes(np.array([f.nominal for f in faces])), axis=0)

@@ -51,7 +51,7 @@ def plot_region_of_interest(mean_face: np.ndarray, chosen: np.ndarray, path: Pat
 
 
 def _located(
-    photographs: list[pointing04.Photograph], teachers: Path | None
+    photographs: list[pointing04.Sitting], teachers: Path | None
 ) -> list[examples.LocatedFace]:
     located = examples.locate_pointing04(photographs, teachers)
     missed = sum(not face.found for face in located)
@@ -87,7 +87,7 @@ def _splits(
 
 
 def _on_dask(function: str, arguments: list[tuple[Any, ...]], settings: Settings) -> list[Any]:
-    calls = [Call(f"hpe.jobs.evaluation.folds:{function}", own) for own in arguments]
+    calls = [Call(f"hpe.jobs.evaluation.folds:{function}", given) for given in arguments]
     results = {}
     with (
         dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}),  # the crops

@@ -77,7 +77,7 @@ def with_noise(rng: np.random.Generator, frames: Iterable[np.ndarray]) -> Iterab
 def film(rng: np.random.Generator, bgr: np.ndarray, path: Path, seconds: float = SECONDS) -> None:
     height = round(len(bgr) * WIDTH_PX / bgr.shape[1] / 2) * 2
     pictures = shaken(rng, boxes.resized(bgr, (WIDTH_PX, height)), seconds)
-    encoding = camera.Camera((WIDTH_PX, height), FPS, crf=21, key_frame_s=50)
+    encoding = camera.CameraPlan((WIDTH_PX, height), FPS, crf=21, key_frame_s=50)
     camera.film(path, with_noise(rng, pictures), encoding)
 
 

@@ -70,8 +70,10 @@ def _angle_errors(folder: Path, store: Store, names: list[str]) -> pd.DataFrame:
     faces, pairs = store.table("faces", filters=[("seen", "==", True)]), []
     for name in names:
         truth = pd.read_parquet(folder / f"truth/{name}.parquet").query("state in @_THERE")
-        own = faces[faces.recording_id == name].assign(ms=lambda rows: (1000 * rows.t_s).round())
-        both = truth.assign(ms=(1000 * truth.t_s).round()).merge(own, on="ms")
+        measured = faces[faces.recording_id == name].assign(
+            ms=lambda rows: (1000 * rows.t_s).round()
+        )
+        both = truth.assign(ms=(1000 * truth.t_s).round()).merge(measured, on="ms")
         if len(both):
             true, read = np.stack(both.face.tolist()), both[["x", "y", "w", "h"]].to_numpy()
             apart = np.linalg.norm(boxes.centres(true) - boxes.centres(read), axis=1)

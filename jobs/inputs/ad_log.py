@@ -94,7 +94,7 @@ def _statuses(rows: Sheet) -> tuple[list[str | None], list[bool]]:
         elif missed := {text for text in set(cells) if plain(text) in _MISSED.split()}:
             pairs = zip(cells, is_stated, strict=True)
             reasons.append([NOT_AIRED if t in missed and not said else None for t, said in pairs])
-    return [next(filter(None, own), None) for own in zip(*reasons, strict=True)], is_stated
+    return [next(filter(None, of_row), None) for of_row in zip(*reasons, strict=True)], is_stated
 
 
 def _spot_labels(rows: Sheet, ads: list[int]) -> Columns:
@@ -182,9 +182,9 @@ def _as_json(others: dict[str, list[str]], count: int) -> pd.Series:
         named[name] = cells
     names = sorted(named)
     each = list(zip(*(named[name] for name in names), strict=True)) or [()] * count
-    filled = {own: {n: t for n, t in zip(names, own, strict=True) if t} for own in set(each)}
-    texts = {own: json.dumps(values) if values else "" for own, values in filled.items()}
-    return _texts([texts[own] for own in each])
+    filled = {text: {n: t for n, t in zip(names, text, strict=True) if t} for text in set(each)}
+    texts = {heading: json.dumps(values) if values else "" for heading, values in filled.items()}
+    return _texts([texts[cell] for cell in each])
 
 
 def lists_all_ads(rows: Sheet, table: pd.DataFrame) -> bool:

@@ -56,21 +56,21 @@ def _check_lengths(
         return
     says_seconds = re.search("(s|secs?|seconds)$", heading)
     for form in (_CLOCK,) if says_seconds else (_CLOCK, _BARE):
-        own = {
+        matching = {
             row: length_s
             for row, length_s in lengths_s.items()
             if form.fullmatch(cells[row]) and not _DAY_FRACTION.fullmatch(cells[row])
         }
-        if not own:
+        if not matching:
             continue
-        typical_s = statistics.median_low(own.values())
-        row = next(row for row, length_s in own.items() if length_s == typical_s)
-        in_minutes = all(_MINUTES.fullmatch(cells[row]) for row in own)
+        typical_s = statistics.median_low(matching.values())
+        row = next(row for row, length_s in matching.items() if length_s == typical_s)
+        in_minutes = all(_MINUTES.fullmatch(cells[row]) for row in matching)
         if form is _BARE and typical_s > MAX_TYPICAL_BESIDE_FPS_S and fps(row):
             cause = "which may be a count of frames; if so, call the column frames"
         elif typical_s > MAX_TYPICAL_S:
             cause = "too long for a typical ad; write half a minute as 30 or 0:00:30"
-        elif form is _BARE and (in_minutes or (min(own.values()) < 1 and typical_s < 2)):
+        elif form is _BARE and (in_minutes or (min(matching.values()) < 1 and typical_s < 2)):
             cause = "too short for a typical ad; write half a minute as 30 or 0:30"
         else:
             continue

@@ -69,14 +69,15 @@ def find(location: Location, settings: Inputs, problems: Problems) -> CreativeFo
         problems.add(f"{locations.redacted(folder)}: {cause}")
     by_id, tables, passed_over = defaultdict(list), [], []
     for path, info in sorted(found.files.items()):
-        own, below = locations.sibling(location, root, path), path.removeprefix(root).lstrip("/")
+        absolute = locations.sibling(location, root, path)
+        below = path.removeprefix(root).lstrip("/")
         if listed.HIDDEN.search(below) or posixpath.basename(path).startswith("~$"):
             continue
         if _suffix(path) in SUFFIXES:
             ad_id = default_id(posixpath.basename(path)).strip()
-            by_id[ad_id].append(CreativeFile(ad_id, own, locations.fingerprint(info)))
+            by_id[ad_id].append(CreativeFile(ad_id, absolute, locations.fingerprint(info)))
         elif _suffix(path) in TABLE_SUFFIXES:
-            tables.append(own)
+            tables.append(absolute)
         else:
             passed_over.append(below)
     if not by_id:
@@ -111,10 +112,10 @@ def _labels(location: str, problems: Problems) -> dict[str, dict[str, str]]:
     columns = {name: rows[name] for name in (*LABELS, "brand_seconds")}
     labels: dict[str, dict[str, str]] = {}
     for row, ad_id in enumerate(rows["ad_id"]):
-        own = {name: cells[row] for name, cells in columns.items() if cells[row]}
+        stated = {name: cells[row] for name, cells in columns.items() if cells[row]}
         if not ad_id:
             rows.complain(row, "ad_id", "is empty.")
-        elif labels.setdefault(ad_id, own) != own:
+        elif labels.setdefault(ad_id, stated) != stated:
             rows.complain(row, "ad_id", f"{ad_id!r} has other labels in an earlier row.")
     rows.parsed("brand_seconds", lambda row: spans(rows["brand_seconds"][row]))
     return labels

@@ -40,11 +40,11 @@ class Layout:
     def candidates(self, headings: list[str], mapping: dict[str, str]) -> dict[str, list[int]]:
         """Return where each column may be: by the mapping, its own name, or else a synonym."""
         mapped = self.mapped(mapping)
-        own = {plain(name): name for name in self.synonyms}
+        by_plain_name = {plain(name): name for name in self.synonyms}
         others = {word: name for name, words in self.synonyms.items() for word in words.split()}
         found: dict[str, list[int]] = {}
         taken: set[int] = set()
-        for names in (mapped, own, others):
+        for names in (mapped, by_plain_name, others):
             new: dict[str, list[int]] = {}
             for index, heading in enumerate(headings):
                 word = plain(heading)

@@ -57,10 +57,10 @@ def _doubtful(sheet: Sheet, column: str) -> tuple[list[str], list[str]]:
 
 def mark_of_totals(sheet: Sheet, column: str, others: Iterable[str]) -> str | None:
     """Return the decimal mark of money or counts, in which three digits are seldom decimals."""
-    own, doubtful = _marks_shown(sheet, [column]), _doubtful(sheet, column)[0]
+    shown, doubtful = _marks_shown(sheet, [column]), _doubtful(sheet, column)[0]
     used = {text[-4] for text in doubtful}
-    if own or len(used) != 1:
-        return own.pop() if len(own) == 1 else None
+    if shown or len(used) != 1:
+        return shown.pop() if len(shown) == 1 else None
     # A workbook's own numbers come with a point, and without trailing zeros.
     if sheet.separator is None and used == {"."} and not any(t.endswith("0") for t in doubtful):
         return "."

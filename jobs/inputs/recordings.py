@@ -136,7 +136,7 @@ def _descriptions(rows: sheet.Sheet) -> list[Description]:
         of_home: dict[str, set[float]] = defaultdict(set)
         for home, value in zip(homes, values, strict=True):
             of_home[home] |= {value} if home and value is not None else set()
-        agreed = {home: own.pop() for home, own in of_home.items() if len(own) == 1}
+        agreed = {home: of_one.pop() for home, of_one in of_home.items() if len(of_one) == 1}
         return [agreed.get(home, v) for home, v in zip(homes, values, strict=True)]
 
     above_m, right_m = map(metres, CAMERA_POSITION)
@@ -265,7 +265,7 @@ def _start_times_from_paths(listed: list[Listed], settings: Inputs, problems: Pr
         except timestamps.ClockChangeError as error:
             item.start_problem = (
                 f"The time in its path {error.cause}. List it in a manifest, with the start_time "
-                f"{' or '.join(own.isoformat() for own in error.readings)}."
+                f"{' or '.join(reading.isoformat() for reading in error.readings)}."
             )
         except ValueError as error:
             item.start_problem = (

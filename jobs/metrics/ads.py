@@ -105,7 +105,7 @@ def metrics(
         table[column] = db.frame(_COMMONEST.format(column)).set_index("ad_id").label
     leaving = uncertainty.rates(homes, ["ad_id"], TUNED_AWAY, "tune_away_rate").filter(like="tune")
     in_ad, around = (
-        (f"{own}_attentive_s", f"{own}_present_s") for own in ("compared", "programme")
+        (f"{when}_attentive_s", f"{when}_present_s") for when in ("compared", "programme")
     )
     gap = uncertainty.paired(homes, ["ad_id"], in_ad, around).filter(like="difference")
     gap.columns = gap.columns.str.replace("difference", "programme_gap")
@@ -149,21 +149,21 @@ def _steps(curves: pd.DataFrame) -> pd.DataFrame:
 
     def side(offsets: range) -> pd.DataFrame:
         """An ad's first and last seconds have fewer neighbours."""
-        own = (
+        shifted = (
             grouped.rate.shift(-n).where(grouped.second.shift(-n) == curves.second + n)
             for n in offsets
         )
-        return pd.concat(list(own), axis=1, ignore_index=True)
+        return pd.concat(list(shifted), axis=1, ignore_index=True)
 
     before, after = side(range(-1, -TURN_SPAN_S - 1, -1)), side(range(TURN_SPAN_S))
     change = after.mean(axis=1) - before.mean(axis=1)
     fit = change.abs() / np.sqrt(1 / before.count(axis=1) + 1 / after.count(axis=1))
     rows = curves[["ad_id"]].assign(moment=curves.second, fit=fit.round(9), rises=change > 0)
-    for name, own in (
+    for name, beside in (
         ("before", before),
         ("after", after),
     ):  # the middle value, which is on the curve
-        rows[name] = own.median(axis=1).where(own.count(axis=1) != 2, own[1])
+        rows[name] = beside.median(axis=1).where(beside.count(axis=1) != 2, beside[1])
     rows = rows[before[0].notna() & after[0].notna() & (change.abs().round(9) >= MIN_TURN)]
     return rows.sort_values("fit", ascending=False, kind="stable").drop_duplicates(
         ["ad_id", "rises"]
@@ -183,7 +183,7 @@ def turns(db: Database, curves: pd.DataFrame) -> pd.DataFrame:
 
 def on_the_brand(curves: pd.DataFrame, shown: dict[str, list[tuple[float, float]]]) -> pd.DataFrame:
     """Return for how long each ad shows its brand, and a starter's attentive seconds on it."""
-    spans = [(ad_id, *span) for ad_id, own in shown.items() for span in own]
+    spans = [(ad_id, *span) for ad_id, of_ad in shown.items() for span in of_ad]
     rows = pd.DataFrame(spans, columns=["ad_id", "from_s", "to_s"]).astype(
         {"ad_id": "str", "from_s": float, "to_s": float}
     )

@@ -100,7 +100,7 @@ def _pairs(levels: Levels, order: np.ndarray, families: int = 1) -> pd.DataFrame
 
 def _named(levels: Levels, a: np.ndarray, b: np.ndarray, comparisons: int) -> pd.DataFrame:
     saw = (levels.shares > 0).astype(np.int32)
-    names = {side: levels.names[own].astype("str") for side, own in (("a", a), ("b", b))}
+    names = {side: levels.names[places].astype("str") for side, places in (("a", a), ("b", b))}
     shared = {"shared_households": (saw[a] * saw[b]).sum(axis=1).astype(int)}
     return pd.DataFrame(names | shared).join(levels.between(a, b, comparisons))
 
@@ -142,7 +142,9 @@ class Ranking:
         units = pd.Series(model.codes["unit"]).groupby(self._ad_ids.astype("str")).first()
         stays, reverses = pd.DataFrame(index=pairs.index), pd.DataFrame(index=pairs.index)
         for name in (
-            own for own in VARIANTS if pairs.clear.any() and model.rows[own].notna().any()
+            variant
+            for variant in VARIANTS
+            if pairs.clear.any() and model.rows[variant].notna().any()
         ):
             change = (model.rows[name] - model.rows.watched).fillna(0).to_numpy(float)
             moved = pd.Series(model.solve(change)[1][units], units.index)
@@ -173,9 +175,9 @@ class Ranking:
         if len(self._order) > MAX_FOR_ALL_PAIRS:
             table = table.assign(**self._by_their_own_intervals(ranked, clear))
         else:
-            for name, own, other in ("ahead_of", "a", "b"), ("behind", "b", "a"):
+            for name, side, other in ("ahead_of", "a", "b"), ("behind", "b", "a"):
                 each = [
-                    np.sort(table.number[clear[other][clear[own] == ad]].to_numpy())
+                    np.sort(table.number[clear[other][clear[side] == ad]].to_numpy())
                     for ad in ranked
                 ]
                 table[name] = pd.array(list(map(_as_ranges, each)), "str")
@@ -237,16 +239,16 @@ class Rivals:
             self._pools[ALL_LENGTHS] = rows.rival | rows.selected
         rest = rows.rival
         for length_s in np.unique(rows.length_s[rows.selected]):
-            own = rows.rival & (rows.length_s == length_s)
+            is_pooled = rows.rival & (rows.length_s == length_s)
             # What is left of the whole pool could be found by subtraction.
-            left = rest & ~own & (time > 0) & (ALL_LENGTHS in self._pools)
-            if is_anonymous(brands[own], time[own]) and (
+            left = rest & ~is_pooled & (time > 0) & (ALL_LENGTHS in self._pools)
+            if is_anonymous(brands[is_pooled], time[is_pooled]) and (
                 not left.any() or is_anonymous(brands[left], time[left])
             ):
                 self._pools[f"{length_s:.0f} s"] = (rows.rival | rows.selected) & (
                     rows.length_s == length_s
                 )
-                rest = left | (rest & ~own)
+                rest = left | (rest & ~is_pooled)
         self.lengths_s = [
             float(name.removesuffix(" s")) for name in self._pools if name != ALL_LENGTHS
         ]
@@ -275,14 +277,14 @@ class Rivals:
                 others, ours = (
                     levels.value.clip(0, 1).round(12) if pair.separable else (np.nan, np.nan)
                 )
-                own = {
+                selected = {
                     "own_starter_attention": raw.starter_attention["own"],
                     "own_adjusted_attention": ours,
                 }
                 found.append(
                     raw.loc["other"].to_dict()
                     | pair.to_dict()
-                    | own
+                    | selected
                     | {"length": length, "adjusted_attention": others}
                 )
         return pd.DataFrame(found, columns=list(_BENCHMARK)).astype(_BENCHMARK)
@@ -359,7 +361,10 @@ def sensitivity(db: Database) -> pd.DataFrame:
             ("attention_rate", "", uncertainty.ATTENTION),
             ("starter_attention", "starter_", uncertainty.WATCHED),
         )
-        for name, of in {plain: "", **{prefix + own: f"{own}_" for own in VARIANTS}}.items()
+        for name, of in {
+            plain: "",
+            **{prefix + variant: f"{variant}_" for variant in VARIANTS},
+        }.items()
     )
     query = f"SELECT ad_id, {', '.join(shares)} FROM airings WHERE selected GROUP BY ad_id"
     return db.frame(f"{query} HAVING attention_rate IS NOT NULL ORDER BY ad_id").round(12)

@@ -89,7 +89,7 @@ class Model:
         self.rows, weight = rows, rows.share_weight.to_numpy(float)
         self.weight = weight / (weight[weight > 0].mean() if weight.any() else 1)
         self.codes = {name: self._numbered(name) for name in ("unit", *FACTORS)}
-        counts = {name: own.max(initial=0) + 1 for name, own in self.codes.items()}
+        counts = {name: codes.max(initial=0) + 1 for name, codes in self.codes.items()}
         self.homes = pd.Index(rows.household_id.factorize()[1])
         self.ads = indicators(self.codes["unit"], counts["unit"])
         self.ad_means = _means(self.codes["unit"], counts["unit"], self.weight)
@@ -125,7 +125,8 @@ class Model:
         """Return how much residuals agree within spots, and their sum of squares."""
         weighted = self.weight * residuals
         total, squares, size = (
-            np.bincount(self.spots + 1, own)[1:] for own in (weighted, weighted**2, self.weight)
+            np.bincount(self.spots + 1, amount)[1:]
+            for amount in (weighted, weighted**2, self.weight)
         )
         return np.array([((total**2 - squares) / size.clip(1e-12)).sum(), weighted @ residuals])
 
@@ -140,7 +141,7 @@ class Model:
         for _ in range(_TRIALS):
             luck = np.append(rng.choice([-1.0, 1.0], count), 0)[self.spots]
             trials = luck, rng.choice([-1.0, 1.0], len(luck))
-            left += np.transpose([self.moments(self.solve(own)[2]) for own in trials])
+            left += np.transpose([self.moments(self.solve(trial)[2]) for trial in trials])
             whole += self.moments(luck)[0]
         return left / _TRIALS, max(count * left[0, 0] / whole, 0)
 
@@ -217,9 +218,11 @@ class Fit:
             moved = of_ads @ (model.ad_means @ self.row_errors)
         elif "length" in without and self.lengths:
             lengths_s, effects, errors = self.lengths
-            own = indicators(pd.Index(lengths_s).get_indexer(model.rows.length_s), len(lengths_s))
+            of_length = indicators(
+                pd.Index(lengths_s).get_indexer(model.rows.length_s), len(lengths_s)
+            )
             padded = np.pad(errors, [(0, 0), (0, moved.shape[1] - errors.shape[1])])
-            owed, moved = owed + own @ effects, (both @ own) @ sparse.csr_array(padded)
+            owed, moved = owed + of_length @ effects, (both @ of_length) @ sparse.csr_array(padded)
         owed = owed - usual @ owed
         adjusted = outcome - scale * owed
         value, homes = means @ adjusted, model.codes["household_id"]
@@ -271,8 +274,8 @@ class Levels:
         fit, whole = self.fit, sparse.hstack([weights, -(weights @ self.scale)[:, None]], "csr")
         mix = whole @ self.mix
         errors = (whole @ self.direct).toarray() - mix @ fit.errors
-        home, noise, luck = ((errors[:, own] ** 2).sum(axis=1) for own in fit.sources)
-        rest = (((mix @ own) ** 2).sum(axis=1) for own in (fit.open_errors, fit.unresolved))
+        home, noise, luck = ((errors[:, source] ** 2).sum(axis=1) for source in fit.sources)
+        rest = (((mix @ matrix) ** 2).sum(axis=1) for matrix in (fit.open_errors, fit.unresolved))
         return np.array([home, noise, luck, *rest])
 
     def contrast(

@@ -75,7 +75,8 @@ class Prices:
         # A set that is on counts whoever is in the room, be it nobody.
         time = (rows.duration_s * (rows.exposures if impressions == "people" else 1)).astype(float)
         per_second = (
-            ratio(rows[own], time).fillna(0).to_numpy() for own in ("attentive_s", "starter_s")
+            ratio(rows[amount], time).fillna(0).to_numpy()
+            for amount in ("attentive_s", "starter_s")
         )
         attentive, starters = per_second
         self._measure = attentive, (rows.weight * time * rows.selected).to_numpy(float), starters
@@ -97,8 +98,8 @@ class Prices:
         amounts = ["spots", "spend", "bought_cost", "bought_impressions", "bought_s"]
         total = paid.groupby(["value", "currency"], dropna=False)[amounts].sum().reset_index()
         # How far the seconds that money buys would differ in another draw of such spots.
-        own = paid[["bought_s", "bought_cost"]]
-        parts = own / own.groupby([paid.value, paid.currency], dropna=False).transform("sum")
+        bought = paid[["bought_s", "bought_cost"]]
+        parts = bought / bought.groupby([paid.value, paid.currency], dropna=False).transform("sum")
         squares = (parts.bought_s - parts.bought_cost) ** 2
         total["unsteadiness"] = (
             squares.groupby([paid.value, paid.currency], dropna=False).sum().to_numpy()
@@ -125,7 +126,7 @@ class Prices:
             measured=each.bought_cost.where(attended.notna()),
         )
         sums = each.groupby("currency", dropna=False)[["attended", "measured"]].sum()
-        whole = self._priced(*(pd.Series("", own.index) for own in (self.spots, ad_ids))).join(
+        whole = self._priced(*(pd.Series("", table.index) for table in (self.spots, ad_ids))).join(
             sums, "currency"
         )
         total = pd.concat([whole, each], ignore_index=True)
@@ -141,21 +142,25 @@ class Prices:
 
         `values` has, for each, those of the spots and of the model's rows.
         """
-        priced = {by: self._priced(*own) for by, own in values.items()}
+        priced = {by: self._priced(*groups) for by, groups in values.items()}
         columns = ["by", "value", "currency", "spots", "spend", "impressions"]
         columns += [PRICE, f"{PRICE}_low", f"{PRICE}_high"]
         buys = pd.concat(priced, names=["by"]).reset_index("by")[columns].reset_index(drop=True)
         main = self.spots.groupby("currency", dropna=False).spend.sum().sort_values().index[-1:]
         options = {}
-        for by, own in priced.items():
-            own = own[own.currency.isin(main)]
-            is_large = own.bought_cost >= MIN_BUY_SHARE * own.spend.sum()
+        for by, totals in priced.items():
+            totals = totals[totals.currency.isin(main)]
+            is_large = totals.bought_cost >= MIN_BUY_SHARE * totals.spend.sum()
             options[by] = (
-                own,
-                own[is_large & own[f"{PRICE}_low"].notna() & ~own.value.str.startswith("(")],
+                totals,
+                totals[
+                    is_large & totals[f"{PRICE}_low"].notna() & ~totals.value.str.startswith("(")
+                ],
             )
-        tried = sum(len(own) * (len(own) - 1) // 2 for _, own in options.values())
-        moves = {by: self._best_move(by, values[by][1], *own, tried) for by, own in options.items()}
+        tried = sum(len(large) * (len(large) - 1) // 2 for _, large in options.values())
+        moves = {
+            by: self._best_move(by, values[by][1], *choice, tried) for by, choice in options.items()
+        }
         best = pd.concat(moves, names=["by"]).reset_index("by")
         return {
             "buys": buys.round(9),
@@ -180,8 +185,8 @@ class Prices:
         # No buy is more than doubled, since its price would hardly hold.
         moved = np.minimum(MOVED_SHARE * budget, np.minimum(spend[source], spend[target]))
         sides = (
-            indicators(places[own], len(levels.names), moved * seconds[own] / earned)
-            for own in (target, source)
+            indicators(places[side], len(levels.names), moved * seconds[side] / earned)
+            for side in (target, source)
         )
         found = levels.contrast(
             next(sides) - next(sides),

@@ -157,6 +157,8 @@ def add_seconds(db: Database, dates: list[str], read: Reader) -> None:
 def add_up(db: Database, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
     """Make the table `name` from several months' tallies of that name."""
     keys = TALLIES[name].keys
-    columns = (own if own in keys else f"sum({own}) AS {own}" for own in schema.names)
+    columns = (
+        column if column in keys else f"sum({column}) AS {column}" for column in schema.names
+    )
     grouped = f"SELECT {', '.join(columns)} FROM parts GROUP BY {', '.join(keys)}"
     db.stream(f"CREATE OR REPLACE TABLE {name} AS {grouped}", "parts", schema, parts)

@@ -62,7 +62,7 @@ def _margin_below(estimate: Estimate, tail: float, added_homes: float = 1) -> np
 
 
 def bounds_of_share(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
-    below, above = (_margin_below(own, _tail(1)) for own in (estimate, estimate.mirrored()))
+    below, above = (_margin_below(side, _tail(1)) for side in (estimate, estimate.mirrored()))
     return estimate.share - below, estimate.share + above
 
 
@@ -72,16 +72,22 @@ def bounds_of_difference(
     """The two shares' margins are combined by Newcombe's (1998) square-and-add method."""
     tail = _tail(comparisons)
 
-    def spread(own: Estimate) -> np.ndarray:
+    def spread(estimate: Estimate) -> np.ndarray:
         # A home not yet seen need not treat the two alike, however well the panel's homes agree.
         # It may differ as the added home does, and by the whole scale if homes are all or none.
-        polarity = own.variance * own.homes / (own.share * (1 - own.share)).clip(1e-12)
-        return np.sqrt(own.variance + polarity.clip(ADDED_HOMES_IN_A_PAIR / 4, 1) / own.homes**2)
+        polarity = (
+            estimate.variance * estimate.homes / (estimate.share * (1 - estimate.share)).clip(1e-12)
+        )
+        return np.sqrt(
+            estimate.variance + polarity.clip(ADDED_HOMES_IN_A_PAIR / 4, 1) / estimate.homes**2
+        )
 
-    def margin(own: Estimate, other: Estimate) -> np.ndarray:
+    def margin(estimate: Estimate, other: Estimate) -> np.ndarray:
         # Against a far more precise share, a difference is as uncertain as this share alone.
-        alone, shared = (_margin_below(own, tail, added) for added in (1, ADDED_HOMES_IN_A_PAIR))
-        imbalance = (other.homes - own.homes) / (own.homes + other.homes)
+        alone, shared = (
+            _margin_below(estimate, tail, added) for added in (1, ADDED_HOMES_IN_A_PAIR)
+        )
+        imbalance = (other.homes - estimate.homes) / (estimate.homes + other.homes)
         return shared + (alone - shared) * imbalance.clip(0)
 
     def combined(falls: Estimate, rises: Estimate) -> np.ndarray:

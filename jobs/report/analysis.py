@@ -26,7 +26,7 @@ from hpe.jobs.report.selection import (
 )
 from hpe.jobs.store import derived
 from hpe.jobs.store.reading import Store
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.schemas import paths, tables
 from hpe.schemas.choices import Impressions
 from hpe.schemas.errors import InputError, LostFileError, StoreError
@@ -84,20 +84,22 @@ def _breakdowns(
     viewing, is_seen = rows[[*claims.AMOUNTS, "ad_id"]], rows.selected & (rows.present_s > 0)
     shown, of_ads = {}, {}
     for column in columns:
-        values = own = (
+        values = safe = (
             claims.column(db, selection.expression(column)).fillna(NOT_GIVEN).where(is_seen)
         )
         if column not in PUBLIC:
             is_safe = ~names_a_home(values, household_ids)
-            own = values.where(is_safe & is_shared(rows, values, rows.ad_id))
+            safe = values.where(is_safe & is_shared(rows, values, rows.ad_id))
             values = values.where((is_safe & is_shared(rows, values)) | ~is_seen, RARE)
             values = values.where(is_shared(rows, values))
         if column == "day" or not values.dropna().isin([NOT_GIVEN, RARE]).all():
             shown[column] = values.astype("category")
             of_ads[selection.titles[column]] = _rates(
-                db, viewing.assign(value=own), "value", "ad_id"
+                db, viewing.assign(value=safe), "value", "ad_id"
             )
-    tested = [name for name, own in shown.items() if own.nunique() > 1 and name not in _UNTESTED]
+    tested = [
+        name for name, groups in shown.items() if groups.nunique() > 1 and name not in _UNTESTED
+    ]
     overall, pairs = {}, {}
     for column, values in shown.items():
         describes = (
@@ -138,7 +140,7 @@ def analyse(
     """
     store = store if isinstance(store, Store) else Store(store)
     store.require_aggregated()
-    state = State(store.files)
+    state = StoreState(store.files)
     selection = resolve(state, since, until, brand, where, by, compare)
     try:
         with database.connect() as db:
@@ -150,18 +152,18 @@ def analyse(
     return found
 
 
-def _version(state: State) -> str:
+def _version(state: StoreState) -> str:
     return paths.digest(sorted(state.index.derived.items()))
 
 
 def require_unchanged(store: Store, version: str) -> None:
     """Readers take no lock, so what they have read may be partly from before a run."""
     store.require_aggregated()
-    if _version(State(store.files)) != version:
+    if _version(StoreState(store.files)) != version:
         raise StoreError(f"A run has changed {store.files.name} meanwhile. Ask again.")
 
 
-def _count_earlier_viewings(db: Database, state: State, first_date: str) -> None:
+def _count_earlier_viewings(db: Database, state: StoreState, first_date: str) -> None:
     """Make the table `earlier`. Whole months come from their tallies, and the rest from rows."""
     by_month = state.index.tally_paths("homes", tallies.VERSION)
     tallied = {
@@ -181,7 +183,7 @@ def _count_earlier_viewings(db: Database, state: State, first_date: str) -> None
     db.stream(query, "parts", _VIEWED, (state.rows("airings", date, _VIEWED) for date in dates))
 
 
-def _analysis(db: Database, store: Store, state: State, selection: Selection) -> Analysis:
+def _analysis(db: Database, store: Store, state: StoreState, selection: Selection) -> Analysis:
     selected = Selected(db, state, selection, store.table("ad_metrics", ["ad_id", "brand"]))
     for name, tally in tallies.TALLIES.items():
         db.run(f"CREATE {'VIEW' if name == 'seconds' else 'TABLE'} {name} AS {tally.query}")
@@ -192,9 +194,9 @@ def _analysis(db: Database, store: Store, state: State, selection: Selection) ->
     curves = ads.curves(db)
     labels = state.creatives.register.labels.items()
     shown = {
-        ad_id: creatives.spans(own["brand_seconds"])
-        for ad_id, own in labels
-        if "brand_seconds" in own
+        ad_id: creatives.spans(labelled["brand_seconds"])
+        for ad_id, labelled in labels
+        if "brand_seconds" in labelled
     }
     named = _named_pair(selection, metrics)
     ranking = claims.Ranking(fit, metrics.join(ads.on_the_brand(curves, shown), "ad_id"), named)
@@ -260,7 +262,7 @@ def _analysis(db: Database, store: Store, state: State, selection: Selection) ->
 def _money(
     db: Database,
     fit: Fit,
-    state: State,
+    state: StoreState,
     selection: Selection,
     impressions: Impressions,
     household_ids: set[str],
@@ -274,7 +276,11 @@ def _money(
             of_rows.fillna(NOT_GIVEN),
         )
     # A channel that only a manifest names is withheld like any of its values.
-    logged = {folded(name) for own in state.ad_log.partitions.values() for name in own.channels}
+    logged = {
+        folded(name)
+        for partition in state.ad_log.partitions.values()
+        for name in partition.channels
+    }
     of_spots, of_rows = values["channel"]
     shared = set(of_rows[is_shared(rows, of_rows)].unique()) | {NOT_GIVEN}
 
@@ -291,10 +297,12 @@ def _money(
 
 def _settings(sections: dict[str, dict], recipes: list[dict]) -> pd.DataFrame:
     for number, recipe in enumerate(recipes, 1):
-        own = {"recordings": recipe["recordings"]} | recipe["settings"] | recipe["models"]
-        sections[f"extraction {number}"] = own
+        described = {"recordings": recipe["recordings"]} | recipe["settings"] | recipe["models"]
+        sections[f"extraction {number}"] = described
     rows = [
-        (part, name, str(value)) for part, own in sections.items() for name, value in own.items()
+        (part, name, str(value))
+        for part, section in sections.items()
+        for name, value in section.items()
     ]
     return pd.DataFrame(rows, columns=["section", "name", "value"])
 

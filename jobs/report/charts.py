@@ -103,10 +103,12 @@ def overlaid(analysis: Analysis, curves: dict[str, Lines]) -> Lines | None:
     if len(pair) < 2:
         return None
     series = [
-        Series(own.title, colour, own.series[0].values, own.series[0].low, own.series[0].high)
-        for own, colour in zip(pair, (BLUE, ORANGE), strict=True)
+        Series(
+            curve.title, colour, curve.series[0].values, curve.series[0].low, curve.series[0].high
+        )
+        for curve, colour in zip(pair, (BLUE, ORANGE), strict=True)
     ]
-    return Lines(" against ".join(own.title for own in pair), series)
+    return Lines(" against ".join(curve.title for curve in pair), series)
 
 
 def trend(analysis: Analysis) -> Lines | None:

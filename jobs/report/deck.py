@@ -46,7 +46,7 @@ def _colour(code: str) -> RGBColor:
 
 
 def _box(top_in: float, height_in: float, width_in: float = INNER_IN) -> list[Any]:
-    return [Inches(own) for own in (MARGIN_IN, top_in, width_in, height_in)]
+    return [Inches(inches) for inches in (MARGIN_IN, top_in, width_in, height_in)]
 
 
 def _write(frame: Any, lines: list[str], size_pt: int, colour: str = INK) -> None:
@@ -150,7 +150,9 @@ def _lines(slide: Any, lines: Lines, height_in: float = 5.0) -> None:
     chart = _chart(slide, XL_CHART_TYPE.LINE, data, _box(1.9, height_in))
     chart.has_legend = True
     chart.legend.position, chart.legend.include_in_layout = XL_LEGEND_POSITION.TOP, False
-    styles = [(own.colour, 3.0) for own in lines.series] + [(own.colour, 0.5) for own, _ in edges]
+    styles = [(series.colour, 3.0) for series in lines.series] + [
+        (edge.colour, 0.5) for edge, _ in edges
+    ]
     for drawn, (colour, width_pt) in zip(chart.series, styles, strict=True):
         drawn.smooth = False
         drawn.format.line.color.rgb, drawn.format.line.width = _colour(colour), Pt(width_pt)
@@ -170,13 +172,13 @@ def _lines(slide: Any, lines: Lines, height_in: float = 5.0) -> None:
 
 def _tiles(slide: Any, figures: list[KeyFigure], top_in: float) -> None:
     width_in = (INNER_IN + 0.15) / max(len(figures), 3)
-    for place, own in enumerate(figures):
+    for place, figure in enumerate(figures):
         left, *rest = _box(top_in, 1.35, width_in - 0.15)
         tile = slide.shapes.add_textbox(left + Inches(place * width_in), *rest)
         tile.fill.solid()
         tile.fill.fore_color.rgb, tile.text_frame.vertical_anchor = _colour(WASH), MSO_ANCHOR.MIDDLE
-        _write(tile.text_frame, [own.value, own.label, own.note], 12, SOFT)
-        value, label = (own.runs[0].font for own in tile.text_frame.paragraphs[:2])
+        _write(tile.text_frame, [figure.value, figure.label, figure.note], 12, SOFT)
+        value, label = (paragraph.runs[0].font for paragraph in tile.text_frame.paragraphs[:2])
         value.size, value.bold, value.color.rgb = Pt(30), True, _colour(BLUE)
         label.size, label.color.rgb = Pt(13), _colour(INK)
 
@@ -213,10 +215,16 @@ class _Deck:
         view, headline = self._view, self._view.headline
         slide = self.slide(headline.title, headline.detail)
         _tiles(slide, view.key_figures, 2.2)
-        lines = [(own, AMBER) for own in (view.analysis.about.note, *headline.caveats) if own]
-        for own in view.recommendations:
-            lines += [(own.advice, BLUE), (own.text, INK)]
-        lines += [] if view.recommendations else [(own, INK) for own in view.other_findings[:4]]
+        lines = [
+            (remark, AMBER) for remark in (view.analysis.about.note, *headline.caveats) if remark
+        ]
+        for finding in view.recommendations:
+            lines += [(finding.advice, BLUE), (finding.text, INK)]
+        lines += (
+            []
+            if view.recommendations
+            else [(sentence, INK) for sentence in view.other_findings[:4]]
+        )
         frame = slide.shapes.add_textbox(*_box(3.7, 3.2)).text_frame
         _write(frame, [words for words, _ in lines], 15)
         for paragraph, (_, colour) in zip(frame.paragraphs, lines, strict=False):
@@ -225,7 +233,9 @@ class _Deck:
             font.size, paragraph.space_before = (Pt(18), Pt(10)) if is_advice else (Pt(15), Pt(2))
 
     def ad(self, ad: Row) -> None:
-        lead = " · ".join(f"{own.label}: {own.value}" for own in self._view.figures(ad)) + "."
+        lead = (
+            " · ".join(f"{figure.label}: {figure.value}" for figure in self._view.figures(ad)) + "."
+        )
         lead += "".join(f" It {wording.turn(row)}." for row in ad["turns"])
         slide, strip = self.slide(ad["title"], lead), self._view.strip(ad["ad_id"])
         _lines(slide, self._view.curves[ad["ad_id"]], 3.9 if strip else 5.0)

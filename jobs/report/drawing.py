@@ -39,7 +39,9 @@ def _lines(axes: Axes, chart: Lines) -> None:
     for series in chart.series:
         # Each second or date is a step of its own width, and one that was not measured is a gap.
         x = (np.arange(len(series.values))[:, None] + [0, 1]).ravel()
-        values, low, high = (own.repeat(2) for own in (series.values, series.low, series.high))
+        values, low, high = (
+            values.repeat(2) for values in (series.values, series.low, series.high)
+        )
         axes.fill_between(x, low, high, color=series.colour, alpha=0.16, linewidth=0)
         axes.plot(x, values, color=series.colour, linewidth=2)
     axes.vlines(chart.falls, 0, 1, color=RED, linestyles="dashed")

@@ -22,9 +22,10 @@ def tables(view: View) -> dict[str, pd.DataFrame]:
     said = [("headline", headline.winner, f"{headline.title}. {headline.detail}")]
     said += [("caveat", "", caveat) for caveat in headline.caveats]
     said += [
-        ("recommendation", own.subject, f"{own.advice} {own.text}") for own in view.recommendations
+        ("recommendation", finding.subject, f"{finding.advice} {finding.text}")
+        for finding in view.recommendations
     ]
-    said += [(own.kind, own.subject, own.text) for own in view.findings]
+    said += [(finding.kind, finding.subject, finding.text) for finding in view.findings]
     every = {name: getattr(view.analysis, name) for name in TABLES}
     findings = pd.DataFrame(said, columns=["kind", "subject", "text"])
     return {"findings": findings} | {name: rows for name, rows in every.items() if len(rows)}

@@ -20,7 +20,7 @@ def _as_url(jpeg: bytes) -> str:
 def _steps(values: np.ndarray, back: np.ndarray | None = None) -> str:
     """Return an SVG path with a step for each value, or the band between two such. NaN is a gap."""
     path = ""
-    for run in re.finditer("1+", "".join(str(int(own)) for own in np.isfinite(values))):
+    for run in re.finditer("1+", "".join(str(int(is_known)) for is_known in np.isfinite(values))):
         places = range(*run.span())
         points = [(x + end, values[x]) for x in places for end in (0, 1)]
         points += (
@@ -44,7 +44,7 @@ def render(view: View) -> str:
         lstrip_blocks=True,
     )
     writers = text.percent, text.points, text.number, text.interval, text.counted, text.money
-    environment.filters |= {own.__name__: own for own in (*writers, text.name, text.rows)}
+    environment.filters |= {writer.__name__: writer for writer in (*writers, text.name, text.rows)}
     environment.filters |= {"as_url": _as_url, "turn": wording.turn, "verdict": wording.benchmark}
     environment.filters |= {"steps": _steps, "ticks": _ticks}
     analysis, hours = view.analysis, sorted(DAYPARTS)[1:]

@@ -54,7 +54,7 @@ def read(folder: locations.Location, lengths_s: Iterable[tuple[str, float]]) -> 
             if posixpath.splitext(path)[1].lower() in recordings.VIDEO_SUFFIXES:
                 paths.setdefault(default_id(posixpath.basename(path)).strip(), path)
         found = {}
-        for ad_id, duration_s in (own for own in lengths_s if own[0] in paths):
+        for ad_id, duration_s in (length_s for length_s in lengths_s if length_s[0] in paths):
             try:
                 with filesystem.open(paths[ad_id], "rb") as file:
                     found[ad_id] = _frames(file, math.ceil(duration_s))

@@ -16,7 +16,7 @@ from hpe.jobs.metrics.uncertainty import MIN_HOUSEHOLDS
 from hpe.jobs.schedule import layout
 from hpe.jobs.schedule.layout import OF_A_COPY_TEST
 from hpe.jobs.store import writing
-from hpe.jobs.store.state import State, session_dates
+from hpe.jobs.store.state import StoreState, session_dates
 from hpe.schemas.arrow import as_frame
 from hpe.schemas.errors import InputError
 
@@ -114,7 +114,7 @@ def _iso(day: Day, option: str) -> str | None:
         raise InputError(f"{option} is {day!r}; write a date such as 2026-03-14.") from None
 
 
-def _dates(state: State, since: Day, until: Day) -> list[str]:
+def _dates(state: StoreState, since: Day, until: Day) -> list[str]:
     first, last, known = _iso(since, "since"), _iso(until, "until"), sorted(state.index.derived)
     dates = [date for date in known if (first or date) <= date <= (last or date)]
     if (since or until) and not dates:
@@ -123,11 +123,11 @@ def _dates(state: State, since: Day, until: Day) -> list[str]:
     return dates
 
 
-def _titles(state: State) -> dict[str, str]:
+def _titles(state: StoreState) -> dict[str, str]:
     titles = {name: name for name in (*BUILT_IN, *state.log_columns)}
     headings = state.catalogue.segments
     of_the_ads = OF_A_COPY_TEST if "adid" in map(plain, headings) else {}
-    for heading in (own for own in headings if plain(own) not in of_the_ads):
+    for heading in (heading for heading in headings if plain(heading) not in of_the_ads):
         title = f"{heading} (manifest)" if _plain(heading) in titles else heading
         titles[BY_SEGMENT + writing.segment_column(heading)] = title
     return titles
@@ -162,7 +162,7 @@ def _conditions(where: Where) -> list[tuple[str, bool, str]]:
 
 
 def resolve(
-    state: State,
+    state: StoreState,
     since: Day = None,
     until: Day = None,
     brand: Names = None,
@@ -197,7 +197,7 @@ class Selected:
     """Loads the table `airings`, and marks its rows as `selected`, `paid` or a `rival`'s."""
 
     def __init__(
-        self, db: Database, state: State, selection: Selection, brands: pd.DataFrame
+        self, db: Database, state: StoreState, selection: Selection, brands: pd.DataFrame
     ) -> None:
         """`brands` has each `ad_id` and its `brand`, for rows of a log that omit it."""
         self._db, self._state, self._selection = db, state, selection
@@ -231,11 +231,11 @@ class Selected:
     def _dates_paid_from(self) -> list[str]:
         """Return other dates whose sessions may have been shown spots of the selected ones."""
         state, dates = self._state, set(self._selection.dates)
-        logs = (own for date, own in state.ad_log.partitions.items() if date in dates)
+        logs = (partition for date, partition in state.ad_log.partitions.items() if date in dates)
         reached = set().union(
             *(
-                session_dates(state, own.period)
-                for own in logs
+                session_dates(state, partition.period)
+                for partition in logs
                 if dates != state.index.derived.keys()
             )
         )
@@ -262,11 +262,11 @@ class Selected:
         )
         if selection.segments:
             times = as_frame(rows.select(["session_id", "start_s", "duration_s"]))
-            own = self._segments(date).reindex(
+            of_rows = self._segments(date).reindex(
                 layout.recordings_of(times, self._state.catalogue.read(date))
             )
             for column in selection.segments:
-                rows = rows.append_column(column, pa.array(own[column], pa.string()))
+                rows = rows.append_column(column, pa.array(of_rows[column], pa.string()))
         return rows.rename_columns(selection.inputs_columns)
 
     def _values_of(self, column: str) -> pd.Series:
@@ -317,7 +317,9 @@ class Selected:
         titles = self._selection.titles
         segments = self._selection.segments
         stated = [
-            (name, value) for name, own in where.items() for value in own.wanted + own.excluded
+            (name, value)
+            for name, condition in where.items()
+            for value in condition.wanted + condition.excluded
         ]
         for column, value in stated:
             if not self._spellings(column, value):
@@ -333,7 +335,7 @@ class Selected:
         ):
             raise InputError("No airing in these dates meets all of those conditions together.")
         # The homes that are left out count too: they are the difference between two reports.
-        for column, value in (own for own in stated if own[0] in segments):
+        for column, value in (pair for pair in stated if pair[0] in segments):
             if (value in where[column].excluded) <= self._homes(column, value) < MIN_HOUSEHOLDS:
                 raise InputError(
                     f"Fewer than {MIN_HOUSEHOLDS} known homes in this selection have "

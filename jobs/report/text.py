@@ -59,8 +59,8 @@ def money(amount: float | None, currency: str | None) -> str:
 
 
 def day(date: str, with_year: bool = False) -> str:
-    own = datetime.date.fromisoformat(date)
-    return f"{own.day} {own:%B}" + f" {own.year}" * with_year
+    parsed = datetime.date.fromisoformat(date)
+    return f"{parsed.day} {parsed:%B}" + f" {parsed.year}" * with_year
 
 
 def period(dates: Sequence[str]) -> str:

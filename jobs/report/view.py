@@ -41,7 +41,9 @@ class View:
     def featured(self, count: int) -> list[str]:
         """Choose the ads to show in full: those named or with a finding, and then the highest."""
         rated = self.analysis.ads.dropna(subset="attention_rate").ad_id.tolist()
-        about_ads = [own.subject for own in self.findings if own.kind not in ("cut", "move")]
+        about_ads = [
+            finding.subject for finding in self.findings if finding.kind not in ("cut", "move")
+        ]
         wanted = [*(self.analysis.about.named_pair or ()), *rated[:1], *about_ads, *rated]
         known = set(rated)
         chosen = set([ad_id for ad_id in dict.fromkeys(wanted) if ad_id in known][:count])
@@ -51,22 +53,24 @@ class View:
     def other_findings(self) -> list[str]:
         """Those about an ad that neither the headline nor a recommendation has given."""
         of_ads = (
-            own
-            for own in self.findings
-            if own.subject in self.title and own.kind not in ("cut", "move")
+            finding
+            for finding in self.findings
+            if finding.subject in self.title and finding.kind not in ("cut", "move")
         )
         said = ("ahead_of", self.headline.winner)
         return [
-            own.text
-            for own in of_ads
-            if (own.kind, own.subject) != said and own not in self.recommendations
+            finding.text
+            for finding in of_ads
+            if (finding.kind, finding.subject) != said and finding not in self.recommendations
         ]
 
     @property
     def moves(self) -> dict[str, str]:
         """What a move of money would gain, for each kind of buy in which one clearly would."""
         return {
-            own.subject: f"{own.advice} {own.text}" for own in self.findings if own.kind == "move"
+            finding.subject: f"{finding.advice} {finding.text}"
+            for finding in self.findings
+            if finding.kind == "move"
         }
 
     @cached_property

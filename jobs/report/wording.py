@@ -93,15 +93,15 @@ def _points(difference: float) -> str:
 
 def gap(pair: Row, title: dict[str, str]) -> str:
     """Say how much of the measured gap between two ads is the ads, and how much their placement."""
-    raw, own = round(100 * pair["raw_difference"]), round(100 * pair["difference"])
-    if abs(raw - own) < 2:
+    raw, of_ads = round(100 * pair["raw_difference"]), round(100 * pair["difference"])
+    if abs(raw - of_ads) < 2:
         return ""
-    helped = title[pair["a" if raw > own else "b"]]
+    helped = title[pair["a" if raw > of_ads else "b"]]
     stood = f"was {_points(raw / 100)} {'ahead' if raw > 0 else 'behind'}" if raw else "was level"
     return (
-        f"As they ran, {title[pair['a']]} {stood}: {text.points(own / 100)} from the ads "
-        f"themselves, and {text.points((raw - own) / 100)} from slots, audiences and lengths that "
-        f"favoured {helped}."
+        f"As they ran, {title[pair['a']]} {stood}: {text.points(of_ads / 100)} from the "
+        f"ads themselves, and {text.points((raw - of_ads) / 100)} from slots, audiences and "
+        f"lengths that favoured {helped}."
     )
 
 
@@ -222,12 +222,12 @@ def _of_ads(analysis: Analysis) -> list[Finding]:
     for kind, words, side, order in ("ahead_of", "ahead of", "a", 1), ("behind", "behind", "b", -1):
         most = ads[2 * ads[f"{kind}_count"] > max(others, 2)][::order]
         for ad in text.rows(most[:MAX_OF_A_KIND]):
-            count, own = ad[f"{kind}_count"], pairs[pairs.clear & (pairs[side] == ad["ad_id"])]
+            count, leads = ad[f"{kind}_count"], pairs[pairs.clear & (pairs[side] == ad["ad_id"])]
             sentence = (
                 f"{title[ad['ad_id']]} ({percent(ad['adjusted_attention'])} watched) is clearly "
                 f"{words} {'all' if count == others else f'{count:,} of the'} {others:,} other ads"
             )
-            is_safe = bool(2 * own.needs_right_clock.sum() <= len(own))
+            is_safe = bool(2 * leads.needs_right_clock.sum() <= len(leads))
             advice = f"Replace or rework {title[ad['ad_id']]}." * (is_safe and kind == "behind")
             sentence += "." if is_safe else ", if the clocks are right."
             found.append(Finding(kind, ad["ad_id"], sentence, advice))
@@ -255,8 +255,8 @@ def cut_rows(analysis: Analysis) -> dict[str, pd.DataFrame]:
     rows = pd.concat([analysis.breakdowns, slots], ignore_index=True)
     tested = set(analysis.cut_comparisons.by)
     return {
-        str(cut): own.sort_values(["adjusted_attention", "starter_attention"], ascending=False)
-        for cut, own in rows.groupby("by", sort=False)
+        str(cut): groups.sort_values(["adjusted_attention", "starter_attention"], ascending=False)
+        for cut, groups in rows.groupby("by", sort=False)
         if cut in analysis.about.named_cuts or cut in tested
     }
 
@@ -302,8 +302,8 @@ def _of_moves(analysis: Analysis) -> list[Finding]:
             .groupby("value")[PRICE]
             .last()
         )
-        (source, target) = (buy(by, own) for own in ends)
-        (dear, cheap) = (text.money(prices[own], currency) for own in ends)
+        (source, target) = (buy(by, end) for end in ends)
+        (dear, cheap) = (text.money(prices[end], currency) for end in ends)
         sentence = (
             f"1,000 attentive seconds cost {dear} with {source}, and {cheap} with {target}. Moving "
             f"{percent(move['share_of_budget'])} of the budget would earn {move['gain']:.1%} more "
@@ -373,8 +373,10 @@ def recommendations(analysis: Analysis, headline: Headline, found: list[Finding]
     """Take one of each kind, the weightiest first, and no two about one ad."""
     chosen, pairs, title = [], analysis.comparisons, text.titles(analysis.ads)
     if headline.verdict == "clear":
-        own = pairs[pairs.named] if analysis.about.named_pair else pairs[pairs.a == headline.winner]
-        last = text.rows(own[-1:])[0]
+        leads = (
+            pairs[pairs.named] if analysis.about.named_pair else pairs[pairs.a == headline.winner]
+        )
+        last = text.rows(leads[-1:])[0]
         reason = (
             f"Each airing that it takes from {title[last['b']]} gains "
             f"{_points(last['difference'])} of the ad watched ({interval(last, 'difference')})."
@@ -388,9 +390,11 @@ def recommendations(analysis: Analysis, headline: Headline, found: list[Finding]
             )
         )
     for kind in "move", "wear_out", "fall", "behind":
-        taken = {own.subject for own in chosen if own.subject}
+        taken = {finding.subject for finding in chosen if finding.subject}
         chosen += [
-            own for own in found if own.kind == kind and own.advice and own.subject not in taken
+            finding
+            for finding in found
+            if finding.kind == kind and finding.advice and finding.subject not in taken
         ][:1]
     return chosen[:MAX_RECOMMENDATIONS]
 

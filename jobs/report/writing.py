@@ -18,7 +18,7 @@ from hpe.jobs.report.view import View
 from hpe.jobs.store.files import DRAFT_PREFIX, Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.schemas import paths, tables
 from hpe.schemas.errors import InputError, OutageError, StoreError
 from hpe.schemas.index import REPORT_DAYS
@@ -120,7 +120,7 @@ def report(
     )
     if out is None and (conditions := analysis.about.conditions):
         # The store's own report is replaced each night by one of every advertiser.
-        label = text.slug(" ".join(value for own in conditions.values() for value in own))
+        label = text.slug(" ".join(value for values in conditions.values() for value in values))
         folder = f"{label or 'report'}-{paths.digest(conditions)[:6]}"
         name = f"{paths.SELECTED_REPORTS}/{folder}/{name}"
     view = View(analysis)
@@ -142,7 +142,7 @@ def report(
 
 def write(store: Store, target: Files) -> None:
     """Write the store's own report, of every ad in its last days."""
-    analysis = analyse(store, since=min(State(store.files).index.recent_dates(), default=None))
+    analysis = analyse(store, since=min(StoreState(store.files).index.recent_dates(), default=None))
     view = View(replace(analysis, about=replace(analysis.about, recent_days=REPORT_DAYS)))
     view.frames = _remembered_frames(view, store)
     _publish(_contents(view, paths.REPORT, with_charts=False), target, paths.REPORT)
@@ -217,9 +217,11 @@ def _contents(view: View, name: str, with_charts: bool) -> dict[str, bytes]:
         main = page.render(view).encode()
     sheets, drawn = exports.tables(view), _chart_files(view) if with_charts else {}
     return {
-        **{f"{prefix}{paths.EXPORTS}/{n}.csv": exports.as_csv(own) for n, own in sheets.items()},
+        **{
+            f"{prefix}{paths.EXPORTS}/{n}.csv": exports.as_csv(sheet) for n, sheet in sheets.items()
+        },
         f"{stem}.xlsx": exports.as_workbook(sheets),
-        **{f"{prefix}{paths.CHARTS}/{own}": content for own, content in drawn.items()},
+        **{f"{prefix}{paths.CHARTS}/{file}": content for file, content in drawn.items()},
         name: main,
     }
 
@@ -228,8 +230,8 @@ def _publish(contents: dict[str, bytes], target: Files, name: str) -> None:
     # An earlier report's charts and exports may be of another client's ads.
     erase_charts(target, _prefix(name) + paths.CHARTS)
     folder = _prefix(name) + paths.EXPORTS
-    for own in {f"{table}.csv" for table in exports.NAMES} & set(target.names(folder)):
-        if f"{folder}/{own}" not in contents:
-            target.remove(f"{folder}/{own}")
+    for stale in {f"{table}.csv" for table in exports.NAMES} & set(target.names(folder)):
+        if f"{folder}/{stale}" not in contents:
+            target.remove(f"{folder}/{stale}")
     for path, content in contents.items():
         target.write_bytes(path, content)

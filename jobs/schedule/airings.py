@@ -133,7 +133,7 @@ def with_other_columns(airings: pa.Table, others: pd.Series) -> pa.Table:
     """Add the log's other columns. `others` has each row's, as JSON."""
     known = {text: json.loads(text) for text in others.dropna().unique()}
     each = [known.get(text, {}) for text in others]
-    for name in sorted({name for own in known.values() for name in own}):
+    for name in sorted({name for cells in known.values() for name in cells}):
         airings = airings.append_column(name, pa.array([o.get(name) for o in each], pa.string()))
     return airings
 
@@ -159,11 +159,13 @@ def with_stated_ads(logged: pd.DataFrame, session: Session) -> pd.DataFrame:
     from_s = logged.start_s.clip(lower=logged.from_s)
     to_s = (logged.start_s + logged.duration_s).clip(upper=logged.to_s)
     rows = [
-        _row(session, own)
-        for own in session.recordings
-        if own.ad
-        and own.duration_s
-        and not ((from_s < own.offset_s + own.duration_s) & (to_s > own.offset_s)).any()
+        _row(session, recording)
+        for recording in session.recordings
+        if recording.ad
+        and recording.duration_s
+        and not (
+            (from_s < recording.offset_s + recording.duration_s) & (to_s > recording.offset_s)
+        ).any()
     ]
     if not rows:
         return logged

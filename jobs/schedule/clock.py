@@ -52,7 +52,10 @@ class Clock:
     def corrected(self, logged_s: np.ndarray) -> np.ndarray:
         """Return when these logged times were on screen. An infinite one stays so."""
         from_s, to_s, lag_s, drift = np.array(
-            [(own.from_s, own.to_s, own.lag_s, own.drift) for own in self.stretches]
+            [
+                (stretch.from_s, stretch.to_s, stretch.lag_s, stretch.drift)
+                for stretch in self.stretches
+            ]
         ).T
         nearest = np.searchsorted((to_s[:-1] + from_s[1:]) / 2, logged_s)
         return (logged_s * (1 + drift[nearest]) + lag_s[nearest]).round(3)
@@ -80,20 +83,20 @@ def fit(
     while left.any():
         pairs = np.flatnonzero(left)
         possible = len(set(airing[pairs]))
-        own = pairs[_agreeing(logged_s[pairs], (heard_s - logged_s)[pairs], possible)]
-        count = len(set(airing[own]))
+        agreeing = pairs[_agreeing(logged_s[pairs], (heard_s - logged_s)[pairs], possible)]
+        count = len(set(airing[agreeing]))
         if not count or (count < SURE_ADS and 2 * count < possible):
             break
-        stretch = _line(logged_s[own], heard_s[own] - logged_s[own], count)
-        is_far = np.abs(heard_s[own] - logged_s[own]).min() > SMALL_ERROR_S
+        stretch = _line(logged_s[agreeing], heard_s[agreeing] - logged_s[agreeing], count)
+        is_far = np.abs(heard_s[agreeing] - logged_s[agreeing]).min() > SMALL_ERROR_S
         if count < MIN_STEP_ADS and (stretches or (is_far and not log_misses)):
             break
         if any(stretch.from_s <= s.to_s and s.from_s <= stretch.to_s for s in stretches):
             break
         stretches.append(stretch)
         # Another stretch lies wholly before or after this one, by both clocks.
-        before = (heard_s < heard_s[own].min()) & (logged_s < stretch.from_s)
-        left &= before | ((heard_s > heard_s[own].max()) & (logged_s > stretch.to_s))
+        before = (heard_s < heard_s[agreeing].min()) & (logged_s < stretch.from_s)
+        left &= before | ((heard_s > heard_s[agreeing].max()) & (logged_s > stretch.to_s))
     return Clock(tuple(sorted(stretches, key=lambda s: s.from_s))) if stretches else None
 
 
@@ -141,7 +144,7 @@ def _line(logged_s: np.ndarray, lag_s: np.ndarray, ads: int) -> Stretch:
 
 
 @dataclass(frozen=True, slots=True)
-class Listened:
+class ListenedStretch:
     from_s: float
     to_s: float
     library: str
@@ -151,13 +154,13 @@ class Listened:
 class SessionSound:
     heard: tuple[Heard, ...] = ()
     audible: tuple[Span, ...] = ()
-    listened: tuple[Listened, ...] = ()
+    listened: tuple[ListenedStretch, ...] = ()
     """The stretch of each recording that has sound."""
 
     def is_cut_short(self, heard: Heard) -> bool:
         """Whether it stopped before its end, while there was sound to hear it in."""
         end_s = min(guess.start_s + guess.duration_s for guess in heard.guesses)
-        goes_on = any(own.from_s <= heard.to_s + EDGE_S < own.to_s for own in self.listened)
+        goes_on = any(part.from_s <= heard.to_s + EDGE_S < part.to_s for part in self.listened)
         return goes_on and heard.to_s < end_s - EDGE_S
 
     def audible_s(self, from_s: float, to_s: float) -> float:
@@ -168,19 +171,19 @@ def joined(parts: Iterable[tuple[float, Hearing]]) -> SessionSound:
     """Take each recording's offset and hearing, in order. An ad in two files becomes one."""
     heard: list[Heard] = []
     audible: list[Span] = []
-    listened: list[Listened] = []
+    listened: list[ListenedStretch] = []
     for offset_s, hearing in parts:
         end_s = listened[-1].to_s if listened else 0.0
         if not hearing.duration_s or offset_s + hearing.duration_s <= end_s:
             continue
-        for new in (own.shifted(offset_s) for own in hearing.heard):
+        for new in (airing.shifted(offset_s) for airing in hearing.heard):
             _add(heard, new, end_s)
         spans = ((max(end_s, offset_s + start), offset_s + end) for start, end in hearing.audible)
         audible += [(start, end) for start, end in spans if start < end]
         own_s = max(offset_s, end_s), offset_s + hearing.duration_s
-        listened.append(Listened(*own_s, hearing.library))
-    edges_s = [edge_s for own in listened for edge_s in (own.from_s, own.to_s)][1:-1]
-    whole = (_across_edges(own, edges_s) for own in heard)
+        listened.append(ListenedStretch(*own_s, hearing.library))
+    edges_s = [edge_s for part in listened for edge_s in (part.from_s, part.to_s)][1:-1]
+    whole = (_across_edges(airing, edges_s) for airing in heard)
     return SessionSound(tuple(whole), tuple(audible), tuple(listened))
 
 

@@ -133,8 +133,10 @@ class _Merger:
 
     def _was_searched_for(self, row: Row) -> bool:
         from_s, to_s = _shown(row)
-        during = [own for own in self._sound.listened if own.from_s < to_s and from_s < own.to_s]
-        return bool(during) and all(row["ad_id"] in self._searched(own.library) for own in during)
+        during = [
+            part for part in self._sound.listened if part.from_s < to_s and from_s < part.to_s
+        ]
+        return bool(during) and all(row["ad_id"] in self._searched(part.library) for part in during)
 
     def _would_have_been_heard(self, row: Row) -> bool:
         from_s, to_s = _shown(row)

@@ -18,7 +18,7 @@ from hpe.jobs.schedule import log_changes
 from hpe.jobs.store import logs
 from hpe.jobs.store.catalogue import Catalogue, Entries, period_of
 from hpe.jobs.store.partitions import Key, covering
-from hpe.jobs.store.state import CONTEXT_S, State, ad_log_dates, session_dates
+from hpe.jobs.store.state import CONTEXT_S, StoreState, ad_log_dates, session_dates
 from hpe.schemas.errors import InputError
 from hpe.schemas.rows import ID_AUDIENCES, NEW_EVENING_S, Description, Entry, dated_id
 
@@ -56,14 +56,18 @@ def assign_session_ids(listed: Entries, catalogue: Catalogue) -> None:
             )
 
     new = []
-    for session in (own for n in sorted(names) for own in _sessions(named[n], earlier, listed)):
+    for session in (group for n in sorted(names) for group in _sessions(named[n], earlier, listed)):
         ids = (earlier.get(entry.described.recording_id) for entry in session)
-        if kept := next((own for own in ids if own and own not in taken), None):
+        if kept := next((name for name in ids if name and name not in taken), None):
             give(session, kept)
         else:
             new.append(session)
     for session in new:
-        free = (own for own in _possible_ids(session[0], catalogue) if own not in taken)
+        free = (
+            candidate
+            for candidate in _possible_ids(session[0], catalogue)
+            if candidate not in taken
+        )
         give(session, next(free))
 
 
@@ -74,9 +78,9 @@ def _name(entry: Entry) -> str:
 def _possible_ids(first: Entry, catalogue: Catalogue) -> Iterator[str]:
     yield _name(first)  # every date that has this one is loaded
     stem = dated_id(_name(first), first.described) or f"{_name(first)}@{first.intake_date}"
-    for own in itertools.chain([stem], (f"{stem}@{number}" for number in itertools.count(2))):
-        if not catalogue.table.dates_with([("session_id", own)]):
-            yield own
+    for candidate in itertools.chain([stem], (f"{stem}@{number}" for number in itertools.count(2))):
+        if not catalogue.table.dates_with([("session_id", candidate)]):
+            yield candidate
 
 
 def _sessions(recordings: Recordings, earlier: dict[str, str], listed: Entries) -> list[Recordings]:
@@ -95,21 +99,21 @@ def _sessions(recordings: Recordings, earlier: dict[str, str], listed: Entries) 
 
     def belong_together(one: Recordings, other: Recordings) -> bool:
         """Without times, that is what is stored or listed together. A path is used once in each."""
-        ids = [{entry.described.recording_id for entry in own} for own in (one, other)]
-        if set.intersection(*({earlier[n] for n in own if n in earlier} for own in ids)):
+        ids = [{entry.described.recording_id for entry in side} for side in (one, other)]
+        if set.intersection(*({earlier[n] for n in name if n in earlier} for name in ids)):
             return True
         reuses_a_path = {entry.source for entry in one} & {entry.source for entry in other}
-        return all(own & listed.keys() for own in ids) and not reuses_a_path
+        return all(name & listed.keys() for name in ids) and not reuses_a_path
 
-    for _, own in sorted(undated.items(), key=lambda pair: pair[0] is None):
-        if session := next((other for other in sessions if belong_together(own, other)), None):
-            session.extend(own)
+    for _, of_day in sorted(undated.items(), key=lambda pair: pair[0] is None):
+        if session := next((other for other in sessions if belong_together(of_day, other)), None):
+            session.extend(of_day)
         else:
-            sessions.append(own)
+            sessions.append(of_day)
     return sessions
 
 
-def translated_logs(log: AdLog, state: State, listed: Entries) -> AdLog:
+def translated_logs(log: AdLog, state: StoreState, listed: Entries) -> AdLog:
     """Return a new log with the store's ids. `listed` is the run's recordings."""
     rows, catalogue, are_timed = log.rows, state.catalogue, bool(log.rows.wall_clock.all())
     if not (named := set(logs.ids_named(rows))):
@@ -135,8 +139,8 @@ def _readdressed(
     audiences = ads.audience.to_numpy(object, copy=True)
     times_s = np.column_stack([ads.start_s, ads.start_s + ads.duration_s.fillna(0)])
     groups: dict[Any, Any] = ads.groupby(["audience_kind", "audience"]).indices
-    for (kind, name), own in groups.items():
-        audiences[own] = ids(kind, name, times_s[own]) if kind in ID_AUDIENCES else name
+    for (kind, name), positions in groups.items():
+        audiences[positions] = ids(kind, name, times_s[positions]) if kind in ID_AUDIENCES else name
     return ads.assign(audience=pd.Series(audiences, ads.index, "str"))
 
 
@@ -156,20 +160,20 @@ def _by_name(entries: Entries) -> dict[Key, Nights]:
 
 def _full_name(name: str, own_id: str, entries: list[Entry]) -> str:
     """The first night of a name has that name as its id, so it needs another to be told by."""
-    first = min((entry.described for entry in entries), key=lambda own: own.start_s or 0)
+    first = min((entry.described for entry in entries), key=lambda pair: pair.start_s or 0)
     return dated_id(name, first) or (f"{name}@1" if own_id == name else own_id)
 
 
 def _one_night(kind: str, full_name: str, by_name: dict[Key, Nights]) -> Nights:
     name = full_name.rpartition("@")[0]
     nights = by_name.get((kind, name), {})
-    return {own: e for own, e in nights.items() if _full_name(name, own, e) == full_name}
+    return {night: e for night, e in nights.items() if _full_name(name, night, e) == full_name}
 
 
 def _meant(log: AdLog, name: str, nights: Nights, listed: Entries) -> str:
     """A name that the run's own inputs use means their night, and not an earlier one."""
     tonight = [
-        i for i, own in nights.items() if any(e.described.recording_id in listed for e in own)
+        i for i, night in nights.items() if any(e.described.recording_id in listed for e in night)
     ]
     found = tonight or sorted(nights)
     if len(found) > 1:
@@ -183,7 +187,7 @@ def _meant(log: AdLog, name: str, nights: Nights, listed: Entries) -> str:
 
 def _by_time(times_s: np.ndarray, name: str, nights: Nights) -> np.ndarray:
     """Give each row to the night in which it aired. One whose night has not come keeps the name."""
-    periods = sorted((period, i) for i, own in nights.items() if (period := period_of(own)))
+    periods = sorted((period, i) for i, night in nights.items() if (period := period_of(night)))
     is_undated = len(nights) == 1 and not periods
     ids = np.full(len(times_s), next(iter(nights)) if is_undated else name, object)
     for margin_s, ((from_s, to_s), own_id) in itertools.product((CONTEXT_S, 0), periods):
@@ -191,7 +195,7 @@ def _by_time(times_s: np.ndarray, name: str, nights: Nights) -> np.ndarray:
     return ids
 
 
-def follow_renaming(state: State, before: dict[str, Description], listed: Entries) -> None:
+def follow_renaming(state: StoreState, before: dict[str, Description], listed: Entries) -> None:
     """Move stored rows to the ids that the run's recordings now have. Call once those are staged.
 
     `before` is how the loaded recordings were described, by id.
@@ -206,20 +210,27 @@ def _renamed(
     kind: str, before: dict[str, Description], now: dict[str, Description], catalogue: Catalogue
 ) -> dict[str, str]:
     """Return the ids that no recording has any more, and whose recordings all went to one other."""
-    ids = {(getattr(before.get(n, own), kind), getattr(own, kind)) for n, own in now.items()}
-    changed = {own for old, new in ids if old != new for own in (old, new)}
+    ids = {
+        (getattr(before.get(n, current), kind), getattr(current, kind))
+        for n, current in now.items()
+    }
+    changed = {table for old, new in ids if old != new for table in (old, new)}
     went_to, came_from = defaultdict(set), defaultdict(set)
     for old, new in (pair for pair in ids if not changed.isdisjoint(pair)):
         went_to[old].add(new)
         came_from[new].add(old)
-    moves = {old: min(own) for old, own in went_to.items() if len(own) == 1 and old not in own}
+    moves = {
+        old: min(targets)
+        for old, targets in went_to.items()
+        if len(targets) == 1 and old not in targets
+    }
     if kind == "session_id":  # offsets would count from another frame in a merged session
         moves = {old: new for old, new in moves.items() if came_from[new] - {new} == {old}}
     in_use = catalogue.table.dates_by_key((kind, old) for old in moves)
     return {old: new for old, new in moves.items() if (kind, old) not in in_use}
 
 
-def _give_out_waiting_rows(state: State, listed: Entries) -> None:
+def _give_out_waiting_rows(state: StoreState, listed: Entries) -> None:
     """A log may come before the footage, whose name an earlier night then still has as its id."""
     later = {
         (kind, name)

@@ -122,7 +122,7 @@ def _by_session(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 
 def sessions(entries: Iterable[Entry]) -> list[Session]:
-    return [_session(own) for own in _by_session(entries).values()]
+    return [_session(members) for members in _by_session(entries).values()]
 
 
 def recordings_of(airings: pd.DataFrame, entries: Iterable[Entry]) -> pd.Series:
@@ -130,12 +130,12 @@ def recordings_of(airings: pd.DataFrame, entries: Iterable[Entry]) -> pd.Series:
     found = np.full(len(airings), None, object)
     times_s = airings[["start_s", "duration_s"]].to_numpy(float)
     positions = airings.groupby("session_id").indices
-    for name, own in _by_session(entries).items():
+    for name, members in _by_session(entries).items():
         rows = positions.get(name, [])
-        if len(own) == 1:
-            found[rows] = own[0].described.recording_id
+        if len(members) == 1:
+            found[rows] = members[0].described.recording_id
             continue
-        placed = _session(own).recordings
+        placed = _session(members).recordings
         from_s, length_s = np.array([(one.offset_s, one.duration_s) for one in placed]).T
         start_s, duration_s = times_s[rows].T[..., None]
         shared_s = np.minimum(start_s + duration_s, from_s + length_s) - np.maximum(start_s, from_s)
@@ -146,8 +146,8 @@ def recordings_of(airings: pd.DataFrame, entries: Iterable[Entry]) -> pd.Series:
 
 def check_agreement(entries: Iterable[Entry], problems: Problems) -> None:
     """Note each session whose recordings say different things of it."""
-    for name, own in _by_session(entries).items():
-        _check_session(name, own, problems)
+    for name, members in _by_session(entries).items():
+        _check_session(name, members, problems)
 
 
 def _camera_position(entry: Entry) -> tuple[tuple[str, float], ...]:

@@ -12,7 +12,7 @@ from hpe.jobs.schedule import revisions
 from hpe.jobs.store import logs
 from hpe.jobs.store.logs import Logs
 from hpe.jobs.store.partitions import PartitionedTable
-from hpe.jobs.store.state import State, ad_log_dates, session_dates
+from hpe.jobs.store.state import StoreState, ad_log_dates, session_dates
 from hpe.schemas.arrow import as_frame, table_of
 from hpe.schemas.errors import InputError
 from hpe.schemas.index import Period
@@ -40,8 +40,10 @@ def _difference(before: Logs, after: Logs) -> AiringChanges:
     """An ad that leaves one time and comes to another, for one audience and date, has moved."""
     key = ["wall_clock", "audience", "ad_id"]
     old, new = (
-        own[own.skipped.isna()].drop_duplicates([*key, "start_s"])[[*key, "start_s", "local_date"]]
-        for own in map(revisions.standing_ads, (before, after))
+        standing[standing.skipped.isna()].drop_duplicates([*key, "start_s"])[
+            [*key, "start_s", "local_date"]
+        ]
+        for standing in map(revisions.standing_ads, (before, after))
     )
     both = old.merge(new, "outer", on=[*key, "start_s"], indicator="side")
     both = both.assign(
@@ -54,7 +56,7 @@ def _difference(before: Logs, after: Logs) -> AiringChanges:
     return AiringChanges(int(counts.come.sum()) - moved, moved, int(counts.gone.sum()) - moved)
 
 
-def _numbered(state: State, new: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def _numbered(state: StoreState, new: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Return a log's rows with its number and the name that it is stored under, and that name."""
     state.index.last_log += 1
     names = {path: state.forgotten.log_name(path) for path in new.log_path.unique()}
@@ -68,12 +70,15 @@ def _dates_near(table: PartitionedTable, period: Period | None, paths: list[str]
     return table.dates_during(period) | {
         date
         for date in table.dates_during(wider)
-        if any(own in paths or own.startswith(logs.PATHLESS) for own in table.partitions[date].logs)
+        if any(
+            log_file in paths or log_file.startswith(logs.PATHLESS)
+            for log_file in table.partitions[date].logs
+        )
     }
 
 
 def add_ads(
-    state: State, new: pd.DataFrame, today: str, replaces: Collection[str] = ()
+    state: StoreState, new: pd.DataFrame, today: str, replaces: Collection[str] = ()
 ) -> tuple[pd.DataFrame, AiringChanges]:
     """Return the log's rows that are stored, which leaves out forgotten homes', and their effect.
 
@@ -102,8 +107,10 @@ def add_ads(
     return given.ads, _difference(before, after)
 
 
-def _require_one_currency(state: State, path: str) -> None:
-    names = {name for own in state.ad_log.partitions.values() for name in own.currencies}
+def _require_one_currency(state: StoreState, path: str) -> None:
+    names = {
+        name for partition in state.ad_log.partitions.values() for name in partition.currencies
+    }
     if any(name != "$" and name.endswith(("D", "$")) for name in names):  # USD, CAD, A$
         names.discard("$")
     if len(names) > 1:
@@ -113,7 +120,7 @@ def _require_one_currency(state: State, path: str) -> None:
         )
 
 
-def add_tuning(state: State, new: pd.DataFrame, replaces: Collection[str] = ()) -> None:
+def add_tuning(state: StoreState, new: pd.DataFrame, replaces: Collection[str] = ()) -> None:
     new, paths = _numbered(state, new[new.from_s < new.to_s])
     if new.empty:
         return
@@ -126,10 +133,10 @@ def add_tuning(state: State, new: pd.DataFrame, replaces: Collection[str] = ()) 
 
 
 def _dates_of(table: PartitionedTable, path: str) -> list[str]:
-    return sorted(date for date, own in table.partitions.items() if path in own.logs)
+    return sorted(date for date, partition in table.partitions.items() if path in partition.logs)
 
 
-def drop(state: State, path: str) -> AiringChanges:
+def drop(state: StoreState, path: str) -> AiringChanges:
     changes = AiringChanges()
     for date in _dates_of(state.ad_log, path):
         before = state.logs([date])
@@ -142,7 +149,7 @@ def drop(state: State, path: str) -> AiringChanges:
     return changes
 
 
-def rename(state: State, kind: str, new_ids: dict[str, str]) -> None:
+def rename(state: StoreState, kind: str, new_ids: dict[str, str]) -> None:
     """Give the rows of some homes or sessions their corrected ids.
 
     If the logs say different things of two ids on one date, they are two homes or sessions, and a
@@ -183,19 +190,19 @@ def _said_of(stored: Logs, kind: str, names: set[str]) -> dict[str, set[tuple[fl
     return dict(found)
 
 
-def hide_forgotten_names(state: State) -> None:
+def hide_forgotten_names(state: StoreState) -> None:
     """Rename each log whose path names a forgotten home. No result depends on a log's name."""
     for table, put in (state.ad_log, logs.put_ads), (state.tuning_log, logs.put_tuning):
-        paths = {path for own in table.partitions.values() for path in own.logs}
+        paths = {path for partition in table.partitions.values() for path in partition.logs}
         names = {path: state.forgotten.log_name(path) for path in paths}
-        for date, own in list(table.partitions.items()):
-            if any(names[path] != path for path in own.logs):
+        for date, listing in list(table.partitions.items()):
+            if any(names[path] != path for path in listing.logs):
                 stored = as_frame(table.read(date))
                 put(table, stored.assign(log_path=stored.log_path.map(names)), [date])
 
 
 def remove_forgotten_rows(
-    state: State, ad_dates: Collection[str], tuning_dates: Collection[str] = ()
+    state: StoreState, ad_dates: Collection[str], tuning_dates: Collection[str] = ()
 ) -> bool:
     """Return whether these dates of the logs had any row about a forgotten household."""
     logged_homes: set[str] = set()
@@ -211,7 +218,7 @@ def remove_forgotten_rows(
     return any(changed)
 
 
-def put_ads(state: State, ads: pd.DataFrame, replacing: Iterable[str]) -> bool:
+def put_ads(state: StoreState, ads: pd.DataFrame, replacing: Iterable[str]) -> bool:
     changed = logs.put_ads(state.ad_log, ads, replacing)
     for date, rows in changed.items():
         reached = session_dates(state, logs.span_of(rows), logs.ids_named(rows))
@@ -222,7 +229,7 @@ def put_ads(state: State, ads: pd.DataFrame, replacing: Iterable[str]) -> bool:
     return bool(changed)
 
 
-def _put_tuning(state: State, tuning: pd.DataFrame, replacing: Iterable[str]) -> bool:
+def _put_tuning(state: StoreState, tuning: pd.DataFrame, replacing: Iterable[str]) -> bool:
     changed = logs.put_tuning(state.tuning_log, tuning, replacing)
     sessions, stale = state.catalogue.table, state.index.stale_dates
     for rows in changed.values():
@@ -230,19 +237,19 @@ def _put_tuning(state: State, tuning: pd.DataFrame, replacing: Iterable[str]) ->
             stale |= {date, *ad_log_dates(state, sessions.partitions[date].period)}
         # The index no longer knows the old rows' delays, by which other ads were matched.
         as_broadcast = rows.assign(from_s=rows.from_s - rows.delay_s, to_s=rows.to_s - rows.delay_s)
-        for _, own in as_broadcast.groupby(rows.delay_s // 3600):
-            stale |= state.ad_log.dates_during(logs.tuned_period(own))
+        for _, delayed in as_broadcast.groupby(rows.delay_s // 3600):
+            stale |= state.ad_log.dates_during(logs.tuned_period(delayed))
     return bool(changed)
 
 
-def listing(state: State) -> pd.DataFrame:
+def listing(state: StoreState) -> pd.DataFrame:
     """Return a row for each log, from the index alone."""
     parts = pd.DataFrame(
         [
             (path, kind, count, date)
             for kind, table in (("ads", state.ad_log), ("tuning", state.tuning_log))
-            for date, own in table.partitions.items()
-            for path, count in own.logs.items()
+            for date, partition in table.partitions.items()
+            for path, count in partition.logs.items()
         ],
         columns=["log", "kind", "rows", "date"],
     )
@@ -251,7 +258,7 @@ def listing(state: State) -> pd.DataFrame:
     )
 
 
-def find_log(state: State, given: locations.Location, kinds: tuple[str, ...]) -> str:
+def find_log(state: StoreState, given: locations.Location, kinds: tuple[str, ...]) -> str:
     """Return the stored log that is meant by a path, or by the end of one. The file may be gone."""
     logs = listing(state)
     paths, text = set(logs.log[logs.kind.isin(kinds)]), locations.safe_message(str(given))

@@ -17,7 +17,7 @@ from hpe.jobs.schedule.layout import Session
 from hpe.jobs.store import logs
 from hpe.jobs.store.logs import Logs, within_span
 from hpe.jobs.store.partitions import Key, covering
-from hpe.jobs.store.state import CONTEXT_S, State, ad_log_dates, session_dates
+from hpe.jobs.store.state import CONTEXT_S, StoreState, ad_log_dates, session_dates
 from hpe.schemas.index import Period
 from hpe.schemas.rows import EVERYONE, NOT_AIRED, SPOT_LABELS, UNKNOWN_LENGTH_S, Entry
 
@@ -186,9 +186,15 @@ class Matcher:
                 return {}
             if route.kind == "channel" and not has_ads and key[2] not in covered:
                 seconds[route.audience] += min(route.to_s, length_s) - max(route.from_s, 0)
-        if covered and not has_channel and not any(own.ad for own in session.recordings):
+        if (
+            covered
+            and not has_channel
+            and not any(recording.ad for recording in session.recordings)
+        ):
             seconds[NO_CHANNEL] = length_s
-        return {name: round(own, 3) for name, own in sorted(seconds.items()) if own > 0}
+        return {
+            name: round(length_s, 3) for name, length_s in sorted(seconds.items()) if length_s > 0
+        }
 
     def has_tuning(self, session: Session) -> bool:
         return any(route.tuned for route in self._routes(session, session.duration_s))
@@ -293,8 +299,8 @@ def _periods(sessions: Iterable[Session], extra_s: float) -> list[Period | None]
     by_date: dict[str, Period | None] = {}
     for session in sessions:
         if session.start_s is not None:
-            own = session.start_s, session.start_s + session.duration_s + extra_s
-            by_date[session.date] = covering([by_date.get(session.date), own])
+            period = session.start_s, session.start_s + session.duration_s + extra_s
+            by_date[session.date] = covering([by_date.get(session.date), period])
     return list(by_date.values())
 
 
@@ -307,27 +313,29 @@ def _ids(sessions: Iterable[Session]) -> list[Key]:
     ]
 
 
-def ad_dates(state: State, sessions: list[Session], extra_s: float = 0) -> set[str]:
+def ad_dates(state: StoreState, sessions: list[Session], extra_s: float = 0) -> set[str]:
     """Return the dates of the ad log that can reach these sessions, were each `extra_s` longer."""
     timed = (ad_log_dates(state, period) for period in _periods(sessions, extra_s))
     return state.ad_log.dates_with(_ids(sessions)).union(*timed)
 
 
-def tuning_dates(state: State, sessions: list[Session], extra_s: float = 0) -> set[str]:
+def tuning_dates(state: StoreState, sessions: list[Session], extra_s: float = 0) -> set[str]:
     return set().union(*map(state.tuning_log.dates_during, _periods(sessions, extra_s)))
 
 
-def logs_before_extraction(state: State, sessions: list[Session]) -> logs.Logs:
+def logs_before_extraction(state: StoreState, sessions: list[Session]) -> logs.Logs:
     """Return the rows that can reach these sessions, however long their videos turn out to be."""
     return state.logs(*(of(state, sessions, UNKNOWN_LENGTH_S) for of in (ad_dates, tuning_dates)))
 
 
 def _in_zone(entry: Entry, zone_name: str | None) -> Entry:
-    own = entry.described
-    if own.utc_offset_s is not None or not (own.start_time and zone_name):
+    described = entry.described
+    if described.utc_offset_s is not None or not (described.start_time and zone_name):
         return entry
-    offset_s = timestamps.offset_in_zone(own.start_time.timestamp(), own.local_date, zone_name)
-    return replace(entry, described=replace(own, utc_offset_s=offset_s))
+    offset_s = timestamps.offset_in_zone(
+        described.start_time.timestamp(), described.local_date, zone_name
+    )
+    return replace(entry, described=replace(described, utc_offset_s=offset_s))
 
 
 def _ads_in_zone(ads: pd.DataFrame, zone_name: str | None) -> pd.DataFrame:
@@ -336,7 +344,7 @@ def _ads_in_zone(ads: pd.DataFrame, zone_name: str | None) -> pd.DataFrame:
     bare = ads[ads.wall_clock & ads.utc_offset_s.isna() & ads.start_s.notna()]
     times = zip(bare.start_s, bare.local_date, strict=True)
     offsets_s = pd.Series(
-        [timestamps.offset_in_zone(*own, zone_name) for own in times], bare.index, float
+        [timestamps.offset_in_zone(*time, zone_name) for time in times], bare.index, float
     )
     return ads.assign(utc_offset_s=ads.utc_offset_s.fillna(offsets_s))
 
@@ -350,16 +358,16 @@ class DateSchedule:
     """For each of the dates, the positions in `matcher.rows` of its ads that reach no session."""
 
     @classmethod
-    def load(cls, state: State, dates: list[str]) -> Self:
+    def load(cls, state: StoreState, dates: list[str]) -> Self:
         entries = [entry for date in dates for entry in state.catalogue.read(date)]
         sessions = layout.sessions(_in_zone(entry, state.index.timezone) for entry in entries)
         # An ad of these dates may reach a session of another, such as one begun before midnight.
         reachable: set[str] = set()
         rivals = set(dates)  # another date's file may hold a row that overrules one of these
-        for own in (state.logs([date]).ads for date in dates):
-            rivals |= state.ad_log.dates_during(logs.airtime_of(own))
-            rivals |= state.ad_log.dates_with(logs.audience_keys(own))
-            reachable |= session_dates(state, logs.airtime_of(own), logs.ids_named(own))
+        for of_date in (state.logs([date]).ads for date in dates):
+            rivals |= state.ad_log.dates_during(logs.airtime_of(of_date))
+            rivals |= state.ad_log.dates_with(logs.audience_keys(of_date))
+            reachable |= session_dates(state, logs.airtime_of(of_date), logs.ids_named(of_date))
         others = sorted(reachable - set(dates))
         every = sessions + layout.sessions(e for date in others for e in state.catalogue.read(date))
         stored = state.logs({*rivals, *ad_dates(state, sessions)}, tuning_dates(state, every))
@@ -368,7 +376,7 @@ class DateSchedule:
         sessions = every[: len(sessions)]
         for session in every:
             matcher(session, session.duration_s)
-        logged = {date: own.channels for date, own in state.ad_log.partitions.items()}
+        logged = {date: partition.channels for date, partition in state.ad_log.partitions.items()}
         sessions = [
             replace(
                 s,
@@ -379,7 +387,7 @@ class DateSchedule:
         ]
         positions = np.flatnonzero(matcher.aired & ~matcher.reached)
         left = logs.ad_dates(matcher.rows.iloc[positions])
-        by_date = {str(date): own for date, own in left.groupby(left).indices.items()}
+        by_date = {str(date): places for date, places in left.groupby(left).indices.items()}
         # A date on which money was spent is reported on, even if its spots' sessions began earlier.
         paid = set(logs.ad_dates(matcher.rows[matcher.aired & matcher.rows.cost.notna()]))
         unmatched = {d: positions[by_date.get(d, [])] for d in dates if d in by_date or d in paid}

@@ -15,7 +15,7 @@ from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.store import logs
 from hpe.jobs.store.catalogue import Entries
 from hpe.jobs.store.logs import Logs
-from hpe.jobs.store.state import State, session_dates
+from hpe.jobs.store.state import StoreState, session_dates
 from hpe.schemas.errors import InputError
 from hpe.schemas.rows import AUDIENCES, EVERYONE, ID_AUDIENCES, UNKNOWN_LENGTH_S
 
@@ -25,11 +25,11 @@ Probe = Callable[[list[str]], Entries]
 """Returns those recordings' entries, with the lengths that their videos declare."""
 
 
-def reachable_dates(state: State, rows: pd.DataFrame, is_for_whole_store: bool) -> set[str]:
+def reachable_dates(state: StoreState, rows: pd.DataFrame, is_for_whole_store: bool) -> set[str]:
     """Return the dates of the sessions that a log's rows could be about."""
     names_no_session = ~rows.wall_clock & ~rows.audience_kind.isin(ID_AUDIENCES)
     if is_for_whole_store and names_no_session.any():
-        timed = [date for date, own in state.ad_log.partitions.items() if own.period]
+        timed = [date for date, partition in state.ad_log.partitions.items() if partition.period]
         if len(timed) > 1 and rows.audience_kind[names_no_session].ne("household_id").any():
             raise InputError(
                 "The ad log gives offsets and names no recording, so it would overrule the stored "
@@ -125,7 +125,7 @@ def _bound_to_sessions(
 class LogCheck:
     """Sets the rows that a new log added against the catalogue's loaded sessions."""
 
-    def __init__(self, name: str, added: pd.DataFrame, state: State, slack_s: float) -> None:
+    def __init__(self, name: str, added: pd.DataFrame, state: StoreState, slack_s: float) -> None:
         """`slack_s` is how far wrong a clock may be and still be corrected by the ads heard."""
         self._slack_s = slack_s
         self._name, self._state = name, state
@@ -163,20 +163,22 @@ class LogCheck:
             return
         doubtful = []
         for session in self._sessions():
-            own = [
+            untimed = [
                 recording.recording_id
                 for recording in session.recordings
                 if recording.recording_id in unread
             ]
-            found = self._matches(session, session.possible_s + UNKNOWN_LENGTH_S * bool(own))
-            if len(found) and not own:
+            found = self._matches(session, session.possible_s + UNKNOWN_LENGTH_S * bool(untimed))
+            if len(found) and not untimed:
                 return
             if len(found):
-                doubtful.append((found["start_s"].min(), session.session_id, own))
+                doubtful.append((found["start_s"].min(), session.session_id, untimed))
         doubtful.sort()
         edges = [0, *range(1, len(doubtful), SESSIONS_A_PROBE), len(doubtful)]
         for first, end in itertools.pairwise(edges):
-            self.entries |= probe([name for *_, own in doubtful[first:end] for name in own])
+            self.entries |= probe(
+                [name for *_, described in doubtful[first:end] for name in described]
+            )
             tried = {session_id for _, session_id, _ in doubtful[first:end]}
             entries = (e for e in self.entries.values() if e.described.session_id in tried)
             if any(len(self._matches(s, s.possible_s)) for s in layout.sessions(entries)):

@@ -56,26 +56,30 @@ def overruled(rows: pd.DataFrame, groups: np.ndarray) -> tuple[np.ndarray, Pairs
     Also returns the positions of each spot that stands, and of its row in an earlier log.
     """
     start_s, length_s = rows.start_s.to_numpy(), rows.duration_s.to_numpy()
-    own, other = _neighbours(groups, start_s, length_s)
+    earlier, other = _neighbours(groups, start_s, length_s)
     ads, paths = (pd.factorize(rows[column])[0] for column in ("ad_id", "log_path"))
     end_s, number = start_s + length_s, rows.log.to_numpy()
     aired, is_marker = rows.skipped.isna().to_numpy(), rows.skipped.eq(NOT_AIRED).to_numpy()
-    shared_s = np.minimum(end_s[own], end_s[other]) - np.maximum(start_s[own], start_s[other])
-    together = np.abs(start_s[own] - start_s[other]) <= TOUCH_S
+    shared_s = np.minimum(end_s[earlier], end_s[other]) - np.maximum(
+        start_s[earlier], start_s[other]
+    )
+    together = np.abs(start_s[earlier] - start_s[other]) <= TOUCH_S
     # Logs' clocks differ a little, so two ads that merely run into each other both aired.
-    mostly = 2 * shared_s > np.minimum(length_s[own], length_s[other])
-    same_ad, two_logs = ads[own] == ads[other], paths[own] != paths[other]
+    mostly = 2 * shared_s > np.minimum(length_s[earlier], length_s[other])
+    same_ad, two_logs = ads[earlier] == ads[other], paths[earlier] != paths[other]
     # A log without a status may be a plan, so only one that says `aired` undoes a cancellation.
-    reinstated = two_logs & (number[own] > number[other]) & rows.said_aired.to_numpy(bool)[own]
+    reinstated = (
+        two_logs & (number[earlier] > number[other]) & rows.said_aired.to_numpy(bool)[earlier]
+    )
     cancels = is_marker[other] & same_ad & (together | (two_logs & mostly)) & ~reinstated
     lost = np.zeros(len(rows), bool)
-    lost[own[cancels & aired[own]]] = True
+    lost[earlier[cancels & aired[earlier]]] = True
     live = aired & ~lost
-    yields = live[own] & live[other] & two_logs & (number[own] < number[other])
+    yields = live[earlier] & live[other] & two_logs & (number[earlier] < number[other])
     yields &= mostly | (same_ad & (together | (shared_s > TOUCH_S)))
-    lost[own[yields]] = True
+    lost[earlier[yields]] = True
     repeats = yields & same_ad & ~lost[other]
-    return lost, (other[repeats], own[repeats])
+    return lost, (other[repeats], earlier[repeats])
 
 
 def standing_ads(logs: Logs) -> pd.DataFrame:
@@ -113,7 +117,9 @@ def standing_tuning(rows: pd.DataFrame) -> pd.DataFrame:
     disputed = homes.isin(homes[rows.to_s > rows.from_s.groupby(homes).shift(-1)])
     if not disputed.any():
         return rows
-    pieces = [piece for _, own in rows[disputed].groupby("household_id") for piece in _pieces(own)]
+    pieces = [
+        piece for _, of_home in rows[disputed].groupby("household_id") for piece in _pieces(of_home)
+    ]
     positions, from_s, to_s = map(list, zip(*pieces, strict=True))
     cut = rows.iloc[positions].assign(from_s=from_s, to_s=to_s)
     whole = pd.concat([rows[~disputed], cut])
@@ -157,15 +163,15 @@ def revised_ads(
     stored: Logs, new: Logs, path: str, replaces: Collection[str], entries: Entries
 ) -> pd.DataFrame:
     """Return all the rows, once `new` has revised the log of its own `path` and `replaces`."""
-    old, rows = (own.ads.assign(audience=own.audiences()) for own in (stored, new))
+    old, rows = (table.ads.assign(audience=table.audiences()) for table in (stored, new))
     within_reach = _given_again(old, rows[rows.skipped.isna()], entries)
     spots = old[within_reach & old.skipped.isna() & ~old.log_path.isin(replaces)]
-    own = _with_fates(
+    of_file = _with_fates(
         spots[spots.log_path.eq(path) | spots.log_path.str.startswith(PATHLESS)], rows
     )
-    own = own[own.log_path.eq(path) | _of_an_earlier_version(own, rows)]
-    _refuse_to_erase(own, path)
-    revised = old.log_path.isin([path, *replaces]) | old.index.isin(own.index)
+    of_file = of_file[of_file.log_path.eq(path) | _of_an_earlier_version(of_file, rows)]
+    _refuse_to_erase(of_file, path)
+    revised = old.log_path.isin([path, *replaces]) | old.index.isin(of_file.index)
     return _revised(stored.ads, within_reach & revised.to_numpy(), new.ads)
 
 
@@ -190,7 +196,9 @@ def _of_another_night(aired: pd.DataFrame, entries: Entries) -> np.ndarray:
         for entry in entries.values()
         for kind in ID_AUDIENCES
     }
-    named_s = np.array([starts_s.get(own) for own in aired[AUDIENCE_KEY].itertuples(False)], float)
+    named_s = np.array(
+        [starts_s.get(audience) for audience in aired[AUDIENCE_KEY].itertuples(False)], float
+    )
     return aired.wall_clock.to_numpy() & (
         np.abs(aired.start_s.to_numpy() - named_s) > NEW_EVENING_S
     )
@@ -289,14 +297,16 @@ def revised_tuning(
     change only the time that they cover. Fewer rows that repeat a stored one could be either.
     """
     key, times = ["household_id", "broadcast_day"], ["household_id", "channel", "from_s", "to_s"]
-    own = old[old.log_path.isin([path, *replaces]) | old.log_path.str.startswith(PATHLESS)]
+    of_file = old[old.log_path.isin([path, *replaces]) | old.log_path.str.startswith(PATHLESS)]
     spans = new.groupby(key).agg(low=("from_s", "min"), high=("to_s", "max"))
-    own = own.join(spans, on=key)
-    days = own.assign(
-        length_s=own.to_s - own.from_s,
-        covered_s=(own.to_s.clip(upper=own.high) - own.from_s.clip(lower=own.low)).clip(lower=0),
-        repeated=_isin(own[times], new[times]),
-    )[own.low.notna()]
+    of_file = of_file.join(spans, on=key)
+    days = of_file.assign(
+        length_s=of_file.to_s - of_file.from_s,
+        covered_s=(
+            of_file.to_s.clip(upper=of_file.high) - of_file.from_s.clip(lower=of_file.low)
+        ).clip(lower=0),
+        repeated=_isin(of_file[times], new[times]),
+    )[of_file.low.notna()]
     key = [*key, "log_path"]
     sums = days.groupby(key, as_index=False)[["length_s", "covered_s", "repeated"]].sum()
     is_covered = 2 * sums.covered_s >= sums.length_s

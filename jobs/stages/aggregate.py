@@ -23,7 +23,7 @@ from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import DateSchedule, Matcher
 from hpe.jobs.stages import roll_up, tasks
 from hpe.jobs.store import derived, results
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, rows, tables
 from hpe.schemas.arrow import Columns, table_of
@@ -44,7 +44,7 @@ DATES_AT_A_TIME = 31
 
 
 def stand_in(
-    state: State, session: Session, matcher: Matcher, cause: str, is_program_fault: bool
+    state: StoreState, session: Session, matcher: Matcher, cause: str, is_program_fault: bool
 ) -> tuple[derived.Rows, FailedSession]:
     """Return the session's earlier rows, or else rows that show what was left out."""
     rows = _earlier_rows(state, session)
@@ -64,7 +64,7 @@ def stand_in(
     return rows, failure
 
 
-def _earlier_rows(state: State, session: Session) -> derived.Rows:
+def _earlier_rows(state: StoreState, session: Session) -> derived.Rows:
     """They stand unless a manifest has since given them to another home or session."""
     try:
         rows = derived.rows_of_session(state, session.date, session.session_id)
@@ -170,7 +170,9 @@ class _Batch:
         store, stale = self._store, set()
         for date, wanted in self._wanted.items():
             stored = _stored(store, date)
-            kept = [name for name, own in wanted.items() if own and own == stored.get(name)]
+            kept = [
+                name for name, inputs in wanted.items() if inputs and inputs == stored.get(name)
+            ]
             outdated = (wanted.keys() | stored.keys()) - set(kept)
             if outdated or (date in store.index.derived and not wanted):
                 _blank(store, date, stored, outdated)

@@ -199,7 +199,7 @@ class Exposure:
         starters = self._starters()[:, self._owner[piece]]
         present_s, attentive_s = (
             np.reshape(
-                [getattr(own, which).within(*bounds) for own in self._people], starters.shape
+                [getattr(person, which).within(*bounds) for person in self._people], starters.shape
             )
             for which in ("present", "attentive")
         )

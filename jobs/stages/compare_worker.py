@@ -79,7 +79,7 @@ def _observed(
     camera, faces = Camera(earlier.rotation_deg or 0, earlier.raw_frame_rate), list[Faces]()
 
     def keep(rows: list[Faces], _: list[Bodies], to_full_size: float) -> None:
-        faces.extend(own.scaled(to_full_size) for own in rows)
+        faces.extend(batch.scaled(to_full_size) for batch in rows)
 
     with opened_source(location) as source:
         seen = observe(source, settings, keep, windows, lambda _: heartbeat(), camera)
@@ -90,8 +90,8 @@ def _observed(
 def _paired(old: pd.DataFrame, new: pd.DataFrame, settings: Extraction) -> pd.DataFrame:
     """Join the rows of each sample. Two encodings need not offer the same frame for it."""
     old, new = (
-        own.assign(sample=(own.t_s + ROUNDING_S) * settings.samples_per_s // 1)
-        for own in (old, new)
+        table.assign(sample=(table.t_s + ROUNDING_S) * settings.samples_per_s // 1)
+        for table in (old, new)
     )
     return old.merge(new, on="sample", suffixes=("", "_new"))
 
@@ -100,7 +100,7 @@ def _turned_share(stored: pa.Table, found: pa.Table, settings: Extraction) -> fl
     """Return how often a sure face looks another way than the stored one in its place."""
     columns = ["t_s", "x", "y", "h", "yaw_deg", "pitch_deg"]
     is_sure = pc.field("confidence") >= IDENTITY.sure_confidence
-    old, new = (as_frame(own.filter(is_sure).select(columns)).dropna() for own in (stored, found))
+    old, new = (as_frame(side.filter(is_sure).select(columns)).dropna() for side in (stored, found))
     pairs = _paired(old, new.reset_index(names="face"), settings)
     pairs = pairs[np.hypot(pairs.x - pairs.x_new, pairs.y - pairs.y_new) < pairs.h / 2]
     pairs["turn_deg"] = np.hypot(

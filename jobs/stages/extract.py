@@ -23,7 +23,7 @@ from hpe.jobs.store.catalogue import Entries
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.logs import Logs
 from hpe.jobs.store.runs import Run
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas.choices import MAX_DISSENT, Camera
 from hpe.schemas.rows import Entry, Outcome
@@ -66,10 +66,10 @@ def turns_to_redo(entries: Entries) -> dict[str, int]:
         if best % 180 and seconds[0] > MAX_DISSENT * seconds[best]:
             best = 0
         for part in parts:
-            own = part.outcome.rotation_deg or 0
+            turned_deg = part.outcome.rotation_deg or 0
             # A file whose own faces say it is upside down from the rest keeps its turn: the camera
             # was moved. One whose faces are sideways does not, since people may be lying down.
-            if own != best and (not part.outcome.faces_upright or (own - best) % 180):
+            if turned_deg != best and (not part.outcome.faces_upright or (turned_deg - best) % 180):
                 turns[part.described.recording_id] = best
     return turns
 
@@ -115,7 +115,9 @@ def _why(task: Task, entry: Entry, rows_lost: bool, retry_failed: bool) -> str |
     return why or "stretches that were skipped are needed"
 
 
-def _task(item: Listed, entry: Entry, state: State, recipe: Recipe, settings: Settings) -> Task:
+def _task(
+    item: Listed, entry: Entry, state: StoreState, recipe: Recipe, settings: Settings
+) -> Task:
     stated = entry.described.stated_rotation_deg, entry.described.stated_frame_rate
     return Task(
         store=state.files.location,
@@ -133,7 +135,7 @@ def _task(item: Listed, entry: Entry, state: State, recipe: Recipe, settings: Se
 
 def planned_tasks(
     intake: Intake,
-    state: State,
+    state: StoreState,
     recipe: Recipe,
     settings: Settings,
     needed: dict[str, Windows],
@@ -151,7 +153,9 @@ def planned_tasks(
     return sorted(work, key=lambda task: -task.size)
 
 
-def turning_tasks(intake: Intake, state: State, recipe: Recipe, settings: Settings) -> list[Task]:
+def turning_tasks(
+    intake: Intake, state: StoreState, recipe: Recipe, settings: Settings
+) -> list[Task]:
     """Call after `tasks` are done, since only then is it known which way up each session is."""
     work = []
     for name, degrees in turns_to_redo(state.catalogue.entries).items():
@@ -189,11 +193,13 @@ def ad_windows(
         breaks = merged([[start, end + settings.break_gap_s] for start, end in shown])
         padded = [_padded(start, end - settings.break_gap_s, settings) for start, end in breaks]
         for recording in session.recordings:
-            own = (
+            shifted = (
                 [max(0.0, start - recording.offset_s), end - recording.offset_s]
                 for start, end in padded
             )
-            windows[recording.recording_id] = merged([window for window in own if window[1] > 0])
+            windows[recording.recording_id] = merged(
+                [window for window in shifted if window[1] > 0]
+            )
     return windows
 
 

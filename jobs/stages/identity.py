@@ -81,8 +81,8 @@ def _load_same_footage(listed: list[Listed], catalogue: Catalogue, digests: Dige
     of_latest_dates: list[Key] = []
     for item, (size, name) in zip(listed, hints, strict=True):
         footage = [digests.content(item), item.fingerprint] if item.size and size in known else []
-        keys = [("footage", own) for own in footage if own]
-        of_any_date += [("undated footage", own) for own in footage if own]
+        keys = [("footage", stretch) for stretch in footage if stretch]
+        of_any_date += [("undated footage", stretch) for stretch in footage if stretch]
         if name in known and (opening := digests.opening(item)):
             keys.append(("opening", opening))
         # Two recordings with different starts are never one, and those near its start are loaded.
@@ -92,7 +92,7 @@ def _load_same_footage(listed: list[Listed], catalogue: Catalogue, digests: Dige
 
 
 @dataclass
-class Identity:
+class Identification:
     recording_id: str
     known: Entry | None = None
     is_copy: bool = False
@@ -190,11 +190,11 @@ class Identifier:
         self._shows: dict[tuple[str, str], bool | None] = {}
         """What `Compare` said, by a file's path and a recording's id."""
 
-    def identities(self, compare: Compare) -> list[Identity]:
+    def identities(self, compare: Compare) -> list[Identification]:
         """Return one for each listed file, in order."""
-        found: dict[int, Identity] = {}
+        found: dict[int, Identification] = {}
 
-        def identify(*steps: Callable[[Listed], Identity | None]) -> None:
+        def identify(*steps: Callable[[Listed], Identification | None]) -> None:
             for step, (index, item) in itertools.product(steps, enumerate(self._listed)):
                 if index not in found and (identity := step(item)):
                     found[index] = identity
@@ -250,15 +250,15 @@ class Identifier:
         there = self._unclaimed(self._by_source[item.source])
         return [entry for entry in there if _is_named(item, entry) or not item.described.id_stated]
 
-    def _known(self, item: Listed, entry: Entry) -> Identity:
+    def _known(self, item: Listed, entry: Entry) -> Identification:
         unwritten = not entry.outcome.has_rows and self._holds_an_earlier_night(item)
-        return Identity(entry.described.recording_id, entry, holds_another_night=unwritten)
+        return Identification(entry.described.recording_id, entry, holds_another_night=unwritten)
 
     def _holds_an_earlier_night(self, item: Listed) -> bool:
         there = self._by_source[item.source]
         return any(_is_a_later_night(item, e) and self._holds(item, e) for e in there)
 
-    def _unchanged(self, item: Listed) -> Identity | None:
+    def _unchanged(self, item: Listed) -> Identification | None:
         there = self._at_its_path(item)
         # If no stored night has the listed start, this may be the last one with a corrected start.
         for entry in [entry for entry in there if _same_start(item, entry)] or there[:1]:
@@ -293,7 +293,7 @@ class Identifier:
             ),
         )
 
-    def _moved(self, item: Listed) -> Identity | None:
+    def _moved(self, item: Listed) -> Identification | None:
         """Known footage at another path, under its id or its file name."""
         for entry in self._unclaimed(self._by_name[item.described.recording_id]):
             if entry.source != item.source and self._holds(item, entry):
@@ -303,23 +303,23 @@ class Identifier:
             item, [e for e in self._same_footage(item) if file_name(e.source) == name]
         )
 
-    def _renamed(self, item: Listed) -> Identity | None:
+    def _renamed(self, item: Listed) -> Identification | None:
         return self._one_of(item, self._same_footage(item))
 
-    def _one_of(self, item: Listed, same_footage: list[Entry]) -> Identity | None:
+    def _one_of(self, item: Listed, same_footage: list[Entry]) -> Identification | None:
         name = item.described.recording_id
         for entry in (entry for entry in same_footage if self._continues(item, entry)):
             known_id = entry.described.recording_id
             # An id often holds the home or the start, and is then corrected with it.
             if not (item.described.id_stated and _could_be(item, entry)):
-                return Identity(known_id, entry, is_copy=known_id in self._claimed)
+                return Identification(known_id, entry, is_copy=known_id in self._claimed)
             if _same_home_and_start(item, entry) or not entry.described.id_stated:
                 self._problems.add(
                     f"{item.source} is already in the store as {known_id!r}, and would be counted "
                     f"twice as {name!r}. Give it that recording_id, or use a new store.",
                     kind="Renamed recordings",
                 )
-                return Identity(name)
+                return Identification(name)
         return None
 
     def _continues(self, item: Listed, entry: Entry) -> bool:
@@ -349,14 +349,14 @@ class Identifier:
             and not self._is_still_there(entry, item)
         ]
 
-    def _grown(self, item: Listed) -> Identity | None:
+    def _grown(self, item: Listed) -> Identification | None:
         """A file that was read in mid-upload, and has since been finished and moved."""
         for entry in self._begun_alike(item):
             if self._is_another_version(item, entry):
-                return Identity(entry.described.recording_id, entry, has_grown=True)
+                return Identification(entry.described.recording_id, entry, has_grown=True)
         return None
 
-    def _changed(self, item: Listed) -> Identity | None:
+    def _changed(self, item: Listed) -> Identification | None:
         """A known path or id whose file has changed, or is gone."""
         there = self._at_its_path(item)
         timed = [e for e in there if _starts_apart_s(item, e) is not None and _same_start(item, e)]
@@ -386,7 +386,7 @@ class Identifier:
             for other in self._by_source[item.source]
         )
 
-    def _new(self, item: Listed) -> Identity:
+    def _new(self, item: Listed) -> Identification:
         name = item.described.recording_id
         namesakes = [
             entry for entry in self._unclaimed(self._by_name[name]) if entry.listed_as == name
@@ -399,8 +399,10 @@ class Identifier:
                 kind="Recording ids that are taken",
             )
         endings = (entry.described.recording_id.rpartition("@")[2] for entry in self._by_name[name])
-        last = max((int(own) for own in endings if own.isdecimal() and own != name), default=1)
+        last = max(
+            (int(ending) for ending in endings if ending.isdecimal() and ending != name), default=1
+        )
         numbered = (f"{name}@{number}" for number in itertools.count(last + 1))
         ids = itertools.chain([name, dated_id(name, item.described)], numbered)
         unused = next(i for i in ids if i and i not in self._claimed and not self._catalogue.get(i))
-        return Identity(unused, holds_another_night=self._holds_an_earlier_night(item))
+        return Identification(unused, holds_another_night=self._holds_an_earlier_night(item))

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from hpe.jobs.inputs.headings import plain
 from hpe.jobs.inputs.listed import Listed
 from hpe.jobs.inputs.sheet import Problems
-from hpe.jobs.stages.identity import Compare, Digests, Identifier, Identity, load_candidates
+from hpe.jobs.stages.identity import Compare, Digests, Identification, Identifier, load_candidates
 from hpe.jobs.store.catalogue import Entries
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.schemas.rows import CAMERA_POSITION, Description, Entry, Outcome
 from hpe.schemas.states import Status
 
@@ -42,7 +42,7 @@ class Intake:
 
 
 def take_in(
-    listed: list[Listed], state: State, today: str, compare: Compare, problems: Problems
+    listed: list[Listed], state: StoreState, today: str, compare: Compare, problems: Problems
 ) -> Intake:
     intake, digests, forgotten = Intake(), Digests(), state.forgotten
     load_candidates(listed, state.catalogue, digests)
@@ -66,7 +66,7 @@ def take_in(
     return intake
 
 
-def _described(item: Listed, identity: Identity) -> Description:
+def _described(item: Listed, identity: Identification) -> Description:
     """Keep what the store knows of the recording, wherever the inputs say nothing."""
     new = replace(item.described, recording_id=identity.recording_id)
     new.session_id = new.session_name or new.recording_id
@@ -85,7 +85,7 @@ def _described(item: Listed, identity: Identity) -> Description:
     return new
 
 
-def _entry(item: Listed, identity: Identity, today: str) -> Entry:
+def _entry(item: Listed, identity: Identification, today: str) -> Entry:
     known, described = identity.known, _described(item, identity)
     entry = replace(
         known or Entry(source=item.source, intake_date=today, described=described),

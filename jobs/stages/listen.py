@@ -42,7 +42,9 @@ class Prepared:
     """By key."""
 
     def register(self, old: Register) -> Register:
-        sounds = [(ad_id, own.key, own.duration_s) for ad_id, own in self.printed.items()]
+        sounds = [
+            (ad_id, printed.key, printed.duration_s) for ad_id, printed in self.printed.items()
+        ]
         library = paths.digest(parameters.digest(), sounds)
         return Register(
             library=library,
@@ -106,7 +108,9 @@ def _cause_of(fault: Fault) -> str:
 
 
 def limits_for(register: Register, job: Job, size: int = 0) -> Limits:
-    library_mb = LIBRARY_MB_A_SECOND * sum(own.duration_s for own in register.printed.values())
+    library_mb = LIBRARY_MB_A_SECOND * sum(
+        printed.duration_s for printed in register.printed.values()
+    )
     return Limits(
         deadline_s=job.stall_s + job.deadline_s_per_mb * max(size / 1e6, 10),
         stall_s=job.stall_s,

@@ -60,13 +60,13 @@ def _creative(files: Files, ad_id: str, printed: Printed) -> Creative:
     path = paths.of_print(printed.key)
     try:
         with np.load(io.BytesIO(files.read_bytes(path))) as arrays:
-            own = Print(arrays["frames"], arrays["loudness_db"])
+            loaded = Print(arrays["frames"], arrays["loudness_db"])
     except (OutageError, PermissionError):
         raise
     except Exception as error:  # NumPy and zipfile have many classes for a damaged file
         files.remove(path)
         raise StoreError(f"{path} was lost or damaged. Run this again to remake it.") from error
-    return Creative(ad_id, printed.duration_s, own)
+    return Creative(ad_id, printed.duration_s, loaded)
 
 
 @lru_cache(maxsize=1)

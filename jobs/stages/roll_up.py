@@ -57,8 +57,8 @@ def _keep(store: StoreWriter, path: str, rows: database.Relation) -> None:
 
 def _tally_month(store: StoreWriter, db: Database, month: str) -> None:
     state, index = store.state, store.index
-    own = {name: index.tally_paths(name, tallies.VERSION)[month] for name in TALLIES}
-    missing = {name: path for name, path in own.items() if path not in index.tallies}
+    wanted = {name: index.tally_paths(name, tallies.VERSION)[month] for name in TALLIES}
+    missing = {name: path for name, path in wanted.items() if path not in index.tallies}
     dates = [date for date in sorted(index.derived) if date.startswith(month)]
     if missing.keys() == {"labels"}:
         only_labels = "SELECT *, true AS selected, true AS paid, NULL AS cost FROM labelled"

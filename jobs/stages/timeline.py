@@ -1,6 +1,8 @@
 """One session's stored rows on its own clock, and its viewers through time."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -97,7 +99,7 @@ def read_footage(files: Files, session: Session) -> Footage:
 
 def _joined(files: Files, session: Session) -> tuple[Footage, pa.Table]:
     parts = [part for part in session.recordings if part.extraction]
-    face_rows = [_rows(files, "faces", part) for part in parts]
+    face_rows = [_record(SessionFaces, files, "faces", part) for part in parts]
     # A file in which nobody shows may not have been turned upright, so it cannot set the size.
     with_faces = [part for part, rows in zip(parts, face_rows, strict=True) if len(rows)]
     size = next((part.size for part in with_faces or parts), (1, 1))
@@ -106,7 +108,10 @@ def _joined(files: Files, session: Session) -> tuple[Footage, pa.Table]:
     bodies: list[SessionBodies] = []
     used: list[Used] = []
     end_s, count = 0.0, 0
-    for part, rows in zip(parts, face_rows, strict=True):
+    for part in parts:
+        rows = face_rows.pop(
+            0
+        )  # an evening's faces are large, so no copy is kept longer than needed
         frames = _frames(files, part, is_last=part is parts[-1])
         t_s = frames["t_s"].to_numpy()
         to_s = t_s + frames["duration_s"].to_numpy()
@@ -123,19 +128,19 @@ def _joined(files: Files, session: Session) -> tuple[Footage, pa.Table]:
         same_way_up = (size[0] < size[1]) == (part.size[0] < part.size[1])
         scale = np.divide(size if same_way_up else size[::-1], part.size)
         used.append(Used(part, end_s, part.offset_s + to_s[-1], scale))
-        own = _on_session_clock(_record(SessionFaces, rows, part), t_s[first:], count, used[-1])
-        own.recording[:] = len(used) - 1
-        own.track_id = own.stored_track_id = own.track_id + own.recording * TRACKS_A_PART
-        own.sure = own.confidence >= (IDENTITY.sure_confidence if part.confirmed else 0)
-        faces.append(own)
-        if "bodies" in part.tables:  # format 1 has none
-            found = _record(SessionBodies, _rows(files, "bodies", part), part)
+        rows = _on_session_clock(rows, t_s[first:], count, used[-1])
+        rows.recording[:] = len(used) - 1
+        rows.track_id = rows.stored_track_id = rows.track_id + rows.recording * TRACKS_A_PART
+        rows.sure = rows.confidence >= (IDENTITY.sure_confidence if part.confirmed else 0)
+        faces.append(rows)
+        if "bodies" in part.tables:
+            found = _record(SessionBodies, files, "bodies", part)
             bodies.append(_on_session_clock(found, t_s[first:], count, used[-1]))
         end_s, count = used[-1].to_s, count + len(t_s) - first
     frames = pa.concat_tables(kept_frames)
-    reason = np.array(frames["reason"].fill_null("").to_pylist(), "U8")
+    reason = frames["reason"].fill_null("").to_numpy().astype("U8")
     every = SessionFaces.joined(faces)
-    del faces, face_rows  # an evening's faces are large, and sorting copies them again
+    faces, rows = [], every
     observed = Observed(
         SampleGrid(np.append(np.concatenate(starts), end_s).round(6), reason, size),
         every.in_time_order(),
@@ -154,30 +159,30 @@ def _searches(frames: pa.Table) -> Searches:
     return Searches(sample, activity)
 
 
-def _rows(files: Files, table: str, part: PlacedRecording) -> pa.Table:
+@contextlib.contextmanager
+def _opened(files: Files, table: str, part: PlacedRecording) -> Iterator[pq.ParquetFile]:
     path = paths.of_recording(table, part.intake_date, part.recording_id)
     try:
-        content = pq.read_table(pa.BufferReader(files.read_bytes(path)), use_threads=False)
-    except (OSError, pa.ArrowException) as error:
+        yield pq.ParquetFile(pa.BufferReader(files.read_bytes(path)))
+    except (OSError, pa.ArrowException, ValueError) as error:
         cause = getattr(error, "strerror", None) or error  # a report must not show where we keep it
         raise StoreError(
             f"{path} cannot be read ({cause}). Restore it, or delete it and run on the recording."
         ) from error
-    return with_schema(content, tables.BY_RECORDING[table])
 
 
-def _record(kind: type[Rows], rows: pa.Table, part: PlacedRecording) -> Rows:
-    try:
-        return kind.from_table(rows)
-    except ValueError as error:
-        raise StoreError(
-            f"ValueError in the stored rows of {part.recording_id} ({error}). Restore them, or "
-            "delete them and run on the recording."
-        ) from error
+def _record(kind: type[Rows], files: Files, table: str, part: PlacedRecording) -> Rows:
+    with _opened(files, table, part) as parquet:
+        batches = (
+            with_schema(pa.table(batch), tables.BY_RECORDING[table])
+            for batch in parquet.iter_batches(20_000, use_threads=False)
+        )
+        return kind.from_batches(parquet.metadata.num_rows, batches)
 
 
 def _frames(files: Files, part: PlacedRecording, is_last: bool) -> pa.Table:
-    frames = _rows(files, "frames", part)
+    with _opened(files, "frames", part) as parquet:
+        frames = with_schema(parquet.read(use_threads=False), observations.FRAMES)
     # What a truncated file lacks, the next may have.
     cut_short = frames["reason"][-1].as_py() == Unmeasured.MISSING
     return frames[: len(frames) - (cut_short and not is_last)]
@@ -186,7 +191,7 @@ def _frames(files: Files, part: PlacedRecording, is_last: bool) -> pa.Table:
 def _on_session_clock(rows: Rows, frames_t_s: np.ndarray, first_sample: int, used: Used) -> Rows:
     index = frames_t_s.searchsorted(np.asarray(rows.t_s), side="right") - 1
     rows.sample, rows.t_s = first_sample + index, (rows.t_s + used.part.offset_s).round(6)
-    return rows[index >= 0].scaled(used.scale)
+    return (rows if index.min(initial=0) >= 0 else rows[index >= 0]).scaled(used.scale)
 
 
 @dataclass(frozen=True)
@@ -228,7 +233,8 @@ def summary(grid: SampleGrid, people: list[Timeline], settings: Attention) -> Co
     def seconds(*reasons: str) -> list[float]:
         return [np.diff(grid.edges_s)[np.isin(grid.reason, reasons)].sum()]
 
-    faces = SessionFaces.joined([viewer.observed.faces for viewer in people])
+    faces = [viewer.observed.faces for viewer in people]
+    heights_px = np.concatenate([np.empty(0), *(rows.xywh[rows.seen, 3] for rows in faces)])
     return {
         "duration_s": grid.edges_s[-1:],
         "measured_s": seconds(""),
@@ -236,8 +242,8 @@ def summary(grid: SampleGrid, people: list[Timeline], settings: Attention) -> Co
         "lost_s": seconds(Unmeasured.FROZEN, Unmeasured.DAMAGED, Unmeasured.MISSING),
         "skipped_s": seconds(Unmeasured.SKIPPED),
         "viewers": len(people),
-        "face_px": np.median(faces.xywh[faces.seen, 3]) if len(faces) else np.nan,
-        "gaze_offset_deg": calibrated.resting_offset_deg(faces[faces.seen], grid, settings),
+        "face_px": np.median(heights_px) if len(heights_px) else np.nan,
+        "gaze_offset_deg": calibrated.resting_offset_deg(faces, grid, settings),
     }
 
 
@@ -303,7 +309,7 @@ def viewer_seconds(footage: Footage, people: list[Timeline]) -> list[Columns]:
                 **dict(zip(("body_x", "body_y", "body_w", "body_h"), body.T, strict=True)),
                 "present_s": viewer.present.within(from_s, to_s),
                 "attentive_s": viewer.attentive.within(from_s, to_s),
-                **{name: own.within(from_s, to_s) for name, own in viewer.away_by_column.items()},
+                **{name: away.within(from_s, to_s) for name, away in viewer.away_by_column.items()},
             }
         )
     return parts

@@ -109,8 +109,8 @@ def _by_date(entries: Entries) -> dict[str, Entries]:
     for name in sorted(entries):
         sessions[entries[name].described.session_id].append(entries[name])
     dates: dict[str, Entries] = defaultdict(dict)
-    for own in sessions.values():
-        dates[session_date(own)] |= {entry.described.recording_id: entry for entry in own}
+    for members in sessions.values():
+        dates[session_date(members)] |= {entry.described.recording_id: entry for entry in members}
     return dates
 
 
@@ -150,7 +150,9 @@ class Catalogue:
 
     def stage(self) -> dict[str, list[Entry]]:
         """Pass the changes to the table. Return the changed entries by date, old and new."""
-        loaded = {name: entry for own in self._as_loaded.values() for name, entry in own.items()}
+        loaded = {
+            name: entry for loaded in self._as_loaded.values() for name, entry in loaded.items()
+        }
         # A session is stored whole on one date, so its other recordings may have to move too.
         self.load_with(id_keys(e for name, e in self.entries.items() if e != loaded.get(name)))
         self.load(_by_date(self.entries))
@@ -159,7 +161,9 @@ class Catalogue:
             new = now[date]
             if new != old:
                 names = [name for name in old | new if old.get(name) != new.get(name)]
-                changes[date] = [own[name] for own in (old, new) for name in names if name in own]
+                changes[date] = [
+                    entry[name] for entry in (old, new) for name in names if name in entry
+                ]
                 self._as_loaded[date] = {name: replace(entry) for name, entry in new.items()}
                 entries = [new[name] for name in sorted(new)]
                 keys = (key for entry in entries for key in _keys(entry))
@@ -169,7 +173,9 @@ class Catalogue:
     @property
     def segments(self) -> list[str]:
         """The manifests' own columns, over all dates."""
-        return sorted({name for own in self.table.partitions.values() for name in own.segments})
+        return sorted(
+            {name for partition in self.table.partitions.values() for name in partition.segments}
+        )
 
     def recipes(self, dates: Iterable[str] | None = None) -> list[dict[str, Any]]:
         """Count the recordings by the settings and models that extracted them, commonest first."""

@@ -39,7 +39,7 @@ def remember(files: Files, settings: Settings) -> None:
 def differences(old: Settings, new: Settings) -> dict[str, tuple[object, object]]:
     """Return the old and the new value of each kept setting that differs."""
     before, after = (
-        _without_secrets(own).model_dump(mode="json", include=_KEPT) for own in (old, new)
+        _without_secrets(settings).model_dump(mode="json", include=_KEPT) for settings in (old, new)
     )
     return {
         name: (before[section][name], value)

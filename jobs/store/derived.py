@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from hpe.jobs.store import results
 from hpe.jobs.store.creatives import Labels
 from hpe.jobs.store.files import Files, RowSink, with_schema
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, tables
 from hpe.schemas.errors import LostFileError
@@ -25,11 +25,13 @@ DATES_A_RUN = 10
 
 def _schemas(store: StoreWriter) -> dict[str, pa.Schema]:
     """Every date gets every log's columns, since readers need all files to agree."""
-    own = (tables.column(name, tables.TEXT, "From the ad log") for name in store.state.log_columns)
-    return tables.BY_DATE | {"airings": pa.schema([*tables.AIRINGS, *own])}
+    extra = (
+        tables.column(name, tables.TEXT, "From the ad log") for name in store.state.log_columns
+    )
+    return tables.BY_DATE | {"airings": pa.schema([*tables.AIRINGS, *extra])}
 
 
-def rows_of_session(state: State, date: str, session_id: str) -> Rows:
+def rows_of_session(state: StoreState, date: str, session_id: str) -> Rows:
     wanted, found = pc.field("session_id") == session_id, {}
     for name, declared in tables.BY_DATE.items():
         with state.files.parquet(paths.of_date(name, date)) as parquet:
@@ -42,7 +44,9 @@ def _labelled(airings: pa.Table, labels: dict[str, Labels]) -> pa.Table:
     """Give each airing its creative's labels, where its log has none."""
     which = pc.index_in(airings["ad_id"], pa.array(labels, pa.string()))
     for name in tables.LABELS:
-        of_creatives = pa.array([own.get(name) for own in labels.values()], pa.string()).take(which)
+        of_creatives = pa.array(
+            [labelled.get(name) for labelled in labels.values()], pa.string()
+        ).take(which)
         values = pc.coalesce(airings[f"logged_{name}"], of_creatives)
         airings = airings.set_column(
             airings.schema.get_field_index(name), airings.field(name), values
@@ -56,7 +60,11 @@ def align_airings(store: StoreWriter) -> None:
     Nothing is aggregated again for that.
     """
     files, index, schema = store.files, store.index, _schemas(store)["airings"]
-    labels = {ad_id: own for ad_id, own in store.state.creatives.register.labels.items() if own}
+    labels = {
+        ad_id: labelled
+        for ad_id, labelled in store.state.creatives.register.labels.items()
+        if labelled
+    }
     digest = paths.digest(sorted(labels.items()))
     same_columns = index.columns.get("log", []) == store.state.log_columns
     if same_columns and index.labelled_with == digest:
@@ -81,11 +89,11 @@ def align_airings(store: StoreWriter) -> None:
 
 
 def is_damaged(files: Files, date: str, written: DerivedDate) -> bool:
-    own = {name: paths.of_date(name, date) for name in tables.BY_DATE}
-    sizes = files.sizes_of(own.values())
+    of_date = {name: paths.of_date(name, date) for name in tables.BY_DATE}
+    sizes = files.sizes_of(of_date.values())
     return any(
         not sizes.get(path) or sizes[path] != written.sizes.get(name, sizes[path])
-        for name, path in own.items()
+        for name, path in of_date.items()
     )
 
 
@@ -129,7 +137,7 @@ class Damage:
     """Those that have lost a file which aggregation can make again."""
 
 
-def dates_to_audit(state: State) -> list[str]:
+def dates_to_audit(state: StoreState) -> list[str]:
     """Take the dates in turn from one run to the next, so that every one comes round."""
     last = state.index.audited_until
     dates = sorted(state.dates, key=lambda date: (date <= last, date))[:DATES_A_RUN]
@@ -137,7 +145,7 @@ def dates_to_audit(state: State) -> list[str]:
     return dates
 
 
-def damage(state: State, dates: list[str]) -> Damage:
+def damage(state: StoreState, dates: list[str]) -> Damage:
     """Raises `LostFileError` for the catalogue and the logs, which nothing can make again."""
     files, found = state.files, Damage()
     for date in dates:

@@ -107,7 +107,7 @@ class Forgotten:
         stored_ids = catalogue.table.dates_by_key(named).keys()
         # Nothing but its id says whose a recording is that never arrived.
         guesses = {key[1]: _parts(key[1]) for key in named if key not in stored_ids}
-        wanted = (household_key(home) for own in guesses.values() for home in own)
+        wanted = (household_key(home) for guessed in guesses.values() for home in guessed)
         other_homes = {home for _, home in catalogue.table.dates_by_key(wanted)}
         other_homes |= stated - forgotten_homes
 
@@ -117,7 +117,9 @@ class Forgotten:
             if home:
                 return home in forgotten_homes
             parts = guesses[name] if kind in ID_AUDIENCES else []
-            homes = [own for own in parts if own in other_homes or self.has("household_id", own)]
+            homes = [
+                part for part in parts if part in other_homes or self.has("household_id", part)
+            ]
             guess = _home_of(name, homes)
             return (guess is not None and guess not in other_homes) or self.has(kind, name)
 

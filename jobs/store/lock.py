@@ -75,7 +75,7 @@ def holder(files: Files) -> dict[str, Any] | None:
 
 def _renewing(files: Files, lapsed: Claims) -> dict[str, Any] | None:
     """Watch claims that only a clock calls lapsed. Some file systems keep the writer's time."""
-    doubtful = [n for n, own in lapsed.items() if _is_alive(n, own) is None]
+    doubtful = [n for n, claim in lapsed.items() if _is_alive(n, claim) is None]
     if not doubtful:
         return None
     time.sleep(1.5 * LEASE_S / RENEWALS_A_LEASE)
@@ -128,7 +128,9 @@ class _Claim:
         if not self._lost:
             written_s = self._write(files)
             claims = _claims(files) if self._may_have_lapsed else {}
-            if any(_is_alive(n, own) is not False for n, own in claims.items() if n != self.name):
+            if any(
+                _is_alive(n, claim) is not False for n, claim in claims.items() if n != self.name
+            ):
                 self._lost = True
                 files.remove(self.path)
             self._renewed_s = written_s

@@ -61,7 +61,7 @@ class Logs:
         sessions = defaultdict(list)
         for entry in entries.values():
             sessions[entry.described.session_id].append(entry)
-        by_session = {name: rows.session_date(own) for name, own in sessions.items()}
+        by_session = {name: rows.session_date(members) for name, members in sessions.items()}
         by_recording = {n: by_session[entry.described.session_id] for n, entry in entries.items()}
         ads, dates = self.ads, self.ads.local_date.astype("str")
         for kind, known in ("recording_id", by_recording), ("session_id", by_session):
@@ -105,26 +105,26 @@ def tuned_period(tuning: pd.DataFrame) -> Period | None:
     return _period(tuning.from_s, tuning.to_s)
 
 
-def _counts(own: pd.DataFrame) -> dict[str, int]:
-    return {str(path): int(count) for path, count in own.groupby("log_path").size().items()}
+def _counts(chosen: pd.DataFrame) -> dict[str, int]:
+    return {str(path): int(count) for path, count in chosen.groupby("log_path").size().items()}
 
 
 def put_ads(
     table: PartitionedTable, ads: pd.DataFrame, replacing: Iterable[str]
 ) -> dict[str, pd.DataFrame]:
-    def describe(own: pd.DataFrame) -> tuple[Partition, list[Key]]:
-        names = {name for text in own.others.dropna().unique() for name in json.loads(text)}
-        aired = own[own.skipped.isna()]
+    def describe(chosen: pd.DataFrame) -> tuple[Partition, list[Key]]:
+        names = {name for text in chosen.others.dropna().unique() for name in json.loads(text)}
+        aired = chosen[chosen.skipped.isna()]
         return Partition(
-            period=span_of(own),
-            lacks_zones=bool((own.wall_clock & own.utc_offset_s.isna()).any()),
+            period=span_of(chosen),
+            lacks_zones=bool((chosen.wall_clock & chosen.utc_offset_s.isna()).any()),
             segments=sorted(names),
-            logs=_counts(own),
+            logs=_counts(chosen),
             channels=sorted(
                 set(aired.audience[aired.wall_clock & aired.audience_kind.eq("channel")])
             ),
             currencies=sorted(aired.currency.dropna().unique()),
-        ), audience_keys(own)
+        ), audience_keys(chosen)
 
     order = [*AUDIENCE_KEY, "start_s", "ad_id", "log_path", "skipped"]
     return _put(table, ads, ad_dates(ads), replacing, order, describe)
@@ -133,9 +133,9 @@ def put_ads(
 def put_tuning(
     table: PartitionedTable, tuning: pd.DataFrame, replacing: Iterable[str]
 ) -> dict[str, pd.DataFrame]:
-    def describe(own: pd.DataFrame) -> tuple[Partition, list[Key]]:
-        hours = sorted((own.delay_s // 3600).astype(int).unique().tolist())
-        return Partition(period=tuned_period(own), delay_hours=hours, logs=_counts(own)), []
+    def describe(chosen: pd.DataFrame) -> tuple[Partition, list[Key]]:
+        hours = sorted((chosen.delay_s // 3600).astype(int).unique().tolist())
+        return Partition(period=tuned_period(chosen), delay_hours=hours, logs=_counts(chosen)), []
 
     order = ["household_id", "from_s", "log"]
     utc_days = (tuning.from_s // 86_400).to_numpy(np.int64).astype("datetime64[D]").astype(str)
@@ -155,7 +155,7 @@ def _put(
     Returns the old and the new rows together, for each date that changed.
     """
     replaced, changes = set(replacing), {}
-    positions = {str(date): own for date, own in dates.groupby(dates).indices.items()}
+    positions = {str(date): places for date, places in dates.groupby(dates).indices.items()}
     for date in sorted(replaced | positions.keys()):
         before, after = table.read(date), table_of(new.iloc[positions.get(date, [])], table.schema)
         after = after if date in replaced else pa.concat_tables([before, after])
@@ -185,8 +185,11 @@ def broadcast_days(local_s: pd.Series, length_s: pd.Series | float, whose: pd.Se
 def with_broadcast_days(new: Logs, utc_offset_s: pd.Series) -> pd.DataFrame:
     rows, whose = new.ads, new.ads.log.astype("str") + " " + new.audiences()
     days = pd.Series(None, rows.index, "str")
-    for own in (rows.skipped.isna(), rows.skipped.notna()):  # only aired rows make a day present
-        own &= rows.wall_clock & rows.start_s.notna()
-        local_s = (rows.start_s + utc_offset_s)[own]
-        days[own] = broadcast_days(local_s, rows.duration_s[own], whose[own])
+    for is_part in (
+        rows.skipped.isna(),
+        rows.skipped.notna(),
+    ):  # only aired rows make a day present
+        is_part &= rows.wall_clock & rows.start_s.notna()
+        local_s = (rows.start_s + utc_offset_s)[is_part]
+        days[is_part] = broadcast_days(local_s, rows.duration_s[is_part], whose[is_part])
     return rows.assign(broadcast_day=days)

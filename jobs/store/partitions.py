@@ -60,7 +60,7 @@ class _KeyIndex:
             keys, days = self._months[month]
             kept = ~np.isin(days, list(new))
             keys = np.concatenate([keys[kept], *new.values()])
-            new_days = (np.full(len(own), day, np.uint8) for day, own in new.items())
+            new_days = (np.full(len(of_day), day, np.uint8) for day, of_day in new.items())
             order = keys.argsort(kind="stable")
             self._months[month] = keys[order], np.concatenate([days[kept], *new_days])[order]
         return self._months[month]
@@ -134,7 +134,9 @@ class PartitionedTable:
         return {date for dates in self.dates_by_key(keys).values() for date in dates}
 
     def dates_during(self, period: Period | None) -> set[str]:
-        return {date for date, own in self.partitions.items() if overlap(own.period, period)}
+        return {
+            date for date, partition in self.partitions.items() if overlap(partition.period, period)
+        }
 
     def write_rows(self) -> None:
         """Call this during a change to many dates, so that their rows leave memory."""

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from hpe.jobs.locations import Location
 from hpe.jobs.store import configuration, formats, writing
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.state import State, read_unlocked
+from hpe.jobs.store.state import StoreState, read_unlocked
 from hpe.schemas import paths, tables
 from hpe.schemas.arrow import as_frame
 from hpe.schemas.errors import InputError, StoreError
@@ -93,14 +93,16 @@ class Store:
         return False
 
     def _tables_written(self) -> set[str]:
-        state = State(self.files)
-        own = {name for date in state.catalogue.table.partitions.values() for name in date.tables}
-        return own | (tables.ALL.keys() - tables.BY_RECORDING.keys())
+        state = StoreState(self.files)
+        stored = {
+            name for date in state.catalogue.table.partitions.values() for name in date.tables
+        }
+        return stored | (tables.ALL.keys() - tables.BY_RECORDING.keys())
 
     def recording(self, recording_id: str) -> "pd.Series[Any]":
         """Return one row of `recordings`, without reading the other dates."""
 
-        def of_its_date(state: State) -> pa.Table:
+        def of_its_date(state: StoreState) -> pa.Table:
             dates = state.catalogue.table.dates_with([("recording_id", recording_id)])
             return writing.recordings_of(state.catalogue, min(dates, default=""))
 

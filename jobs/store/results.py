@@ -37,12 +37,14 @@ def lost_files(files: Files, entries: Iterable[Entry]) -> dict[str, str]:
         for entry in entries
         if entry.outcome.has_rows
     }
-    sizes = files.sizes_of(path for own in written.values() for path in own)
+    sizes = files.sizes_of(path for of_recording in written.values() for path in of_recording)
     causes = {}
-    for name, own in written.items():
-        if gone := [path for path in own if not sizes.get(path)]:
+    for name, expected in written.items():
+        if gone := [path for path in expected if not sizes.get(path)]:
             causes[name] = f"The store has lost {' and '.join(gone)}."
-        elif altered := [path for path, size in own.items() if size not in (None, sizes[path])]:
+        elif altered := [
+            path for path, size in expected.items() if size not in (None, sizes[path])
+        ]:
             causes[name] = f"{' and '.join(altered)} is not as it was written."
     return causes
 

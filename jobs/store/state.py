@@ -31,7 +31,7 @@ CONTEXT_S = 3600.0
 """Ads this far outside a session are matched too, since they give the others' place in a break."""
 
 
-class State:
+class StoreState:
     """Changes stay in memory until a `StoreWriter` commits them."""
 
     def __init__(self, files: Files) -> None:
@@ -65,7 +65,9 @@ class State:
     @property
     def log_columns(self) -> list[str]:
         """The ad logs' own columns, over all dates. `airings` has them after its declared ones."""
-        return sorted({name for own in self.ad_log.partitions.values() for name in own.segments})
+        return sorted(
+            {name for partition in self.ad_log.partitions.values() for name in partition.segments}
+        )
 
     def logs(self, ad_dates: Iterable[str], tuning_dates: Iterable[str] = ()) -> Logs:
         ads, tuning = self.ad_log.read(*ad_dates), self.tuning_log.read(*tuning_dates)
@@ -88,8 +90,10 @@ class State:
         """Return that table, with how many of each session's recordings failed."""
         failed: Counter[str] = Counter()
         for date in dates:
-            own = self.catalogue.table.read(date).filter(pc.field("status") == Status.FAILED.value)
-            failed.update(own["session_id"].to_pylist())
+            of_date = self.catalogue.table.read(date).filter(
+                pc.field("status") == Status.FAILED.value
+            )
+            failed.update(of_date["session_id"].to_pylist())
         rows = self.frame("sessions", dates)
         return rows.assign(failed_recordings=[failed[name] for name in rows.session_id])
 
@@ -109,14 +113,14 @@ class State:
         index.obsolete_files = list(formats.FORMAT_1_FILES)
 
 
-def read_unlocked(files: Files, read: Callable[[State], T]) -> T:
+def read_unlocked(files: Files, read: Callable[[StoreState], T]) -> T:
     """Start again if a run commits meanwhile, and removes a version that `read` still needed."""
     while True:
-        state = State(files)
+        state = StoreState(files)
         try:
             return read(state)
         except LostFileError:
-            if State(files).committed_files == state.committed_files:
+            if StoreState(files).committed_files == state.committed_files:
                 raise
 
 
@@ -138,29 +142,37 @@ def _read_index(files: Files, format_version: int) -> Index:
     return Index(columns={name: schema.names for name, schema in tables.ALL.items()})
 
 
-def _as_broadcast(state: State, recorded: Period | None) -> list[Period]:
+def _as_broadcast(state: StoreState, recorded: Period | None) -> list[Period]:
     """Return when the ads that bear on footage of this period were broadcast, for each delay."""
     if recorded is None:
         return []
     tuning = state.tuning_log.partitions.values()
-    hours = {0, *(n for own in tuning if overlap(own.period, recorded) for n in own.delay_hours)}
+    hours = {
+        0,
+        *(
+            n
+            for partition in tuning
+            if overlap(partition.period, recorded)
+            for n in partition.delay_hours
+        ),
+    }
     first_s, last_s = recorded[0] - CONTEXT_S, recorded[1] + CONTEXT_S
     return [(first_s - 3600 * (n + 1), last_s - 3600 * n) for n in hours]
 
 
-def ad_log_dates(state: State, recorded: Period | None, ids: Iterable[Key] = ()) -> set[str]:
+def ad_log_dates(state: StoreState, recorded: Period | None, ids: Iterable[Key] = ()) -> set[str]:
     """Return the dates of the ad log that can reach footage of this period, or with these ids."""
     timed = map(state.ad_log.dates_during, _as_broadcast(state, recorded))
     return state.ad_log.dates_with(ids).union(*timed)
 
 
-def session_dates(state: State, broadcast: Period | None, ids: Iterable[Key] = ()) -> set[str]:
+def session_dates(state: StoreState, broadcast: Period | None, ids: Iterable[Key] = ()) -> set[str]:
     """Return the dates of the sessions that ads of this period, or for these ids, can reach."""
     table = state.catalogue.table
     timed = table.partitions.items() if broadcast else []
     reached = {
         date
-        for date, own in timed
-        if any(overlap(period, broadcast) for period in _as_broadcast(state, own.period))
+        for date, partition in timed
+        if any(overlap(period, broadcast) for period in _as_broadcast(state, partition.period))
     }
     return reached | table.dates_with(ids)

@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 from hpe.jobs.store import catalogue
 from hpe.jobs.store.catalogue import Catalogue, Entries
 from hpe.jobs.store.partitions import covering
-from hpe.jobs.store.state import State, ad_log_dates
+from hpe.jobs.store.state import StoreState, ad_log_dates
 from hpe.schemas import paths, tables
 from hpe.schemas.states import Status
 
 _RESERVED = {*tables.RECORDINGS.names, "date"}
 
 
-def stage_entries(state: State) -> None:
+def stage_entries(state: StoreState) -> None:
     """Take in whatever has been changed in the catalogue's loaded entries."""
     changed, stale = state.catalogue.stage(), state.index.stale_dates
     state.index.unpublished_dates.update(changed)
@@ -43,13 +43,13 @@ def recordings_of(catalogue: Catalogue, date: str) -> pa.Table:
     entries = [entry for entry in catalogue.read(date) if entry.outcome.status != Status.PENDING]
     stored = catalogue.table.read(date)
     stored = stored.filter(pc.field("status") != Status.PENDING.value)
-    own = {name: stored[name] for name in tables.RECORDINGS.names}
-    own["error"] = [entry.last_attempt.error for entry in entries]
+    columns = {name: stored[name] for name in tables.RECORDINGS.names}
+    columns["error"] = [entry.last_attempt.error for entry in entries]
     segments = [[e.described.segments.get(name) for e in entries] for name in catalogue.segments]
-    return pa.table([*own.values(), *segments], schema=recordings_schema(catalogue))
+    return pa.table([*columns.values(), *segments], schema=recordings_schema(catalogue))
 
 
-def publish_recordings(state: State) -> None:
+def publish_recordings(state: StoreState) -> None:
     """Call once the catalogue is committed."""
     index, catalogue, files = state.index, state.catalogue, state.files
     if index.unpublished_dates and not catalogue.dates:
@@ -64,9 +64,11 @@ def publish_recordings(state: State) -> None:
     index.unpublished_dates.clear()
 
 
-def keep_tables_readable(state: State) -> None:
+def keep_tables_readable(state: StoreState) -> None:
     """Give each table that has no file one without rows, and take it from those that have."""
-    filled = {name for own in state.catalogue.table.partitions.values() for name in own.tables}
+    filled = {
+        name for partition in state.catalogue.table.partitions.values() for name in partition.tables
+    }
     filled |= {"recordings"} if state.catalogue.dates else set()
     filled |= tables.BY_DATE.keys() if state.index.derived else set()
     for name, schema in tables.ALL.items():
@@ -78,7 +80,7 @@ def keep_tables_readable(state: State) -> None:
             state.files.write_table(paths.of_whole(name), schema.empty_table())
 
 
-def _keep_placeholder(state: State, name: str, is_empty: bool) -> None:
+def _keep_placeholder(state: StoreState, name: str, is_empty: bool) -> None:
     files, path = state.files, paths.placeholder(name)
     if is_empty and not files.exists(path):
         files.write_table(path, tables.ALL[name].empty_table())
@@ -89,7 +91,7 @@ def _keep_placeholder(state: State, name: str, is_empty: bool) -> None:
 
 
 class StoreWriter:
-    def __init__(self, state: State, check_lock: Callable[[], None]) -> None:
+    def __init__(self, state: StoreState, check_lock: Callable[[], None]) -> None:
         self.state, self.files, self.index = state, state.files, state.index
         self.check_lock = check_lock
         """Call before a write. It raises if another run has taken the store over."""

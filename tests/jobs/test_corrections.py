@@ -11,7 +11,7 @@ import pytest
 
 import hpe
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from tests import cameras, staging
 from tests.jobs.test_nothing_is_lost import attentive_s, naming, put
 from tests.staging import write
@@ -102,7 +102,7 @@ def test_a_column_that_is_left_out_keeps_its_values_and_an_empty_cell_clears_one
         return {name: row.get(name) for name in stated}
 
     def described():
-        return State(Files(weeks / "store")).catalogue.get("r").described
+        return StoreState(Files(weeks / "store")).catalogue.get("r").described
 
     assert given(**stated, **cameras_own) == stated
     first = described()

@@ -18,7 +18,7 @@ from hpe.jobs.stages import aggregate
 from hpe.jobs.store import derived
 from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.schemas import paths, tables
 from tests import scripted, staging
 from tests.staging import assert_same, cli, write
@@ -226,7 +226,7 @@ def test_a_truncated_table_of_ads_is_made_again(store, twelve_nights):
 
 
 def test_a_lost_date_of_the_catalogue_erases_nothing(store, twelve_nights):
-    (store / State(Files(store)).catalogue.table.partitions[moment(3)[:10]].path).unlink()
+    (store / StoreState(Files(store)).catalogue.table.partitions[moment(3)[:10]].path).unlink()
     with pytest.raises(hpe.HpeError, match="Restore its _state"):
         hpe.aggregate(store, min_look_s=0.45)
     assert_same(hpe.Store(store), hpe.Store(twelve_nights))

@@ -17,7 +17,7 @@ from hpe.jobs.inputs import run_inputs
 from hpe.jobs.schedule import log_changes
 from hpe.jobs.schedule.matching import DateSchedule
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.schemas.settings import Inputs, Settings
 from tests import scripted
 from tests.staging import assert_same, write
@@ -48,7 +48,7 @@ class Logs:
 
     def __init__(self, folder, *recordings):
         self.folder = folder
-        self.state = State(Files(scripted.make(folder / "store", *recordings)))
+        self.state = StoreState(Files(scripted.make(folder / "store", *recordings)))
 
     def ads(self, name, rows, replaces=(), header=HEADER):
         path = write(self.folder / name, "\n".join([header, *rows]))

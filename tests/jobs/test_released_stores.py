@@ -17,7 +17,7 @@ from hpe.jobs.schedule.layout import PlacedRecording, Session
 from hpe.jobs.schedule.matching import Matcher
 from hpe.jobs.store import formats
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.schemas import paths, tables
 from hpe.schemas.settings import Inputs
 from tests.jobs.stopping import stopped_at_each_change
@@ -146,7 +146,7 @@ def test_a_format_1_stores_wall_clock_logs_keep_their_days_and_what_they_replace
     tuned = {"from_s": seconds("13 17:00"), "to_s": seconds("14 23:00"), "delay_s": 0.0}
     tuning = pd.DataFrame({"household_id": ["h"], "channel": "A"} | tuned)
     tuning.to_parquet(old / formats.TUNING_LOG)
-    state = State(Files(old))
+    state = StoreState(Files(old))
     matcher = Matcher(state.logs(state.ad_log.partitions, state.tuning_log.partitions))
     recording = PlacedRecording("r", "", 0, 1e5, 0, None, (), (1, 1), True, ())
     session = Session("s", "h", True, 1, "2026-03-13", seconds("13 17:00"), (recording,))

@@ -28,7 +28,7 @@ if find_spec("anny") and find_spec("moderngl"):
     from hpe.jobs.commands import stage
     from hpe.staging import behaviour, heads, homes, people, rooms
     from hpe.staging.assets import MEASURING_SEEDS, Assets
-    from hpe.staging.camera import Camera
+    from hpe.staging.camera import CameraPlan
     from hpe.staging.meshes import unit
 
 
@@ -39,9 +39,11 @@ def assets(shared):
 
 
 def small(roles, seconds=4, feature="", fault="", **changes):
-    camera = Camera((480, 272), fps=5, view_deg=(55, 56), fault=fault)
+    camera = CameraPlan((480, 272), fps=5, view_deg=(55, 56), fault=fault)
     ads = (homes.Airing("A", 0, seconds, (0.5,)),)
-    return replace(homes.Plan(seconds, roles, "ceiling", feature, "", camera, 2.5, ads), **changes)
+    return replace(
+        homes.Script(seconds, roles, "ceiling", feature, "", camera, 2.5, ads), **changes
+    )
 
 
 def test_the_networks_read_from_heads_what_their_truth_says(assets):
@@ -64,7 +66,7 @@ def test_the_networks_read_from_heads_what_their_truth_says(assets):
 def test_looks_fall_where_they_are_said_to(assets, posture):
     rng = np.random.default_rng(len(posture))
     person = people.make(rng, Assets(assets, 0), people.Traits.random(rng, False))
-    layout, role = rooms.Layout.random(rng, 3, True), behaviour.Role(posture, dozes=True)
+    layout, role = rooms.FloorPlan.random(rng, 3, True), behaviour.Role(posture, dozes=True)
     actor = behaviour.Actor(
         rng, person, role, layout.place(0), layout, 300, lambda t: 0.3, alone=True
     )

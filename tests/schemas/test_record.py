@@ -22,7 +22,8 @@ def test_every_field_survives_parquet_and_unknown_is_null(kind, count, seed):
     assert table["x"].null_count == table["colours"].null_count == (~known).sum()
     for field in fields(kind):
         np.testing.assert_equal(
-            getattr(kind.from_table(table), field.name), getattr(rows, field.name)
+            getattr(kind.from_batches(len(table), [table[:1], table[1:]]), field.name),
+            getattr(rows, field.name),
         )
 
 

@@ -13,7 +13,7 @@ from pytest import approx
 import hpe
 from hpe.jobs.demo.panel import RATE, add_stream, encode, write_sound
 from hpe.jobs.stages import extract_worker, listen_worker
-from hpe.jobs.store.state import State
+from hpe.jobs.store.state import StoreState
 from hpe.schemas.errors import InputError
 from tests import scripted, staging
 from tests.jobs.stopping import stopped_at_each_change
@@ -251,14 +251,14 @@ def test_a_stop_at_any_point_loses_nothing_that_was_heard(panel, monkeypatch):
         calls.clear()
         act(store)
         assert not (had_a_receipt and calls)
-        state = State(hpe.Store(store).files)
+        state = StoreState(hpe.Store(store).files)
         assert [own.guesses[0].ad_id for own in state.catalogue.get("h").hearing.heard] == ["A"]
 
 
 def test_the_store_holds_no_sound_of_a_room_and_forgets_what_a_home_heard(panel):
     record(panel.videos / "alpha.mov", EVENING)
     panel.run()
-    state = State(hpe.Store(panel.out).files)
+    state = StoreState(hpe.Store(panel.out).files)
     assert sum(map(len, state.catalogue.get("alpha").hearings.values())) < 500
     kept = {path.name for path in panel.out.glob("_state/prints/*")}
     assert kept == {f"{own.key}.npz" for own in state.creatives.register.printed.values()}

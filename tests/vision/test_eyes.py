@@ -222,7 +222,7 @@ def test_a_short_training_learns_closed_eyes_and_gaze(tmp_path):
     warped = eye_batches.lowered_copies(np.random.default_rng(0), real)
     assert len(warped) > 80 and (warped.gaze[:, 1] > 0).all()
     train_eye_network(
-        eye_batches.TrainingSet.of(real, warped, [data.brick()]), tmp_path, tmp_path, 60, 0
+        eye_batches.EyeTrainingSet.of(real, warped, [data.brick()]), tmp_path, tmp_path, 60, 0
     )
     trained = EyeNet(tmp_path / weights.EYES)
     read = [trained.read(face.image, face.xywh[None], face.angles_deg[None]) for face in faces]

@@ -1,6 +1,8 @@
 """No threshold can change a result without changing a fingerprint."""
 
 import ast
+import re
+import shutil
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from hpe import parameters
 from hpe.attention import parameters as attention_parameters
 from hpe.jobs.stages.tasks import Recipe
 from hpe.schemas.settings import Extraction
+from hpe.sound import parameters as sound_parameters
 from tests import scripted
 
 PACKAGE = Path(hpe.__file__).parent
@@ -27,6 +30,30 @@ def test_every_parameter_enters_its_digest(module, monkeypatch):
             with monkeypatch.context() as patch:
                 patch.setattr(module, name, replace(instance, **{field.name: -7}))
                 assert module.digest() != before, field.name
+
+
+@pytest.mark.parametrize(
+    ("module", "path", "name"),
+    [
+        (parameters, "perception/eyes.py", "BAND_WIDTH"),
+        (parameters, "perception/people.py", "MAX_IOU"),
+        (parameters, "video/sampling.py", "MAX_SMEAR_S"),
+        (parameters, "papers/dirichlet.py", "GAMMA_PX"),
+        (attention_parameters, "jobs/schedule/clock.py", "TOLERANCE_S"),
+        (attention_parameters, "jobs/stages/aggregate_worker.py", "CONTINUOUS_S"),
+        (sound_parameters, "sound/decoding.py", "MAX_SLIP_S"),
+    ],
+)
+def test_so_does_a_constant_beside_the_code_that_uses_it(module, path, name, tmp_path, monkeypatch):
+    before, skipped = module.digest(), shutil.ignore_patterns("__pycache__", "weights", "demo")
+    copy = shutil.copytree(PACKAGE, tmp_path / "same", ignore=skipped)
+    monkeypatch.setattr(parameters, "PACKAGE", copy)
+    assert module.digest() == before
+    copy = copy.rename(tmp_path / "changed")
+    source = (copy / path).read_text("utf-8")
+    (copy / path).write_text(re.sub(f"(?m)^{name} = ", r"\g<0>1", source), "utf-8")
+    monkeypatch.setattr(parameters, "PACKAGE", copy)
+    assert module.digest() != before
 
 
 def test_a_changed_parameter_has_the_work_done_again(tmp_path, monkeypatch, in_process):
