@@ -240,7 +240,7 @@ AD_LOG = pa.schema(
         ("broadcast_day", TEXT),
         ("intake_date", TEXT),
         ("wall_clock", FLAG),  # times are seconds since 1970 if so, and otherwise offsets
-        ("span_from_s", NUMBER),  # a log of format 1 overrules all earlier ones during its span
+        ("span_from_s", NUMBER),  # a pathless log overrules all earlier ones during its span
         ("span_to_s", NUMBER),
         ("audience_kind", TEXT),
         ("audience", TEXT),

@@ -22,14 +22,14 @@ def _on(backdrop, outfit, angles_deg, face_px, xy):
 
 
 def pointing(folder):
-    """Two people in all 91 poses before a grey wall, named as Pointing'04's photographs are."""
+    """Two sittings in all 91 poses before a grey wall, named as Pointing'04's photographs are."""
     rng = np.random.default_rng(0)
     true_deg = pointing04.true_degrees(pointing04.POSES)
     for number, (pan, tilt) in enumerate(pointing04.POSES):
         for person in (1, 2):
             wall = np.full((288, 384, 3), rng.uniform(160, 190), np.float32)
             angles_deg = true_deg[number] + (0, 0, rng.normal(0, 2))
-            bgr = _on(wall, person - 1, angles_deg, 130, rng.normal((192, 144), 5))
+            bgr = _on(wall, 0, angles_deg, 140 - 10 * person, rng.normal((192, 144), 5))
             cv2.imwrite(str(folder / f"person0{person}1{number + 1:02}{tilt:+}{pan:+}.jpg"), bgr)
     return folder
 

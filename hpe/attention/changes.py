@@ -32,8 +32,10 @@ class RoomChanges:
         self._others_sample = np.concatenate([np.empty(0, int), *(own.sample for own in bodies)])
         self._active = observed.searches.activity >= PRESENCE.min_activity
         searches = np.searchsorted(self._samples, self._others_sample)
-        for search, cover in zip(searches, self._cover(self._others_xywh), strict=True):
-            self._active[search : search + 2, cover > 0] = False
+        for start in range(0, len(searches), 5000):  # an evening's covers are large
+            covers = self._cover(self._others_xywh[start : start + 5000]) > 0
+            for search, covered in zip(searches[start:], covers, strict=False):
+                self._active[search : search + 2, covered] = False
         self.out_of_sight = np.zeros(len(self.grid), bool)
         """Flags the unmeasured spells that are long enough for anyone to come or go."""
         for start, end in runs(~self.grid.measured):

@@ -101,10 +101,12 @@ def _with_freezes(
 ) -> SampleGrid:
     """Look again for freezes, since one that spans several files shows in none of them alone."""
     is_pictured = grid.measured | (grid.reason == Unmeasured.FROZEN.value)
-    pictured, rows = np.flatnonzero(is_pictured), faces[faces.seen & is_pictured[faces.sample]]
-    motion_px = np.linalg.norm(rows.motion, axis=1)
+    pictured, rows = np.flatnonzero(is_pictured), faces.seen & is_pictured[faces.sample]
     seen = SeenFaces(
-        pictured.searchsorted(np.asarray(rows.sample)), rows.track_id, motion_px, rows.face_change
+        pictured.searchsorted(faces.sample[rows]),
+        faces.track_id[rows],
+        np.linalg.norm(faces.motion[rows], axis=1),
+        faces.face_change[rows],
     )
     frozen = quality.frozen(grid.edges_s[pictured], change[pictured], noise[pictured], seen)
     reason = grid.reason.copy()

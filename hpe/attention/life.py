@@ -29,7 +29,7 @@ def _signs_of_life(track: SessionFaces, step_s: float) -> np.ndarray:
     turned = np.abs(later.angles_deg - earlier.angles_deg).max(axis=1) > LIFE.min_turn_deg
     turned &= sums(track.face_change > LIFE.min_turn_change) > 0
     movement_px = later.movement_px
-    if np.isnan(track.movement_px).all():  # format 1 has only the tracker's own motion
+    if np.isnan(track.movement_px).all():  # only the tracker's own motion was stored
         movement_px = np.linalg.norm(sums(track.motion), axis=1)
         movement_px[np.arange(len(later)) % lag > 0] = np.nan
     judged = earlier.seen & (sums(~track.seen) == 0) & ~np.isnan(movement_px)

@@ -153,7 +153,7 @@ def _with_likeness(
         )
         next_search = np.searchsorted(timed.sample, rows.sample)
         moving = moved[np.minimum(np.maximum(next_search, 1), len(timed))]
-    else:  # format 1
+    else:  # movement against the room was not stored
         moving = rows.body_change > PRESENCE.moving_change
     odds = np.where(
         moving,

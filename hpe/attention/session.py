@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class SampleGrid:
 
 @dataclass(slots=True, kw_only=True)
 class SessionFaces(Faces):
-    """A session's faces, in order of time. `track_id` is unique within the session."""
+    """A session's faces. `track_id` is unique within the session."""
 
     sample: Column = 0
     """Each row's index in the `SampleGrid`."""
@@ -49,13 +50,18 @@ class SessionFaces(Faces):
         return self if is_sorted else self[np.argsort(self.sample, kind="stable")]
 
     def tracks(self, used: np.ndarray) -> "list[SessionFaces]":
-        """Split these rows by track, the earliest first: a row a sample, from its first seen on."""
+        """Split these rows by track, the earliest first: a row a sample, from its first seen on.
+
+        An evening is too large to copy, so it is left sorted by track, and each is a view of it.
+        """
         order = np.lexsort((-self.size, ~self.seen, self.sample, self.track_id))
         order = order[used[order]]
-        is_new = np.diff([self.track_id[order], self.sample[order]], prepend=-1).any(axis=0)
-        order = order[is_new]
-        cuts = np.flatnonzero(np.diff(self.track_id[order])) + 1
-        parts = [self[rows] for rows in np.split(order, cuts)]
+        order = order[np.diff([self.track_id[order], self.sample[order]], prepend=-1).any(axis=0)]
+        every = np.append(order, np.setdiff1d(np.arange(len(self)), order))
+        for name in self.__dataclass_fields__:
+            setattr(self, name, getattr(self, name)[every])
+        starts = np.flatnonzero(np.diff(self.track_id[: len(order)], prepend=-1))
+        parts = [self[start:end] for start, end in pairwise([*starts, len(order)])]
         tracks = [part[part.seen.argmax() :] for part in parts if part.seen.any()]
         return sorted(tracks, key=lambda track: (track.sample[0], track.xywh[0, 0]))
 

@@ -31,9 +31,9 @@ MAX_SMEAR_S = 20.0
 """Damage lasts to the next key frame, or this long in a stream that heals without one."""
 
 # A lost sector or download leaves zeros. H.264 and HEVC escape them within a slice, and may pad
-# with them between two. VP8 and VP9 write a few for a still picture.
+# with them between two. VP8, VP9 and AV1 write a few for a still picture.
 _HOLES = dict.fromkeys(("h264", "hevc"), re.compile(bytes(128) + rb"[^\x00\x01]"))
-_HOLES |= dict.fromkeys(("vp8", "vp9"), re.compile(bytes(512)))
+_HOLES |= dict.fromkeys(("vp8", "vp9", "libdav1d"), re.compile(bytes(512)))
 # These faults are logged and never flagged. HEVC's units up to 31 are the picture's slices.
 _LOGGED_DAMAGE = re.compile(
     r"undecodable NALU: ([12]?\d|3[01])\b|Could not find ref|Missing reference picture"

@@ -132,7 +132,7 @@ class Annotation:
 
         tracks, spans, airings, seconds = map(own, ("tracks", "spans", "airings", "viewer_seconds"))
         self.frames, self.bodies = (store.of_recording(t, name) for t in ("frames", "bodies"))
-        self.frames["skimmed"] = self.frames.skimmed.eq(True)  # null in a store of format 1
+        self.frames["skimmed"] = self.frames.skimmed.eq(True)  # null where it was not stored
         self.searches = self.frames[self.frames.activity.notna()]
         self.faces = (
             store.of_recording("faces", name)

@@ -192,4 +192,8 @@ def on_the_brand(curves: pd.DataFrame, shown: dict[str, list[tuple[float, float]
         rows.to_s.clip(upper=rows.second + 1) - rows.from_s.clip(lower=rows.second)
     ).clip(0)
     rows["brand_attentive_s"] = rows.brand_s * rows.starter_attention
-    return rows.groupby("ad_id")[["brand_s", "brand_attentive_s"]].sum(min_count=1).round(6)
+    return (
+        rows.groupby("ad_id", as_index=False)[["brand_s", "brand_attentive_s"]]
+        .sum(min_count=1)
+        .round(6)
+    )

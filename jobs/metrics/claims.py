@@ -118,7 +118,7 @@ class Ranking:
         self._fit, rows = fit, fit.model.rows
         self._ad_ids = rows.ad_id.where(rows.selected)
         self._levels = levels = fit.levels(self._ad_ids, OF_ADS)
-        table = ads.join(adjusted(levels).set_axis(levels.names.astype("str")), "ad_id")
+        table = ads.merge(adjusted(levels).assign(ad_id=levels.names.astype("str")), "left")
         tiers = table[["adjusted_attention_low", "starter_attention_low"]].isna()
         order = tiers.assign(value=-table.adjusted_attention.where(~tiers.adjusted_attention_low))
         self.ads = table.loc[

@@ -21,7 +21,6 @@ _MACROS = """
 def frame(rows: Relation) -> pd.DataFrame:
     """Through Arrow, so that text and nulls have the types that pandas gives them in Parquet."""
     table = rows.to_arrow_table()
-    table = table if len(table) else table.schema.empty_table()  # pandas cannot join no chunks
     plain = [
         pa.float64() if pa.types.is_decimal(kind) else getattr(kind, "value_type", kind)
         for kind in table.schema.types

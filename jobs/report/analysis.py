@@ -199,7 +199,7 @@ def _analysis(db: Database, store: Store, state: StoreState, selection: Selectio
         if "brand_seconds" in labelled
     }
     named = _named_pair(selection, metrics)
-    ranking = claims.Ranking(fit, metrics.join(ads.on_the_brand(curves, shown), "ad_id"), named)
+    ranking = claims.Ranking(fit, metrics.merge(ads.on_the_brand(curves, shown), "left"), named)
     sessions = selected.sessions()
     household_ids = set(
         db.frame(

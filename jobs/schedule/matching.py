@@ -80,7 +80,7 @@ class Matcher:
         firsts = rows[key].drop_duplicates()
         edges = itertools.pairwise([*firsts.index, len(rows)])
         self._ranges = dict(zip(firsts.itertuples(index=False, name=None), edges, strict=True))
-        # For each audience, the logs of format 1 that name it and the time that each covers.
+        # For each audience, the `PATHLESS` logs that name it and the time that each covers.
         self._spans = defaultdict(list)
         named = rows.dropna(subset="span_from_s").drop_duplicates([*key, "log"])
         named = named[[*key, "log", "span_from_s", "span_to_s"]]

@@ -4,20 +4,33 @@ Format 1 had one file for the catalogue and for each log, and no starters. Forma
 date, and their totals. No other module knows of either.
 """
 
+import json
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
 
 from hpe.jobs.store import catalogue, results
 from hpe.jobs.store.files import Files
-from hpe.jobs.store.logs import DAY_S, PATHLESS, Logs, broadcast_days, with_broadcast_days
+from hpe.jobs.store.logs import (
+    DAY_S,
+    PATHLESS,
+    Logs,
+    broadcast_days,
+    put_ads,
+    put_tuning,
+    with_broadcast_days,
+)
 from hpe.schemas import paths, rows, tables
 from hpe.schemas.arrow import as_frame, table_of
 from hpe.schemas.errors import StoreError
+from hpe.schemas.index import DerivedDate, Index
 from hpe.schemas.slots import slots
 from hpe.schemas.states import Status
+
+if TYPE_CHECKING:
+    from hpe.jobs.store.state import StoreState
 
 CATALOGUE = "_state/catalogue.parquet"
 AD_LOG = "_state/ad_log.parquet"
@@ -88,7 +101,7 @@ def _read(files: Files, path: str, schema: pa.Schema) -> pa.Table:
     return files.read_table(path, schema) if files.exists(path) else schema.empty_table()
 
 
-def format_1_entries(files: Files) -> catalogue.Entries:
+def _format_1_entries(files: Files) -> catalogue.Entries:
     if not files.exists(CATALOGUE) and len(_read(files, RECORDINGS, tables.RECORDINGS)):
         raise StoreError(f"{files.name} has lost {CATALOGUE}. Restore its _state folder.")
     stored = catalogue.entries_of(_read(files, CATALOGUE, rows.CATALOGUE))
@@ -105,7 +118,7 @@ def format_1_entries(files: Files) -> catalogue.Entries:
     return found
 
 
-def format_1_logs(files: Files) -> Logs:
+def _format_1_logs(files: Files) -> Logs:
     ads, tuning = _read(files, AD_LOG, rows.AD_LOG), _read(files, TUNING_LOG, rows.TUNING_LOG)
     old, tuned = as_frame(ads), as_frame(tuning)
     old = old.assign(
@@ -125,18 +138,54 @@ def format_1_logs(files: Files) -> Logs:
     return Logs(with_broadcast_days(Logs(old, tuned), offset_s), tuned)
 
 
-def format_1_dates(files: Files) -> set[str]:
+def _format_1_dates(files: Files) -> set[str]:
     folders = {name for table in tables.BY_DATE for name in files.names(table)}
     dates = {name.removeprefix("date=") for name in folders if name.startswith("date=")}
     return dates - {paths.PLACEHOLDER_DATE}
 
 
-def format_2_index(content: dict[str, Any]) -> dict[str, Any]:
+def _format_2_index(content: dict[str, Any]) -> dict[str, Any]:
     """It kept only the least and the greatest of a date's delays."""
     for date in content.get("tables", {}).get("tuning_log", {}).get("partitions", {}).values():
         least, most = (int(delay_s // 3600) for delay_s in date.get("delays_s", (0, 0)))
         date.setdefault("delay_hours", list(range(least, most + 1)))
     return content
+
+
+def read_index(files: Files, format_version: int) -> Index:
+    if format_version == 1:
+        return Index()
+    lost = f"{files.name} has lost {paths.INDEX}. Restore its _state folder."
+    try:
+        content = json.loads(files.read_bytes(paths.INDEX))
+        return Index.model_validate(_format_2_index(content) if format_version == 2 else content)
+    except ValueError as error:
+        raise StoreError(lost) from error
+    except FileNotFoundError:
+        # Going on would take every recording for gone, and empty the derived tables.
+        if {f"recordings/{n}" for n in files.names("recordings")} - {
+            paths.placeholder("recordings")
+        }:
+            raise StoreError(lost) from None
+    return Index(columns={name: schema.names for name, schema in tables.ALL.items()})
+
+
+def convert(state: "StoreState") -> None:
+    """Readers use the result as it is. The first writer commits it, which is the upgrade."""
+    if state.format_version > 1:
+        return
+    entries, index = _format_1_entries(state.files), state.index
+    state.catalogue.entries.update(entries)
+    state.catalogue.stage()
+    logs = _format_1_logs(state.files).dated(entries)
+    put_ads(state.ad_log, logs.ads, replacing=())
+    put_tuning(state.tuning_log, logs.tuning, replacing=())
+    index.last_log = int(logs.ads.log.max()) if len(logs.ads) else 0
+    index.derived = {date: DerivedDate() for date in _format_1_dates(state.files)}
+    index.stale_dates, index.unpublished_dates = state.dates, set(state.catalogue.dates)
+    state.caveats.append(FORMAT_1_CAVEAT)
+    index.is_forgetting = bool(state.forgotten.digests)
+    index.obsolete_files = list(FORMAT_1_FILES)
 
 
 def completed_airings(files: Files, date: str, schema: pa.Schema) -> pa.Table | None:

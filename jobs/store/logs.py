@@ -20,7 +20,7 @@ DAY_BEGINS_S = 6 * 3600
 TOUCH_S = 1.0
 """Two logs that follow each other may overlap by this much, through rounding alone."""
 PATHLESS = "earlier-"
-"""Begins the name of a log from a store of format 1, which kept no paths."""
+"""Begins the name of a log whose path was not kept."""
 AUDIENCE_KEY = ["audience_kind", "audience"]
 
 

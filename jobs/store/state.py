@@ -3,7 +3,6 @@
 A run reads these dates, and marks them stale. The answers may hold too many dates, never too few.
 """
 
-import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
@@ -17,12 +16,12 @@ from hpe.jobs.store.catalogue import Catalogue
 from hpe.jobs.store.creatives import Creatives
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.forgotten import Forgotten
-from hpe.jobs.store.logs import Logs, put_ads, put_tuning
+from hpe.jobs.store.logs import Logs
 from hpe.jobs.store.partitions import Key, PartitionedTable, overlap
 from hpe.schemas import paths, rows, tables
 from hpe.schemas.arrow import as_frame
-from hpe.schemas.errors import LostFileError, StoreError
-from hpe.schemas.index import DerivedDate, Index, Period
+from hpe.schemas.errors import LostFileError
+from hpe.schemas.index import Period
 from hpe.schemas.states import Status
 
 T = TypeVar("T")
@@ -37,9 +36,7 @@ class StoreState:
     def __init__(self, files: Files) -> None:
         self.files = files
         self.format_version = formats.version(files)
-        self.index = index = (
-            Index() if self.format_version == 1 else _read_index(files, self.format_version)
-        )
+        self.index = index = formats.read_index(files, self.format_version)
         self.committed_files = index.versioned_files()
         self.catalogue = Catalogue(PartitionedTable(files, index, "catalogue", rows.CATALOGUE))
         self.ad_log = PartitionedTable(files, index, "ad_log", rows.AD_LOG)
@@ -49,8 +46,7 @@ class StoreState:
         self.creatives = Creatives(files)
         self.caveats: list[str] = []
         """What a report should say of the store."""
-        if self.format_version == 1:
-            self._convert_format_1()
+        formats.convert(self)
 
     @property
     def tables(self) -> list[PartitionedTable]:
@@ -97,21 +93,6 @@ class StoreState:
         rows = self.frame("sessions", dates)
         return rows.assign(failed_recordings=[failed[name] for name in rows.session_id])
 
-    def _convert_format_1(self) -> None:
-        """Readers use the result as it is. The first writer commits it, which is the upgrade."""
-        entries, index = formats.format_1_entries(self.files), self.index
-        self.catalogue.entries.update(entries)
-        self.catalogue.stage()
-        logs = formats.format_1_logs(self.files).dated(entries)
-        put_ads(self.ad_log, logs.ads, replacing=())
-        put_tuning(self.tuning_log, logs.tuning, replacing=())
-        index.last_log = int(logs.ads.log.max()) if len(logs.ads) else 0
-        index.derived = {date: DerivedDate() for date in formats.format_1_dates(self.files)}
-        index.stale_dates, index.unpublished_dates = self.dates, set(self.catalogue.dates)
-        self.caveats.append(formats.FORMAT_1_CAVEAT)
-        index.is_forgetting = bool(self.forgotten.digests)
-        index.obsolete_files = list(formats.FORMAT_1_FILES)
-
 
 def read_unlocked(files: Files, read: Callable[[StoreState], T]) -> T:
     """Start again if a run commits meanwhile, and removes a version that `read` still needed."""
@@ -122,24 +103,6 @@ def read_unlocked(files: Files, read: Callable[[StoreState], T]) -> T:
         except LostFileError:
             if StoreState(files).committed_files == state.committed_files:
                 raise
-
-
-def _read_index(files: Files, format_version: int) -> Index:
-    lost = f"{files.name} has lost {paths.INDEX}. Restore its _state folder."
-    try:
-        content = json.loads(files.read_bytes(paths.INDEX))
-        return Index.model_validate(
-            formats.format_2_index(content) if format_version == 2 else content
-        )
-    except ValueError as error:
-        raise StoreError(lost) from error
-    except FileNotFoundError:
-        # Going on would take every recording for gone, and empty the derived tables.
-        if {f"recordings/{n}" for n in files.names("recordings")} - {
-            paths.placeholder("recordings")
-        }:
-            raise StoreError(lost) from None
-    return Index(columns={name: schema.names for name, schema in tables.ALL.items()})
 
 
 def _as_broadcast(state: StoreState, recorded: Period | None) -> list[Period]:

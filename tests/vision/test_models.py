@@ -124,4 +124,4 @@ def test_pose_prints_csv_and_goes_on_after_a_bad_image(tmp_path):
         "gaze_pitch_deg",
         "eyes_closed",
     ]
-    assert rows.file.item() == "./=a,b.png" and rows.yaw_deg.item() == approx(45, abs=15)
+    assert rows.file.item() == "./=a,b.png" and rows.yaw_deg.item() == approx(56, abs=8)

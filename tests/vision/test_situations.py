@@ -49,7 +49,7 @@ SCENES = {
     ),
     "blackout": (one(), between(lambda frame: frame * 0)),
     "covered": (one(), between(lambda frame: np.full_like(frame, 120))),
-    "frozen": (one(), None),
+    "frozen": (one(sway=2.5), None),
     "dim": (staging.glancing, lambda t, frame: frame * 0.22),
     "infrared": (
         staging.glancing,
