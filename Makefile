@@ -10,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/hpe demo
 
 test: $(VENV)/.developer
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.developer
 	$(BIN)/ruff check .

@@ -12,7 +12,7 @@ from tests import scripted, staging
 
 settings.register_profile(
     "quick",
-    max_examples=20,
+    max_examples=30,
     derandomize=True,
     deadline=None,
     database=None,
@@ -45,6 +45,14 @@ class DataFolder:
     def __truediv__(self, path):
         self.glob(path)
         return self.root / path
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_worker():
+    """The tests already run two at a time, and each worker must start its own processes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hpe.cluster.pool.CPU_COUNT", 1)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,21 @@
 """Real video of scripted scenes, made of rendered figures."""
 
 import io
+import logging
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from fractions import Fraction
+from unittest.mock import Mock
 
 import av
 import numpy as np
 import pandas as pd
+import pytest
 
 from benchmarks import figures
+from hpe.jobs.cli import main
 from hpe.jobs.evaluation.people import with_noise
 from hpe.schemas import tables
 
@@ -97,10 +102,25 @@ def command(*arguments):
     return [sys.executable, "-P", "-m", "hpe", *map(str, arguments)]
 
 
-def cli(*arguments, **options):
-    return subprocess.run(
-        command(*arguments), capture_output=True, text=True, timeout=300, **options
-    )
+def cli(*arguments, cwd=None, env=None):
+    """Run the command line's `main`. Only another environment needs a process of its own."""
+    if env:
+        return subprocess.run(command(*arguments), capture_output=True, text=True, cwd=cwd, env=env)
+    out, err, code, log = io.StringIO(), io.StringIO(), 0, logging.getLogger("hpe")
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
+        patch.chdir(cwd or ".")
+        patch.setattr(sys, "argv", ["hpe", *map(str, arguments)])
+        patch.setattr("hpe.jobs.cli.signal", Mock())
+        for name in ("handlers", "propagate"):
+            patch.setattr(log, name, getattr(log, name))
+        level = log.level
+        try:
+            main()
+        except SystemExit as ending:
+            code = ending.code or 0
+        finally:
+            log.setLevel(level)
+    return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())
 
 
 def read_csv(text):

@@ -139,7 +139,7 @@ def _bars(slide: Any, bars: Bars) -> None:
 
 def _lines(slide: Any, lines: Lines, height_in: float = 5.0) -> None:
     data = CategoryChartData(number_format="0%")
-    data.categories = lines.dates or [f"{second} s" for second in range(lines.count)]
+    data.categories = lines.dates or list(map(str, range(lines.count)))
     edges = []
     for series in lines.series:
         data.add_series(_cell_text(series.label), _numbers(series.values))
@@ -160,7 +160,8 @@ def _lines(slide: Any, lines: Lines, height_in: float = 5.0) -> None:
         entry = f'<c:idx val="{place}"/><c:delete val="1"/>'
         hidden = parse_xml(f"<c:legendEntry {nsdecls('c')}>{entry}</c:legendEntry>")
         chart.legend._element.insert(1 + place - len(lines.series), hidden)
-    _fix_plot_area(chart)
+    if not lines.dates:
+        _fix_plot_area(chart)
     for second in lines.falls:
         x = Inches(MARGIN_IN + INNER_IN * (PLOT_LEFT + PLOT_WIDTH * second / lines.count))
         top, bottom = (Inches(1.9 + share * height_in) for share in (0.12, 0.88))
@@ -195,11 +196,11 @@ class _Deck:
         slide = self.file.slides.add_slide(self.file.slide_layouts[layout])
         heading = slide.shapes.title
         heading.left, heading.top, heading.width, heading.height = _box(0.3, 0.9)
-        _write(heading.text_frame, [title], 28 if len(title) < 65 else 20)
+        _write(heading.text_frame, [title], 28 if len(title) < 50 else 22)
         heading.text_frame.vertical_anchor = MSO_ANCHOR.BOTTOM
         heading.text_frame.paragraphs[0].runs[0].font.bold = True
         if lead:
-            _write(slide.shapes.add_textbox(*_box(1.2, 0.7)).text_frame, [lead], 16, SOFT)
+            _write(slide.shapes.add_textbox(*_box(1.2, 0.7)).text_frame, [lead], 14, SOFT)
         footer = " · ".join(filter(None, [self._view.subject, self._view.scope]))
         _write(slide.shapes.add_textbox(*_box(7.0, 0.3)).text_frame, [footer], 11, SOFT)
         return slide
@@ -237,7 +238,8 @@ class _Deck:
             " · ".join(f"{figure.label}: {figure.value}" for figure in self._view.figures(ad)) + "."
         )
         lead += "".join(f" It {wording.turn(row)}." for row in ad["turns"])
-        slide, strip = self.slide(ad["title"], lead), self._view.strip(ad["ad_id"])
+        slide = self.slide(f"{ad['title']}, second by second", lead)
+        strip = self._view.strip(ad["ad_id"])
         _lines(slide, self._view.curves[ad["ad_id"]], 3.9 if strip else 5.0)
         for place, (_, jpeg) in enumerate(strip):
             if jpeg:
@@ -275,8 +277,10 @@ def render(view: View) -> bytes:
     if view.trend:
         lead = "A move that stays between the thin lines may be chance."
         _lines(deck.slide(view.trend.title, lead), view.trend)
-    if view.other_findings:
-        deck.bullets("Also found", view.other_findings[:MAX_FINDINGS])
+    others = (finding.text for finding in view.findings if finding.kind == "benchmark")
+    found = [*others, *view.other_findings, wording.wear_out(analysis)[1]]
+    if view.ads:
+        deck.bullets("Also found", found[:MAX_FINDINGS])
     deck.bullets("How to read this", [*_METHOD, *filter(None, [wording.robustness(analysis)])])
     file = io.BytesIO()
     deck.file.save(file)

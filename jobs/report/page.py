@@ -3,6 +3,7 @@
 import base64
 import re
 from datetime import date
+from functools import cache
 
 import jinja2
 import numpy as np
@@ -35,7 +36,8 @@ def _ticks(count: int) -> range:
     return range(0, count + 1, step)
 
 
-def render(view: View) -> str:
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hpe.jobs.report"),
         autoescape=True,
@@ -47,11 +49,15 @@ def render(view: View) -> str:
     environment.filters |= {writer.__name__: writer for writer in (*writers, text.name, text.rows)}
     environment.filters |= {"as_url": _as_url, "turn": wording.turn, "verdict": wording.benchmark}
     environment.filters |= {"steps": _steps, "ticks": _ticks}
+    return environment.get_template("report.html")
+
+
+def render(view: View) -> str:
     analysis, hours = view.analysis, sorted(DAYPARTS)[1:]
     brands: dict[str, list[text.Row]] = {}
     for ad in view.ads:
         brands.setdefault(ad["brand"] or "", []).append(ad)
-    return environment.get_template("report.html").render(
+    return _template().render(
         view=view,
         analysis=analysis,
         about=analysis.about,

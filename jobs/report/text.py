@@ -16,7 +16,9 @@ Row = dict[Any, Any]
 
 
 def rows(table: pd.DataFrame) -> list[Row]:
-    return table.astype(object).where(table.notna(), None).to_dict("records")
+    cells = table.to_numpy(object, copy=True)
+    cells[pd.isna(cells)] = None
+    return [dict(zip(table.columns, row, strict=True)) for row in cells]
 
 
 def name(text: str) -> str:

@@ -283,7 +283,7 @@ def cut_verdict(analysis: Analysis, cut: str, rows: pd.DataFrame) -> tuple[bool,
         for value in ([worst, *losses] if is_about_worst else [best, *wins])
     ]
     words = "behind" if is_about_worst else "ahead of"
-    return True, f"{named[0]} is clearly {words} {listed(named[1:], 4)}, other things being equal."
+    return True, f"Other things being equal, {named[0]} is clearly {words} {listed(named[1:], 4)}."
 
 
 def buy(by: str, value: str) -> str:
@@ -363,7 +363,7 @@ def findings(analysis: Analysis) -> list[Finding]:
     found = _of_benchmark(analysis) + _of_ads(analysis) + _of_moves(analysis)
     for cut, rows in cut_rows(analysis).items():
         is_clear, sentence = cut_verdict(analysis, cut, rows)
-        found += [Finding("cut", cut, f"By {cut_title(cut)}: {sentence}")] if is_clear else []
+        found += [Finding("cut", cut, f"By {cut_title(cut)}. {sentence}")] if is_clear else []
     is_worn, sentence = wear_out(analysis)
     advice = "Show each home an ad fewer times, or bring in a fresh one sooner."
     return found + [Finding("wear_out", "", sentence, advice)] * is_worn

@@ -148,7 +148,7 @@ _script = st.lists(_stretch, min_size=6, max_size=6).map(
 )
 
 
-@settings(max_examples=5)
+@settings(max_examples=10)
 @given(
     st.lists(_script, min_size=1, max_size=2),
     st.integers(3, 19),

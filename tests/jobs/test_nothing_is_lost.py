@@ -264,8 +264,8 @@ def test_a_session_that_cannot_be_aggregated_fails_alone(tmp_path):
     whole = broken.read_bytes()
     pd.read_parquet(broken).assign(colours=[[1]] * 20).to_parquet(broken)
     done = cli("aggregate", store, "--ads", write(tmp_path / "ads.csv", ADS))
-    assert done.returncode == 3 and "Not aggregated: b: ValueError" in done.stdout
-    assert "Not aggregated: b: ValueError" in cli("status", store).stdout
+    assert done.returncode == 3 and "Not aggregated: b: faces/" in done.stdout
+    assert "Not aggregated: b: faces/" in cli("status", store).stdout
     airings = hpe.Store(store).airings.set_index("session_id")
     assert airings.attentive_s.to_dict() == {"a": 3, "b": 0, "c": 2}
     assert airings.reason.dropna().to_dict() == {"b": "not aggregated"}

@@ -10,10 +10,14 @@ from pytest import approx
 import hpe
 from benchmarks import campaigns
 from benchmarks.campaigns import spots
+from hpe.jobs.inputs import creatives
+from hpe.jobs.metrics import ads
 from hpe.jobs.metrics.claims import OF_ADS
 from hpe.jobs.metrics.model import Fit, Model
 from hpe.jobs.report import exports, page
 from hpe.jobs.report.view import View
+from tests import scripted
+from tests.staging import write
 
 MOSTLY_NEWS, SELDOM_NEWS = {"News": 0.9, "Film": 0.1}, {"News": 0.1, "Film": 0.9}
 DAYS = 4
@@ -46,8 +50,8 @@ def said(view, kind):
 
 
 def gap(view):
-    ads = view.analysis.ads.set_index("ad_id")[["adjusted_attention", "starter_attention"]]
-    return (ads.loc["Strong"] - ads.loc["Weak"]).tolist()
+    rows = view.analysis.ads.set_index("ad_id")[["adjusted_attention", "starter_attention"]]
+    return (rows.loc["Strong"] - rows.loc["Weak"]).tolist()
 
 
 @pytest.mark.parametrize("others", [{}, None])
@@ -212,3 +216,45 @@ def test_over_many_confounded_campaigns_winners_are_seldom_false_and_seldom_miss
     found = np.mean([modelled(seed, 0.1)[0] for seed in range(200, 300)])
     print(f"false {winners:.1%}, covered {covered:.1%} and {own_covered:.1%}, found {found:.1%}")
     assert winners <= 0.06 and min(covered, own_covered) >= 0.93 and found >= 0.9
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(("impressions", "watched_s"), [("people", 2), ("sets", 3)])
+def test_an_impression_is_a_person_or_a_set(tmp_path, impressions, watched_s):
+    """One room is empty, and in the other three people watch 6 s in all."""
+    homes = ("empty", "." * 8), ("full", "a" * 8, "aasssaaa", "ssssssaa")
+    log = write(tmp_path / "ads.csv", "ad_id,start,duration,cost,impressions\nx,0,4,60,1000")
+    store = scripted.make(tmp_path / "store", *homes)
+    ad = hpe.aggregate(store, ads=log, impressions=impressions).store.ad_metrics.iloc[0]
+    assert ad.cost_per_attentive_s == approx(60 / 1000 / watched_s)
+    found = hpe.analyse(store)
+    assert found.buys.cost_per_1000_attentive_s.tolist() == approx([60 / watched_s] * 5)
+    assert found.mix.attentive_s.item() == approx(1000 * watched_s)
+    assert ("empty rooms count" in page.render(View(found))) == (impressions == "sets")
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_copy_test_with_rotation_tells_the_ad_from_its_turn(tmp_path):
+    """Whatever is shown first is watched for 2 s longer, and A for 3 s longer than B."""
+    files = []
+    for home in range(20):
+        for turn, ad_id in enumerate("AB" if home < 15 else "BA"):
+            script = ("a" * (2 + 2 * (turn == 0) + 3 * (ad_id == "A") + home % 2)).ljust(10, "s")
+            stated = {"session_id": f"s{home}", "segments": {"ad_id": ad_id}}
+            files.append((f"h{home}-{turn}", script, stated))
+    found = hpe.analyse(hpe.aggregate(scripted.make(tmp_path / "store", *files)).store)
+    assert View(found).headline.winner == "A"
+    assert found.comparisons[["difference", "raw_difference"]].values[0] == approx(
+        [0.3, 0.4], abs=0.02
+    )
+
+
+@pytest.mark.parametrize("text", ["0-2; 8.5-10", "8,5 - 10 s, 0 to 1, 0.5\u20132"])
+def test_seconds_on_the_brand_are_counted_once_each(text):
+    curve = pd.DataFrame(
+        {"ad_id": "x", "second": range(10), "starter_attention": [1] * 5 + [0.4] * 5}
+    )
+    found = ads.on_the_brand(curve, {"x": creatives.spans(text)})
+    assert found[["brand_s", "brand_attentive_s"]].values.tolist() == [[3.5, 2.6]]
+    with pytest.raises(ValueError, match="such as 0-3"):
+        creatives.spans("the end")
