@@ -19,7 +19,8 @@ from hpe.jobs.demo import panel
 from hpe.jobs.demo.panel import RATE
 from hpe.schemas.observations import Heard
 from hpe.sound import decoding, prints, search
-from hpe.sound.library import Creative, Library, read_creative
+from hpe.sound.creatives import read as read_creative
+from hpe.sound.library import Creative, Library
 
 LENGTHS_S = 30, 15, 30, 6, 30, 15
 ON_AIR, SIZES = 30, (30, 1000)

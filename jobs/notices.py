@@ -160,6 +160,13 @@ def of_creatives(folder: CreativeFolder, register: Register) -> None:
     log.info("Creatives: %s", f"{len(folder.files):,}")
     tell("Passed over, as not named like a creative", folder.passed_over)
     tell("In the table of creatives, with no file", sorted(folder.labels.keys() - register.printed))
+    trimmed = (
+        f"{ad_id} ({printed.trimmed_s[0]:g} s before an ad of {printed.duration_s:g} s, and "
+        f"{printed.trimmed_s[1]:g} s after)"
+        for ad_id, printed in register.printed.items()
+        if max(printed.trimmed_s) >= 1
+    )
+    tell("Trimmed from masters", trimmed, most=MAX_CREATIVES_NAMED)
     tell(
         "Duplicate creatives, whose airings only a log can tell apart (keep one of each pair)",
         (f"{first} and {second}" for first, second in register.duplicates or ()),

@@ -84,6 +84,7 @@ class Index(BaseModel):
     """Whose derived rows may be older than the catalogue or the logs."""
     retry_dates: set[str] = set()
     """On which a session could not be aggregated."""
+    has_stopped_listening: bool = False
     aggregated_with: str = ""
     """A digest of the rules and settings behind the derived tables."""
     derived: dict[str, DerivedDate] = {}

@@ -4,7 +4,6 @@
 
 import json
 import math
-from collections.abc import Container
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -167,6 +166,12 @@ class Guess(NamedTuple):
     start_s: float
     """The ad's own start, which is before the recording's if that began during the ad."""
     duration_s: float
+    speed: float = 1
+    """The ad's own seconds in each that it was played for."""
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.duration_s / self.speed
 
 
 class Heard(NamedTuple):
@@ -176,12 +181,21 @@ class Heard(NamedTuple):
     """More than one if the part that was heard fits several creatives."""
     from_s: float
     to_s: float
+    """It was on screen between these, heard or muted."""
     heard_s: float
     """The time from `from_s` to `to_s`, less any lapse between them."""
     evidence: float
 
     def shared_s(self, other: "Heard") -> float:
         return min(self.to_s, other.to_s) - max(self.from_s, other.from_s)
+
+    def stretched(self, factor: float) -> "Heard":
+        guesses = tuple(
+            one._replace(start_s=round(one.start_s * factor, 3), speed=round(one.speed / factor, 3))
+            for one in self.guesses
+        )
+        from_s, to_s, heard_s = (round(factor * t_s, 3) for t_s in self[1:4])
+        return Heard(guesses, from_s, to_s, heard_s, self.evidence)
 
     def shifted(self, by_s: float) -> "Heard":
         guesses = tuple(guess._replace(start_s=guess.start_s + by_s) for guess in self.guesses)
@@ -207,14 +221,17 @@ class Hearing:
     audible: list[tuple[float, float]] = field(default_factory=list)
     """When the room had more than a steady noise in it."""
 
-    def keeping(self, earlier: "Hearing", searched: Container[str]) -> Self:
-        """Keep the airings of ads that are no longer `searched` for, unless they are matched as
-        well now. A renamed creative is, and the longer version of a removed cut-down is not."""
+    def keeping(self, earlier: "Hearing") -> Self:
+        """Keep what was heard before, since its creative may be gone or edited.
+
+        It gives way to what matches as well: a renamed creative does, and another edit does not.
+        """
         heard = list(self.heard)
         for old in earlier.heard:
-            rivals = [new for new in heard if new.shared_s(old) > MAX_OVERLAP_S]
-            is_retired = not any(guess.ad_id in searched for guess in old.guesses)
-            if is_retired and all(new.evidence < AS_GOOD * old.evidence for new in rivals):
+            rivals = [
+                new for new in heard if new.shared_s(old) > min(MAX_OVERLAP_S, old.heard_s / 2)
+            ]
+            if all(new.evidence < AS_GOOD * old.evidence for new in rivals):
                 heard = [new for new in heard if new not in rivals] + [old]
         return replace(self, heard=sorted(heard, key=lambda part: part.from_s))
 

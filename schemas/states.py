@@ -38,6 +38,8 @@ class Unmeasured(StrEnum):
     """Not recorded: a gap within a file, or between two."""
     SKIPPED = "skipped"
     """Not decoded, since no ad is near."""
+    UNPLACED = "unplaced"
+    """The viewers seem to watch a screen that is not where it is stated to be."""
 
 
 class Status(StrEnum):

@@ -174,7 +174,7 @@ AIRINGS = pa.schema(
         column("daypart", TEXT, "From the ad log, or else by the local time; null without a time"),
         column("source", TEXT, "What says that it aired: `log`, `sound`, `both` or `manifest`"),
         column("heard_s", NUMBER, "How much was heard; null if the sound cannot tell"),
-        column("cut_short", FLAG, "Whether it was heard to stop early; null if it was not heard"),
+        column("cut_short", FLAG, "Whether it gave way to other sound; null if it was not heard"),
         column("twins", TEXT, "The other creatives that the part heard fits as well"),
         column("cost", NUMBER, "The spot's figure for the whole market, from the ad log"),
         column("currency", TEXT, "Of `cost`, if the ad log states it"),

@@ -1,16 +1,14 @@
-"""The creatives: read from their files, and indexed by what a snippet of them sounds like."""
+"""The creatives, indexed by what a snippet of each sounds like, at each pitch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import BinaryIO
 
 import faiss
 import numpy as np
 
-from hpe.schemas.errors import VideoError
-from hpe.sound import decoding, prints
-from hpe.sound.parameters import MATCHING, PRINTING, SHORTLISTING
+from hpe.sound import prints
+from hpe.sound.parameters import MATCHING, PRINTING, SHORTLISTING, SPEEDS
 from hpe.sound.prints import FPS, Print
 
 SNIPPET_FRAMES = SHORTLISTING.pooled_frames * SHORTLISTING.steps
@@ -21,13 +19,16 @@ class Creative:
     ad_id: str
     duration_s: float
     print: Print
+    trimmed_s: tuple[float, float] = (0, 0)
+    """How much of its file comes before it, and after it."""
 
 
 @dataclass(frozen=True)
 class Votes:
     """Parallel arrays. Each row says that a creative may have started at a frame of the room."""
 
-    creative: np.ndarray
+    version: np.ndarray
+    """A place in `Library.versions`."""
     start: np.ndarray
     weight: np.ndarray
 
@@ -65,46 +66,59 @@ def _empty_index() -> faiss.IndexPQ:
     return index
 
 
+class _Index:
+    def __init__(
+        self, versions: dict[int, tuple[Creative, float]], hop: int, on_progress: Callable[[], None]
+    ) -> None:
+        self._codes, counts = _empty_index(), []  # the fast index keeps a pointer into this
+        for creative, pitch in versions.values():
+            snippets = _snippets(prints.at_pitch(creative.print.frames, pitch), hop)
+            self._codes.add(snippets)
+            counts.append(len(snippets))
+            on_progress()
+        self._index = faiss.IndexPQFastScan(self._codes)  # type: ignore[arg-type]
+        self._version = np.repeat(list(versions), counts)
+        self._frame = hop * np.concatenate([np.arange(n) for n in counts])
+
+    def hits(self, snippets: np.ndarray, at: np.ndarray, least: float) -> list[np.ndarray]:
+        """Return each hit's version, its frame, the room's frame, and its weight."""
+        similarity, found = self._index.search(snippets, SHORTLISTING.neighbours)
+        kept = (similarity > least) & (found >= 0)
+        rows = found[kept]
+        return [
+            self._version[rows],
+            self._frame[rows],
+            at[kept.nonzero()[0]],
+            similarity[kept] - least,
+        ]
+
+
 class Library:
     def __init__(
         self, creatives: Sequence[Creative], on_progress: Callable[[], None] = lambda: None
     ) -> None:
         self.creatives = creatives
-        self.lengths = np.array([len(creative.print.frames) for creative in creatives])
-        codes, counts = _empty_index(), []
-        for creative in creatives:
-            snippets = _snippets(creative.print.frames, SHORTLISTING.creative_hop)
-            codes.add(snippets)
-            counts.append(len(snippets))
-            on_progress()
-        self._index = faiss.IndexPQFastScan(codes)  # type: ignore[arg-type]
-        self._codes = codes  # the fast index keeps a pointer into it
-        self._creative = np.repeat(np.arange(len(counts)), counts)
-        self._frame = SHORTLISTING.creative_hop * np.concatenate([np.arange(n) for n in counts])
+        self.versions = [(one, pitch) for pitch in (1.0, *SPEEDS.pitches) for one in creatives]
+        self._pitches = np.array([pitch for _, pitch in self.versions])
+        frames = np.array([len(creative.print.frames) for creative, _ in self.versions])
+        self.lengths = np.ceil(frames / (1 - SPEEDS.max_change)).astype(int)
+        """The most frames that each version can take."""
+        # The other pitches are many, so they are kept apart, where they crowd nothing out.
+        numbered = list(enumerate(self.versions))
+        self._own = _Index(dict(numbered[: len(creatives)]), SHORTLISTING.creative_hop, on_progress)
+        self._others = _Index(dict(numbered[len(creatives) :]), SPEEDS.creative_hop, on_progress)
 
     def votes(self, frames: np.ndarray, first: int, hop: int = SHORTLISTING.room_hop) -> Votes:
         """`first` is the number of the first of these frames."""
         snippets = _snippets(frames, hop)
         sounding = np.flatnonzero(snippets.any(axis=1))
-        similarity, found = self._index.search(snippets[sounding], SHORTLISTING.neighbours)
-        kept = (similarity > SHORTLISTING.min_similarity) & (found >= 0)
-        at = first + hop * sounding[kept.nonzero()[0]]
-        return Votes(
-            self._creative[found[kept]],
-            at - self._frame[found[kept]],
-            similarity[kept] - SHORTLISTING.min_similarity,
+        asked = snippets[sounding], first + hop * sounding
+        both = (
+            self._own.hits(*asked, SHORTLISTING.min_similarity),
+            self._others.hits(*asked, SPEEDS.min_similarity),
         )
-
-
-def read_creative(ad_id: str, file: BinaryIO) -> Creative:
-    """Raises `VideoError` if the ad could never be found by its sound."""
-    with decoding.opened(file) as track:
-        if not track.exists:
-            raise VideoError("It has no sound that can be decoded.")
-        printed = prints.of_creative(track)
-    duration_s = max(track.duration_s, track.picture_s or 0)
-    is_padded = abs(duration_s - round(duration_s)) <= PRINTING.whole_second_s
-    return Creative(ad_id, float(round(duration_s, 0 if is_padded else 2)), printed)
+        version, frame, at, weight = map(np.concatenate, zip(*both, strict=True))
+        return Votes(version, at - (frame / self._pitches[version]).round().astype(int), weight)
 
 
 def same_sounding(
@@ -127,10 +141,10 @@ def _lookalikes(creative: Creative, library: Library) -> Iterator[tuple[Creative
     richness = np.convolve(np.abs(frames).sum(axis=1), np.ones(length), "valid")
     first = int(richness.argmax())
     votes = library.votes(frames[first : first + length], first, hop=1)
-    for number, start in set(zip(votes.creative.tolist(), votes.start.tolist(), strict=True)):
-        other = library.creatives[number]
+    for number, start in set(zip(votes.version.tolist(), votes.start.tolist(), strict=True)):
+        other, pitch = library.versions[number]
         apart_s = max(abs(start) / FPS, abs(other.duration_s - creative.duration_s))
-        if other is not creative and apart_s <= MATCHING.duplicate_s:
+        if other is not creative and pitch == 1 and apart_s <= MATCHING.duplicate_s:
             yield other, start
 
 

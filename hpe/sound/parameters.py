@@ -13,7 +13,7 @@ from hpe.parameters import digest_of
 class Printing:
     """How sound becomes a print: the fine detail of its spectrogram, which survives a room."""
 
-    version: int = 1
+    version: int = 2
     """Raise this when the code of decoding or printing changes its result."""
     window: int = 1536
     """In samples. Long enough to resolve a voice's harmonics, and to hold most of an echo."""
@@ -45,6 +45,44 @@ class Printing:
 
 
 @dataclass(frozen=True)
+class Masters:
+    """How an ad is told from what a master has around it."""
+
+    quiet_dbfs: float = -55
+    tones_hz: tuple[float, ...] = (400, 440, 1000)
+    tone_share: float = 0.98
+    black: float = 28
+    still_change: float = 0.3
+    """Grey levels."""
+    min_pause_s: float = 1.0
+    min_lead_in_s: float = 2.8
+    """An ad may itself open with a shorter black."""
+    max_ident_s: float = 4.0
+    """A voice may read out the clock for this long."""
+    min_ad_s: float = 4.0
+    usual_lengths_s: tuple[float, ...] = (5, 6, *range(10, 601, 5))
+    max_overrun_s: float = 0.5
+    min_still_s: float = 4.0
+    """Without a lead-in, a shorter silent still is the ad's own ending."""
+
+
+@dataclass(frozen=True)
+class Speeds:
+    """Broadcasters play ads faster or slower to fit a break, and may or may not keep the pitch."""
+
+    pitches: tuple[float, ...] = tuple(1 + step * 0.008 for step in range(-6, 7) if step)
+    """The index has each creative at these, besides its own."""
+    max_change: float = 0.055
+    step: float = 0.001
+    min_gain: float = 1.1
+    """The evidence for another speed must be this many times that for the ad's own."""
+    doubt: float = 1.6
+    """It must also be this many times what is otherwise needed, since so many speeds are tried."""
+    creative_hop: int = 13
+    min_similarity: float = 0.2
+
+
+@dataclass(frozen=True)
 class Shortlisting:
     """How the index proposes a creative and a start."""
 
@@ -67,7 +105,7 @@ class Shortlisting:
 class Matching:
     """When a proposed airing is accepted, and how much of it counts as heard."""
 
-    version: int = 1
+    version: int = 2
     """Raise this when the code of matching changes its result."""
     chance: float = 0.05
     """A match above this is evidence for the airing, and one below it is evidence against."""
@@ -79,7 +117,9 @@ class Matching:
     """The same for an ad that is heard only in part, as shared music and phrases are."""
     min_part_s: float = 4.0
     min_edge_part_s: float = 2.0
-    """For a part that the start or the end of the recording cuts off."""
+    """For a part that the recording's start or end cuts off, and for an ad's clear opening."""
+    min_mute_db: float = 7.0
+    """If the room is this much quieter when an ad stops, it was muted and not zapped."""
     snap_s: float = 1.5
     """An ad whose match stops this close to its start or end was heard from or to there."""
     min_gap_s: float = 3.0
@@ -115,6 +155,7 @@ class Audibility:
 
 
 PRINTING, SHORTLISTING, MATCHING, AUDIBILITY = Printing(), Shortlisting(), Matching(), Audibility()
+MASTERS, SPEEDS = Masters(), Speeds()
 
 
 def digest() -> str:
@@ -122,4 +163,4 @@ def digest() -> str:
 
 
 def printing_digest() -> str:
-    return digest_of({"": PRINTING}, "sound/decoding", "sound/prints")
+    return digest_of({"": PRINTING, "masters": MASTERS}, "sound/decoding", "sound/prints")

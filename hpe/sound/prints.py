@@ -41,17 +41,43 @@ class RoomBlock:
 
 
 @cache
-def _band_sums() -> sparse.csr_array:
+def _band_edges() -> np.ndarray:
     """Bands are one bin wide at the bottom, and widen by a constant ratio."""
     low, high = (round(hz * PRINTING.window / RATE) for hz in (PRINTING.low_hz, PRINTING.high_hz))
     order = np.arange(PRINTING.bands)
     ratio = optimize.brentq(lambda r: (r**order).sum() - (high - low), 1, 1.1)
-    edges = low + np.append(0, (ratio**order).cumsum()).round().astype(int)
+    return low + np.append(0, (ratio**order).cumsum()).round().astype(int)
+
+
+@cache
+def _band_sums() -> sparse.csr_array:
+    edges = _band_edges()
     bins = np.arange(edges[0], edges[-1])
     # With this scale, a frame's bands sum to the mean square of its samples.
     scale = np.full(len(bins), 2 / (PRINTING.window * (_TAPER**2).sum()), np.float32)
     shape = PRINTING.bands, PRINTING.window // 2 + 1
-    return sparse.csr_array((scale, bins, edges - low), shape)
+    return sparse.csr_array((scale, bins, edges - edges[0]), shape)
+
+
+def _between(frames: np.ndarray, places: np.ndarray, axis: int) -> np.ndarray:
+    """Interpolate, and restore the contrast that this loses."""
+    first = places.astype(int).clip(0, frames.shape[axis] - 2)
+    share = np.expand_dims((places - first).clip(0, 1).astype(np.float32), 1 - axis)
+    mean = frames.take(first, axis) * (1 - share) + frames.take(first + 1, axis) * share
+    return mean / np.sqrt(1 - share * (1 - share))
+
+
+def at_pitch(frames: np.ndarray, pitch: float) -> np.ndarray:
+    """Return a print's frames with every frequency multiplied by `pitch`."""
+    middles = (_band_edges()[:-1] + _band_edges()[1:] - 1) / 2
+    places = np.interp(middles / pitch, middles, range(len(middles)))
+    return frames.astype(np.float32) if pitch == 1 else _between(frames, places, 1)
+
+
+def at_speed(printed: Print, speed: float, pitch: float) -> Print:
+    places = np.arange(0, len(printed.frames), speed)
+    frames = _between(at_pitch(printed.frames, pitch), places, 0)
+    return Print(frames, printed.loudness_db[places.astype(int)])
 
 
 def _powers(pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -99,12 +125,7 @@ def _room_block(power: np.ndarray, frames_at: slice) -> RoomBlock:
 
 
 def of_creative(pieces: Iterable[np.ndarray]) -> Print:
-    parts = [np.empty((0, PRINTING.bands), np.float32)]
-    for part in _powers(pieces):
-        parts.append(part)
-        if sum(map(len, parts)) > (PRINTING.max_creative_s + 1) * FPS:
-            raise VideoError(f"It is longer than {PRINTING.max_creative_s / 60:g} minutes.")
-    power = np.concatenate(parts)
+    power = np.concatenate([np.empty((0, PRINTING.bands), np.float32), *_powers(pieces)])
     sounding_s = np.count_nonzero(~_is_below(power, PRINTING.min_creative_dbfs)) / FPS
     if not sounding_s:
         raise VideoError("It is silent, so it cannot be found by its sound.")

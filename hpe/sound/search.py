@@ -3,16 +3,16 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
 from hpe.schemas.observations import Guess, Heard
 from hpe.sound import prints
-from hpe.sound.decoding import RATE
+from hpe.sound.decoding import DRIFTS, RATE
 from hpe.sound.library import SNIPPET_FRAMES, Creative, Library, Votes
-from hpe.sound.parameters import AUDIBILITY, MATCHING, SHORTLISTING
+from hpe.sound.parameters import AUDIBILITY, MATCHING, SHORTLISTING, SPEEDS
 from hpe.sound.prints import FPS, UNIT
 
 SECOND = round(FPS)
@@ -32,6 +32,8 @@ class Alignment:
     match: np.ndarray
     weight: np.ndarray
     """How much sound the frame has: about 1 on average, and 0 outside the recording."""
+    speed: float = 1
+    """The `creative` has been stretched to it, but keeps its own `duration_s`."""
 
     @property
     def end(self) -> int:
@@ -50,34 +52,84 @@ def best_run(gain: np.ndarray) -> tuple[int, int, float]:
     return first, end, float(totals[end] - totals[first])
 
 
-def fit_near(
-    creative: Creative, start: int, reach: int, room: np.ndarray, first: int
-) -> Alignment | None:
-    """Try the starts within `reach` frames. `room` holds the room's frames from `first` on."""
-    frames = creative.print.frames.astype(np.float32)
-    weight = np.sqrt(np.einsum("ij,ij->i", frames, frames)) / UNIT
+def _laid_over(
+    creative: Creative, start: int, room: np.ndarray, first: int, speed: float = 1
+) -> Alignment:
+    """`room` holds the room's frames from `first` on."""
+    frames = creative.print.frames.astype(np.float32, copy=False)
+    low = min(max(first - start, 0), len(frames))
+    high = min(max(first + len(room) - start, 0), len(frames))
+    match, weight = np.zeros((2, len(frames)), np.float32)
+    inside, under = frames[low:high], room[start + low - first :][: high - low]
+    match[low:high] = np.einsum("ij,ij->i", inside, under) / UNIT
+    weight[low:high] = np.sqrt(np.einsum("ij,ij->i", inside, inside)) / UNIT
+    return Alignment(creative, start, start / FPS, match, weight, speed)
 
-    def at(start: int) -> Alignment:
-        low, high = np.clip([first - start, first + len(room) - start], 0, len(frames))
-        match, inside = np.zeros((2, len(frames)), np.float32)
-        under = room[start + low - first :][: high - low]
-        match[low:high] = np.einsum("ij,ij->i", frames[low:high], under) / UNIT
-        inside[low:high] = weight[low:high]
-        return Alignment(creative, start, start / FPS, match, inside)
 
-    # Neighbouring frames overlap, so a start that is a little off still shows much of the match.
-    if best_run(at(start).gain(MATCHING.chance / 2))[2] < MATCHING.min_evidence / 2:
-        return None
-    fits = [at(start + shift) for shift in range(-reach - 1, reach + 2)]
+def _evidence(fit: Alignment | None) -> float:
+    return best_run(fit.gain())[2] if fit else 0
+
+
+def _best_start(near: Alignment, room: np.ndarray, first: int) -> Alignment | None:
+    shifts = range(-REACH - 1, REACH + 2)
+    fits = [_laid_over(near.creative, near.start + n, room, first, near.speed) for n in shifts]
     runs = [best_run(fit.gain()) for fit in fits]
     best = 1 + int(np.argmax([evidence for _, _, evidence in runs[1:-1]]))
     low, high, evidence = runs[best]
     before, peak, after = (float(fit.match[low:high].sum()) for fit in fits[best - 1 : best + 2])
     if evidence < MATCHING.min_evidence or peak <= max(before, after):
         return None
-    fit = fits[best]
     between = (after - before) / (2 * (2 * peak - before - after))  # the top of a parabola
-    return Alignment(creative, fit.start, (fit.start + between) / FPS, fit.match, fit.weight)
+    return replace(fits[best], start_s=(fits[best].start + between) / FPS)
+
+
+def _best_line(
+    frames: np.ndarray, pivot: float, at: float, room: np.ndarray, first: int
+) -> tuple[float, float]:
+    """Return the best speed and start, with the frame `pivot` near the room's frame `at`."""
+    speeds = 1 + np.arange(-SPEEDS.max_change, SPEEDS.max_change + 1e-9, SPEEDS.step)
+    taken = np.arange(0, len(frames), 2 + len(frames) // 1000)
+    lines = (at - first + (taken - pivot) / speeds[:, None]).round().astype(int)
+    low, high = (min(max(end, 0), len(room)) for end in (lines.min(), lines.max()))
+    products = np.pad(frames[taken] @ room[low:high].T, [(0, 0), (1, 1)])
+    sums = [
+        products[np.arange(len(taken)), (lines + 1 - low + shift).clip(0, high - low + 1)].sum(
+            axis=1
+        )
+        for shift in range(-REACH, REACH + 1)
+    ]
+    shift, best = np.unravel_index(np.argmax(sums), np.shape(sums))
+    return float(speeds[best]), at + shift - REACH - pivot / speeds[best]
+
+
+def fit_near(
+    creative: Creative, pitch: float, start: int, room: np.ndarray, first: int
+) -> Alignment | None:
+    """Fit a start and a speed. At a wrong speed a few seconds still match, and lead the way."""
+
+    def played(speed: float, pitch: float, start: float) -> Alignment:
+        is_plain = speed == pitch == 1
+        printed = creative.print if is_plain else prints.at_speed(creative.print, speed, pitch)
+        return _laid_over(replace(creative, print=printed), round(start), room, first, speed)
+
+    # Neighbouring frames overlap, so a start that is a little off still shows much of the match.
+    proposed = played(pitch, pitch, start)
+    low, high, evidence = best_run(proposed.gain(MATCHING.chance / 2))
+    if evidence < MATCHING.min_evidence / 2 * (1 if pitch == 1 else SPEEDS.doubt):
+        return None
+    if evidence < MATCHING.min_evidence:
+        return _best_start(proposed, room, first) if pitch == 1 else None
+    frames, middle = prints.at_pitch(creative.print.frames, pitch), (low + high) / 2
+    speed, start_at = _best_line(frames, middle * pitch, start + middle, room, first)
+    if pitch == 1 and abs(speed - 1) * len(frames) < 1:
+        return _best_start(played(1, 1, start_at), room, first)
+    pitches = {pitch, speed} if abs(pitch - speed) < 0.01 else {pitch}
+    rough = max((played(speed, one, start_at) for one in pitches), key=_evidence)
+    # Part of an ad fits many speeds about as well, and then its own speed stands.
+    low, high, evidence = best_run(rough.gain())
+    plain = _best_start(played(1, 1, start_at + (low + high) / 2 * (1 - speed)), room, first)
+    needed = max(SPEEDS.min_gain * _evidence(plain), SPEEDS.doubt * MATCHING.min_evidence)
+    return (_best_start(rough, room, first) if evidence >= needed else None) or plain
 
 
 @dataclass(frozen=True)
@@ -100,7 +152,7 @@ class _Part:
         return self.high - self.low == len(self.fit.match)
 
 
-def choose(fits: list[Alignment], duration_s: float) -> list[Heard]:
+def choose(fits: list[Alignment], duration_s: float, loudness_db: np.ndarray) -> list[Heard]:
     """Take the fit with the most evidence, and let the others have only the time that is left."""
     taken = np.zeros(int(duration_s * FPS) + 1, bool)
     queue = [(-np.inf, number) for number in range(len(fits))]
@@ -122,7 +174,29 @@ def choose(fits: list[Alignment], duration_s: float) -> list[Heard]:
         chosen.append(_with_twins(part, fits, taken))
         taken[slice(*chosen[-1][0].span)] = True
     kept = _without_weak(chosen)
-    return sorted((_heard(parts, duration_s) for parts in kept), key=lambda heard: heard.from_s)
+    taken[:] = False
+    for best, *_ in kept:
+        taken[slice(*best.span)] = True
+    heard = (_heard(parts, _on_screen(parts[0], taken, loudness_db), duration_s) for parts in kept)
+    return sorted(heard, key=lambda airing: airing.from_s)
+
+
+def _on_screen(part: _Part, taken: np.ndarray, loudness_db: np.ndarray) -> tuple[int, int]:
+    """Return the frames of the ad that were shown: those heard, and those at which it was muted."""
+
+    def level_db(frames: np.ndarray) -> float:
+        return float(np.quantile(loudness_db[frames.clip(0, len(loudness_db) - 1)], 0.3))
+
+    def muted(frames: np.ndarray) -> int:
+        """Count these frames up to the next ad heard, if the room was quiet as they began."""
+        frames = frames[(frames >= 0) & (frames < len(taken))]
+        frames = frames[: np.append(taken[frames], True).argmax()]
+        limit_db = level_db(np.arange(*part.span)) - MATCHING.min_mute_db
+        return len(frames) if len(frames) and level_db(frames[: 6 * SECOND]) < limit_db else 0
+
+    first, end = part.span
+    before, after = np.arange(part.fit.start, first)[::-1], np.arange(end, part.fit.end)
+    return part.low - muted(before), part.high + muted(after)
 
 
 def _part_heard(fit: Alignment, taken: np.ndarray) -> _Part | None:
@@ -146,18 +220,20 @@ def _part_heard(fit: Alignment, taken: np.ndarray) -> _Part | None:
 
 
 def _is_enough(part: _Part, room_frames: int) -> bool:
+    evidence = part.evidence / (1 if part.fit.speed == 1 else SPEEDS.doubt)
     if part.is_whole:
-        return part.evidence >= MATCHING.min_evidence
+        return evidence >= MATCHING.min_evidence
     from_start, to_end = part.low == 0, part.high == len(part.fit.match)
     cut_first, cut_last = part.span[0] == 0, part.span[1] == room_frames
     length_s = (part.high - part.low) / FPS
-    if (from_start or cut_first) and (to_end or cut_last):
-        return length_s >= MATCHING.min_edge_part_s and part.evidence >= MATCHING.min_evidence
+    if (from_start and part.fit.speed == 1 and length_s < MATCHING.min_part_s) or (
+        (from_start or cut_first) and (to_end or cut_last)
+    ):
+        return length_s >= MATCHING.min_edge_part_s and evidence >= MATCHING.min_evidence
     # A viewer seldom both arrives and leaves within one ad, and shared music often seems to.
     times = 1 if from_start or to_end or cut_first or cut_last else 2
     return (
-        length_s >= times * MATCHING.min_part_s
-        and part.evidence >= times * MATCHING.min_part_evidence
+        length_s >= times * MATCHING.min_part_s and evidence >= times * MATCHING.min_part_evidence
     )
 
 
@@ -220,22 +296,29 @@ def _without_weak(chosen: list[list[_Part]]) -> list[list[_Part]]:
         near = heapq.nsmallest(MATCHING.nearby_ads, others, lambda o: abs(o.span[0] - part.span[0]))
         usual = np.median([other.level for other in near] or [MATCHING.usual_level])
         from_its_start = part.low == 0 or part.span[0] == 0
-        share = MATCHING.min_relative_level if from_its_start else MATCHING.min_joined_level
+        is_brief = part.high - part.low < MATCHING.min_part_s * FPS and not part.is_whole
+        is_plain = from_its_start and not (is_brief and part.span[0] > 0)
+        share = MATCHING.min_relative_level if is_plain else MATCHING.min_joined_level
         return bool(part.level >= max(MATCHING.min_level, share * usual))
 
     return [parts for parts in chosen if is_strong(parts[0])]
 
 
-def _heard(parts: list[_Part], duration_s: float) -> Heard:
+def _heard(parts: list[_Part], shown: tuple[int, int], duration_s: float) -> Heard:
     best, fit = parts[0], parts[0].fit
-    from_s = max(0.0, fit.start_s + best.low / FPS)
-    own_s = fit.creative.duration_s if best.high == len(fit.match) else best.high / FPS
-    to_s = min(duration_s, fit.start_s + own_s)
+
+    def time_s(frame: int) -> float:
+        into_s = fit.creative.duration_s / fit.speed if frame == len(fit.match) else frame / FPS
+        return min(max(0.0, fit.start_s + into_s), duration_s)
+
     guesses = [
-        Guess(p.fit.creative.ad_id, round(p.fit.start_s, 3), p.fit.creative.duration_s)
-        for p in parts
+        Guess(
+            one.creative.ad_id, round(one.start_s, 3), one.creative.duration_s, round(one.speed, 3)
+        )
+        for one in (part.fit for part in parts)
     ]
-    heard_s = to_s - from_s - _lapses_s(best)
+    from_s, to_s = map(time_s, shown)
+    heard_s = time_s(best.high) - time_s(best.low) - _lapses_s(best)
     from_s, to_s, heard_s, evidence = (round(x, 3) for x in (from_s, to_s, heard_s, best.evidence))
     return Heard(tuple(sorted(guesses)), from_s, to_s, heard_s, evidence)
 
@@ -259,6 +342,18 @@ class Found:
     """When the room had more than a steady noise in it."""
     duration_s: float
 
+    def on_the_clock_of(self, picture_s: float | None) -> "Found":
+        """If the sound is shorter than the picture by as much as the ads are fast, or the reverse,
+        it is the microphone's clock that is off."""
+        pace = (picture_s or 0) / (self.duration_s or 1)
+        speed = np.median([heard.guesses[0].speed for heard in self.heard] or [1])
+        if not (DRIFTS[0] < abs(pace - 1) < DRIFTS[1] and abs(speed - pace) < abs(pace - 1) / 3):
+            return self
+        audible = [(pace * from_s, pace * to_s) for from_s, to_s in self.audible]
+        return Found(
+            [heard.stretched(pace) for heard in self.heard], audible, pace * self.duration_s
+        )
+
 
 def search(
     pieces: Iterable[np.ndarray], library: Library, on_progress: Callable[[], None] = lambda: None
@@ -272,11 +367,12 @@ def search(
             on_progress()
             yield piece
 
-    scan, lively = _Scan(library), [np.empty(0, bool)]
+    scan, lively, loudness_db = _Scan(library), [np.empty(0, bool)], [np.empty(0)]
     for block in prints.of_room(counted(), round(SHORTLISTING.block_s * FPS)):
         scan.add(block.frames)
         lively.append(_is_lively(block.loudness_db))
-    heard = choose(scan.finish(), samples / RATE)
+        loudness_db.append(block.loudness_db.mean(axis=1))
+    heard = choose(scan.finish(), samples / RATE, np.concatenate(loudness_db))
     edges = np.flatnonzero(np.diff(np.concatenate(lively), prepend=False, append=False))
     audible = (edges * AUDIBILITY.stretch_s).reshape(-1, 2).tolist()
     return Found(heard, [(from_s, to_s) for from_s, to_s in audible], samples / RATE)
@@ -300,14 +396,14 @@ class _Scan:
         self._fits: list[Alignment] = []
 
     def add(self, frames: np.ndarray) -> None:
-        needed = self._library.lengths.max() + SNIPPET_FRAMES + 4 * REACH
+        needed = round(1.06 * self._library.lengths.max()) + SNIPPET_FRAMES + 4 * REACH
         dropped = max(0, len(self._frames) - needed)
         self._frames = np.concatenate([self._frames[dropped:], frames])
         self._first += dropped
         old = self._votes
         new = self._library.votes(self._frames[self._asked - self._first :], self._asked)
         self._votes = Votes(
-            np.append(old.creative, new.creative),
+            np.append(old.version, new.version),
             np.append(old.start, new.start),
             np.append(old.weight, new.weight),
         )
@@ -321,19 +417,30 @@ class _Scan:
 
     def _check(self, ended_by: float) -> None:
         votes = self._votes
-        due = votes.start + self._library.lengths[votes.creative] <= ended_by
-        self._votes = Votes(votes.creative[~due], votes.start[~due], votes.weight[~due])
-        for number, start in _proposals(votes.creative[due], votes.start[due], votes.weight[due]):
-            creative = self._library.creatives[number]
-            if fit := fit_near(creative, start, REACH, self._frames, self._first):
+        due = votes.start + self._library.lengths[votes.version] <= ended_by
+        self._votes = Votes(votes.version[~due], votes.start[~due], votes.weight[~due])
+        for number, start in _proposals(votes.version[due], votes.start[due], votes.weight[due]):
+            creative, pitch = self._library.versions[number]
+            if any(_explains(fit, creative, start) for fit in self._fits[-50:]):
+                continue
+            if fit := fit_near(creative, pitch, start, self._frames, self._first):
                 self._fits.append(fit)
 
 
+def _explains(fit: Alignment, creative: Creative, start: int) -> bool:
+    """Whether a proposal is only a piece of an airing that has been fitted nearly whole."""
+    reach = REACH + SPEEDS.max_change * len(fit.match)
+    if fit.creative.ad_id != creative.ad_id or abs(start - fit.start) > reach:
+        return False
+    low, high, _ = best_run(fit.gain(MATCHING.min_level))
+    return high - low > 0.8 * len(fit.match)
+
+
 def _proposals(
-    creative: np.ndarray, start: np.ndarray, weight: np.ndarray
+    version: np.ndarray, start: np.ndarray, weight: np.ndarray
 ) -> Iterator[tuple[int, int]]:
-    """Yield the creatives and starts with the most votes, the best first."""
-    keys, which = np.unique((creative << 40) + (start + (1 << 39)), return_inverse=True)
+    """Yield the versions and starts with the most votes, the best first."""
+    keys, which = np.unique((version << 40) + (start + (1 << 39)), return_inverse=True)
     votes = np.bincount(which, weight, len(keys))
     totals = np.append(0, votes.cumsum())
     near = (

@@ -160,6 +160,8 @@ class PacketClock:
         self._recent: deque[int] = deque(maxlen=2 * MAX_REORDER + 2)
         self.origin_s = 0.0
         """The start of the recording, on the scale of the mended timestamps."""
+        self.shifts_s: list[float] = []
+        """What has been added to the timestamps, after each reset so far."""
 
     @property
     def interval_s(self) -> float:
@@ -210,6 +212,7 @@ class PacketClock:
             if lone or reset:
                 mended = latest + self._step()
                 shift += (mended - stamp) * reset
+                self.shifts_s += [shift * self._tick_s] * reset
                 stamp = mended
             self._recent.append(stamp)
             yield packet, stamp

@@ -24,14 +24,23 @@ Codes = dict[str, str | None]
 """For each plain word, why its row is skipped."""
 
 _YES, _NO = ["yes", "y", "true", "1"], ["no", "n", "false", "0"]
-_AIRED = "aired air ok played ran run broadcast transmitted complete completed makegood"
+_AIRED = (
+    "aired air ok played ran run broadcast transmitted complete completed makegood "
+    "airedwithoutdiscrepancy airedwithdurationdiscrepancy joinedinprogress discrepancy"
+)
 _MISSED = "notaired unaired didnotair missed cancelled canceled preempted preempt bumped notplayed"
 """These say that an ad did not air, under whatever heading they stand."""
-_ALSO_MISSED = "dna dropped skipped pulled failed nottransmitted notbroadcast"
+_ALSO_MISSED = (
+    "dna dropped skipped pulled failed nottransmitted notbroadcast descheduled missing "
+    "technicaldifficulty substituted"
+)
 _AD = "ad ads advert advertisement commercial com comm cm spot paid"
+_EITHER = "primary"
+"""A playout system's words for whatever fills the screen. Its length tells an ad."""
 _NOT_AD = (
     "programme program prog pgm prg show content episode segment film movie news live promo "
-    "trailer ident id bumper filler psa break"
+    "trailer ident id bumper filler psa break "
+    "nonprimary auxiliary comment macro programheader breakheader"
 )
 _MISSED_WORDS = f"{_MISSED} {_ALSO_MISSED}".split()
 _BY_STATUS: Codes = dict.fromkeys(["", *_YES, *_AIRED.split()])
@@ -61,6 +70,7 @@ _CURRENCY = re.compile(r"[A-Z]{1,2}\$|[$€£¥₹]|(?<![A-Za-z])[A-Z]{3}(?![A-Z
 Position = tuple[int | None, int | None, str | None]
 """Its number, the size of its break, and its slot, each if it is stated."""
 
+MAX_SPOT_S, MAX_LONG_AD_S = 120, 300
 ADJOINING_S = 10.0
 _BUYERS = ("advertiser", "advertisername", "client", "clientname")
 
@@ -82,7 +92,8 @@ def _statuses(rows: Sheet) -> tuple[list[str | None], list[bool]]:
     reasons, statuses = [], ["status"]
     # A "type" in which no value is known is about something else, such as the ad's format.
     if {plain(text) for text in set(rows["type"])} & _BY_TYPE.keys() - {""}:
-        reasons.append(_decoded(rows, "type", _BY_TYPE, "ad or programme"))
+        codes = _BY_TYPE | dict.fromkeys(_EITHER.split())
+        reasons.append(_decoded(rows, "type", codes, "ad or programme"))
     statuses += [heading for heading in rows.others if _STATUS_HEADING.fullmatch(plain(heading))]
     for name in statuses:
         reasons.append(_decoded(rows.with_column(name), name, _BY_STATUS, "aired or not aired"))
@@ -239,6 +250,9 @@ def read(location: Location, settings: Inputs, problems: Problems) -> AdLog | No
     for row, reason in enumerate(skipped):
         if reason:  # such a row may well have no time
             starts[row], lengths[row] = times.leniently(row)
+    programmes = _far_too_long({row: lengths[row] or 0 for row in ads})
+    skipped = ["programme" if row in programmes else why for row, why in enumerate(skipped)]
+    ads = [row for row in ads if row not in programmes]
     for row in ads:
         if not rows["ad_id"][row]:
             rows.complain(row, "ad_id", "is empty. If this is no ad, mark it in a type column.")
@@ -261,6 +275,13 @@ def read(location: Location, settings: Inputs, problems: Problems) -> AdLog | No
     if len(problems) > before:
         return None
     return _counted(rows, table.assign(lists_all_ads=lists_all_ads(rows, table)))
+
+
+def _far_too_long(lengths_s: dict[int, float]) -> set[int]:
+    """Among ordinary spots, a row of many minutes is a programme that nothing marks as one."""
+    spots_s = [length_s for length_s in lengths_s.values() if length_s <= MAX_SPOT_S]
+    is_of_spots = 3 * len(spots_s) >= len(lengths_s)
+    return {row for row, length_s in lengths_s.items() if is_of_spots and length_s > MAX_LONG_AD_S}
 
 
 def _audiences(rows: Sheet, ads: list[int]) -> tuple[list[str], list[str]]:

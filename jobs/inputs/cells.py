@@ -1,4 +1,4 @@
-"""Read CSV, TSV, xlsx and Parquet as rows of text, whatever the file is called."""
+"""Read CSV, fixed columns, xlsx, Parquet and BXF as rows of text, whatever the file is called."""
 
 import csv
 import io
@@ -11,7 +11,9 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from itertools import islice
 from typing import Any
+from xml.etree import ElementTree
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from bs4 import UnicodeDammit
@@ -23,6 +25,17 @@ MAX_BYTES = 1_000_000_000
 HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",;\t|"
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]{1,3})(\d+):[A-Z]+(\d+)""")
+_RULE = re.compile(r"(?m)^ *[-=]+(?: +[-=]+){2,} *\r?$")
+_CHANNEL = re.compile(r"""(?i)\s*channel: *['"]?(.+?)['"]?\s*""")
+_BXF = {
+    "ad_id": ("ISCI", "AlternateId", "HouseNumber"),
+    "name": ("Name",),
+    "status": ("Status",),
+    "type": ("Type",),
+    "start": ("StartDateTime//{*}SmpteTimeCode", "StartDateTime//{*}UtcDateTime"),
+    "duration": ("Duration//{*}SmpteTimeCode",),
+}
+"""Where an as-run event has each column, the best first."""
 
 Row = tuple[int, list[str]]
 """The number that an editor shows for a row, and its cells."""
@@ -61,7 +74,54 @@ def grids(name: str, raw: bytes) -> list[Grid]:
     if "\0" in text:
         raise InputError(f"{name} is not a CSV, TSV, xlsx or Parquet file.")
     refuse_too_long(name, max(map(text.count, "\r\n")) - HEADER_WITHIN_ROWS)
+    if text.lstrip().startswith("<"):
+        return [_bxf(name, text)]
+    if rule := _RULE.search(text[:20_000]):
+        return [_fixed_width(text, rule[0])]
     return [_text(name, text, separator) for separator in SEPARATORS]
+
+
+def _fixed_width(text: str, rule: str) -> Grid:
+    """A rule under the headings shows where each column begins. A title may name the channel."""
+
+    def rows() -> Iterator[Row]:
+        starts = [dashes.start() for dashes in re.finditer(r"\S+", rule)]
+        spans: list[Any] = list(zip([0, *starts[1:]], [*starts[1:], None], strict=True))
+        source = io.StringIO(_RULE.sub("", text), newline=None)
+        table = pd.read_fwf(
+            source, colspecs=spans, header=None, dtype=str, na_filter=False, skip_blank_lines=False
+        )
+        titles = text[: text.index(rule)].splitlines()[:-1]
+        if channel := next(filter(None, map(_CHANNEL.fullmatch, titles)), None):
+            table["channel"] = (table != "").any(axis=1).map({True: channel[1], False: ""})
+            table.loc[len(titles), "channel"] = "channel"
+        return enumerate(table.to_numpy().tolist(), 1)
+
+    return Grid(rows)
+
+
+def _bxf(name: str, text: str) -> Grid:
+    """SMPTE 2021's as-run log. A row's number is its event's."""
+    try:
+        schedules = ElementTree.fromstring(text.lstrip()).findall(".//{*}Schedule")
+    except ElementTree.ParseError as error:
+        raise InputError(f"{name} is XML that cannot be read: {error}") from None
+    found = [[*_BXF, "channel", "date", "fps"]]
+    for schedule in schedules:
+        station = next(schedule.iterfind(".//{*}Channel"), schedule)
+        for event in schedule.iterfind(".//{*}AsRun"):
+            detail = next(event.iterfind(".//{*}AsRunDetail"), event)
+            row = []
+            for column, places in _BXF.items():
+                within = event if column in ("ad_id", "name") else detail
+                texts = (within.findtext(f".//{{*}}{place}") for place in places)
+                row.append(next(filter(None, texts), ""))
+            start = next(detail.iterfind(".//{*}SmpteDateTime"), detail)
+            row += [station.get("shortName", ""), start.get("broadcastDate", "")]
+            found.append([*row, start.get("frameRate", "")])
+    if len(found) == 1:
+        raise InputError(f"{name} is XML, but not a BXF as-run log: it has no AsRun in a Schedule.")
+    return Grid(lambda: enumerate(found))
 
 
 def _text(name: str, text: str, separator: str) -> Grid:

@@ -3,10 +3,10 @@
 import posixpath
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hpe.jobs import locations
-from hpe.jobs.inputs import headings, listed, recordings, sheet
+from hpe.jobs.inputs import headings, listed, numbers, recordings, sheet
 from hpe.jobs.inputs.listed import default_id
 from hpe.jobs.inputs.sheet import Problems
 from hpe.jobs.locations import Location
@@ -19,6 +19,7 @@ SOUND_SUFFIXES = frozenset(
 )
 SUFFIXES = SOUND_SUFFIXES | recordings.VIDEO_SUFFIXES
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".parquet"})
+MAX_FILE_S = 600
 LABELS = ("name", "brand", "campaign")
 _SPAN = re.compile(r"(\d+(?:[.,]\d+)?)\s*s?\s*(?:[-\u2013]|to)\s*(\d+(?:[.,]\d+)?)\s*s?")
 _TABLE = headings.Layout(
@@ -26,7 +27,8 @@ _TABLE = headings.Layout(
     "",
     ("ad_id",),
     {name: headings.AD_LOG.synonyms[name] for name in ("ad_id", *LABELS)}
-    | {"brand_seconds": "branding brandedseconds brandonscreen"},
+    | {"brand_seconds": "branding brandedseconds brandonscreen"}
+    | {"start": "som adstart startins", "duration": "length dur adlength"},
 )
 
 
@@ -36,6 +38,8 @@ class CreativeFile:
     location: str = field(repr=False)
     """With any credentials, so never stored or shown."""
     fingerprint: str
+    stated: tuple[float | None, float | None] = (None, None)
+    """The ad's start within the file, and its length, if the table gives them."""
 
     @property
     def source(self) -> str:
@@ -90,8 +94,12 @@ def find(location: Location, settings: Inputs, problems: Problems) -> CreativeFo
                 kind="Creatives with one name",
             )
     table = _the_table(name, tables)
-    labels = _labels(table, problems) if table else {}
-    return CreativeFolder([files[0] for _, files in sorted(by_id.items())], labels, passed_over)
+    labels, stated = _read_table(table, problems) if table else ({}, {})
+    every = [
+        replace(files[0], stated=stated.get(ad_id, (None, None)))
+        for ad_id, files in sorted(by_id.items())
+    ]
+    return CreativeFolder(every, labels, passed_over)
 
 
 def _the_table(folder: str, tables: list[str]) -> str | None:
@@ -107,7 +115,8 @@ def _the_table(folder: str, tables: list[str]) -> str | None:
     return next(iter(named or tables), None)
 
 
-def _labels(location: str, problems: Problems) -> dict[str, dict[str, str]]:
+def _read_table(location: str, problems: Problems) -> tuple[dict[str, dict[str, str]], dict]:
+    """Return each ad's labels, and its stated start and length."""
     rows = sheet.read(location, _TABLE, {}, problems)
     columns = {name: rows[name] for name in (*LABELS, "brand_seconds")}
     labels: dict[str, dict[str, str]] = {}
@@ -118,7 +127,18 @@ def _labels(location: str, problems: Problems) -> dict[str, dict[str, str]]:
         elif labels.setdefault(ad_id, stated) != stated:
             rows.complain(row, "ad_id", f"{ad_id!r} has other labels in an earlier row.")
     rows.parsed("brand_seconds", lambda row: spans(rows["brand_seconds"][row]))
-    return labels
+    mark = numbers.decimal_mark(rows, ("start", "duration"))
+
+    def seconds(column: str) -> list[float | None]:
+        def parse(row: int) -> float:
+            if not 0 <= (value := numbers.seconds(rows[column][row], mark, None)) <= MAX_FILE_S:
+                raise ValueError("is not a number of seconds within the file.")
+            return value
+
+        return rows.parsed(column, parse, [row for row, text in enumerate(rows[column]) if text])
+
+    times = zip(seconds("start"), seconds("duration"), strict=True)
+    return labels, dict(zip(rows["ad_id"], times, strict=True))
 
 
 def spans(text: str) -> list[tuple[float, float]]:

@@ -91,14 +91,14 @@ AD_LOG = Layout(
     ("ad_id", "start"),
     {
         "ad_id": "ad isci iscicode adidisci isciadid adcode creativeid creativecode clocknumber "
-        "clockno copyid materialid",
+        "clockno copyid materialid housenumber houseid mediaid",
         "start": "starttime startdatetime spotstart spotstarttime spotstartdatetime adstart "
         "airtime airdatetime airedat actualtime datetime timestamp time offset startoffset "
-        "timecode starttimecode tcin txtime transmissiontime",
+        "timecode starttimecode tcin txtime transmissiontime actualstarttime",
         "date": "airdate startdate spotdate broadcastdate logdate txdate transmissiondate "
-        "dateaired dateofbroadcast dateoftransmission playoutdate",
+        "dateaired dateofbroadcast dateoftransmission playoutdate actualstartdate",
         "duration": "length len dur spotlength adlength spotduration adduration frames "
-        "durationframes lengthframes durationinframes lengthinframes",
+        "durationframes lengthframes durationinframes lengthinframes actualduration",
         "end": "endtime enddatetime spotend spotendtime spotenddatetime adend stop endoffset tcout "
         "endtimecode",
         "timezone": _ZONE,

@@ -25,14 +25,14 @@ Frames = dict[int, bytes]
 """A JPEG from the middle of each second."""
 
 
-def _frames(file: BinaryIO, seconds: int) -> Frames:
+def _frames(file: BinaryIO, start_s: float, seconds: int) -> Frames:
     found: Frames = {}
     with container.opened(file) as (video, stream):
         upright, first_s = None, None
         for number, frame in enumerate(video.decode(stream)):
             t_s = number / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
             first_s = t_s if first_s is None else first_s
-            second = math.floor(t_s - first_s - 0.5)
+            second = math.floor(t_s - first_s - start_s - 0.5)
             if second >= seconds:
                 break
             if second >= 0 and second not in found:
@@ -43,8 +43,8 @@ def _frames(file: BinaryIO, seconds: int) -> Frames:
     return found
 
 
-def read(folder: locations.Location, lengths_s: Iterable[tuple[str, float]]) -> dict[str, Frames]:
-    """Return the frames of these ads. A file's name, less its extension, is its ad's id."""
+def read(folder: locations.Location, ads: Iterable[tuple[str, float, float]]) -> dict[str, Frames]:
+    """Take each ad's id, which names its file, with its start in that file and its length."""
     with locations.reading_input(folder):
         filesystem, root = locations.resolve(folder)
         if not filesystem.isdir(root):
@@ -54,10 +54,10 @@ def read(folder: locations.Location, lengths_s: Iterable[tuple[str, float]]) -> 
             if posixpath.splitext(path)[1].lower() in recordings.VIDEO_SUFFIXES:
                 paths.setdefault(default_id(posixpath.basename(path)).strip(), path)
         found = {}
-        for ad_id, duration_s in (length_s for length_s in lengths_s if length_s[0] in paths):
+        for ad_id, start_s, duration_s in (ad for ad in ads if ad[0] in paths):
             try:
                 with filesystem.open(paths[ad_id], "rb") as file:
-                    found[ad_id] = _frames(file, math.ceil(duration_s))
+                    found[ad_id] = _frames(file, start_s, math.ceil(duration_s))
             except (VideoError, av.FFmpegError) as error:
                 log.warning("No frames of %s: %s", posixpath.basename(paths[ad_id]), error)
     return found

@@ -15,6 +15,7 @@ from hpe.jobs.report.analysis import analyse, require_unchanged
 from hpe.jobs.report.exports import CHART_MARK, DECK_MARK, PAGE_MARK, SHEET_MARK
 from hpe.jobs.report.selection import Day, Names, Where
 from hpe.jobs.report.view import View
+from hpe.jobs.store.creatives import Creatives
 from hpe.jobs.store.files import DRAFT_PREFIX, Files
 from hpe.jobs.store.forgotten import Forgotten
 from hpe.jobs.store.reading import Store
@@ -124,7 +125,9 @@ def report(
         folder = f"{label or 'report'}-{paths.digest(conditions)[:6]}"
         name = f"{paths.SELECTED_REPORTS}/{folder}/{name}"
     view = View(analysis)
-    view.frames = _frames(view, creatives) if creatives else _remembered_frames(view, opened)
+    view.frames = (
+        _frames(view, creatives, opened) if creatives else _remembered_frames(view, opened)
+    )
     if creatives and not view.frames:
         log.warning("No video in the folder of creatives is named for one of the report's ads.")
     contents = _contents(view, name, with_charts=True)
@@ -160,19 +163,21 @@ def _destination(out: Location) -> tuple[Files, str]:
     return Files(folder or "/", drafts=""), name
 
 
-def _frames(view: View, creatives: Location | None) -> dict[str, dict[int, bytes]]:
+def _frames(view: View, creatives: Location | None, store: Store) -> dict[str, dict[int, bytes]]:
     if creatives is None:
         return {}
     from hpe.jobs.report import scenes  # no other report needs a video library
 
     ads = view.analysis.ads[view.analysis.ads.ad_id.isin(view.featured(MAX_ADS_WITH_PICTURES))]
-    return scenes.read(creatives, zip(ads.ad_id, ads.duration_s, strict=True))
+    printed = Creatives(store.files).register.printed
+    starts_s = [printed[ad_id].trimmed_s[0] if ad_id in printed else 0 for ad_id in ads.ad_id]
+    return scenes.read(creatives, zip(ads.ad_id, starts_s, ads.duration_s, strict=True))
 
 
 def _remembered_frames(view: View, store: Store) -> dict[str, dict[int, bytes]]:
     """A store may be reported on far from the folder that it was run with."""
     try:
-        return _frames(view, store.settings.inputs.creatives)
+        return _frames(view, store.settings.inputs.creatives, store)
     except (InputError, OutageError) as error:
         log.warning("The report has no frames of the ads. %s", error)
         return {}

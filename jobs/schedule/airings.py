@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hpe.jobs.schedule.layout import PlacedRecording, Session
-from hpe.jobs.schedule.matching import DETAILS, LABELS, Matcher
+from hpe.jobs.schedule.matching import DETAILS, LABELS, MATCH, Matcher
 from hpe.schemas import paths, tables
 from hpe.schemas.arrow import Columns, table_of
 from hpe.schemas.settings import Ads
@@ -37,12 +37,13 @@ def logged(matcher: Matcher, matches: np.ndarray) -> pd.DataFrame:
     return rows[[*LABELS, *DETAILS, "wall_clock"]].assign(
         source="log",
         heard_s=np.nan,
+        speed=1.0,
         cut_short=None,
         twins=pd.Series(index=rows.index, dtype="str"),
         uncounted=pd.Series(index=rows.index, dtype="str"),  # why the sound rules it out
         spot_id=pd.array([f"{spot:016x}" for spot in matcher.spots[matches["row"]]], "str"),
         logged_s=rows.start_s.where(rows.wall_clock),
-        **{name: matches[name] for name in ("start_s", "from_s", "to_s", "tuned")},
+        **{name: matches[name] for name in MATCH.names or () if name != "row"},
     )
 
 
@@ -54,7 +55,7 @@ def arrange(rows: pd.DataFrame, session_s: float, settings: Ads) -> Schedule:
     rows["airing"] = (~repeats).cumsum()
     rows = rows.drop_duplicates(["airing", "tuned"]).sort_values(["tuned", "start_s", "ad_id"])
     rows = _with_breaks(rows, settings)
-    rows["to_s"] = np.minimum(rows.start_s + rows.duration_s, rows.to_s)
+    rows["to_s"] = np.minimum(rows.end_s, rows.to_s)
     rows["from_s"] = np.maximum(rows.start_s, rows.from_s)
     # A row of offsets names this session, so it stays even if it is outside the footage.
     during = np.maximum(rows.from_s, 0) < np.minimum(rows.to_s, session_s)
@@ -72,7 +73,7 @@ def arrange(rows: pd.DataFrame, session_s: float, settings: Ads) -> Schedule:
 
 
 def _with_breaks(rows: pd.DataFrame, settings: Ads) -> pd.DataFrame:
-    rows = rows.assign(end_s=rows.start_s + rows.duration_s)
+    rows = rows.assign(end_s=rows.start_s + rows.duration_s / rows.speed.fillna(1))
     ended_s = rows.groupby("tuned").end_s.cummax().groupby(rows.tuned).shift()
     opens = ~(rows.start_s - ended_s <= settings.break_gap_s)
     breaks = rows.assign(
@@ -155,7 +156,7 @@ def _row(session: Session, recording: PlacedRecording) -> dict[str, object]:
 
 
 def with_stated_ads(logged: pd.DataFrame, session: Session) -> pd.DataFrame:
-    """Add to the rows of `ad_breaks.logged`. A log knows better when an ad began, so it wins."""
+    """Add to the rows of `logged`. A log knows better when an ad began, so it wins."""
     from_s = logged.start_s.clip(lower=logged.from_s)
     to_s = (logged.start_s + logged.duration_s).clip(upper=logged.to_s)
     rows = [

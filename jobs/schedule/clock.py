@@ -1,5 +1,6 @@
 """Put what a session heard on its clock, and fit that clock to the log's."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,14 +12,20 @@ MAX_ERROR_S = 3700.0
 """A little over an hour, which is a missed change to summer time."""
 TOLERANCE_S = 1.25
 """How far an ad may lie from the fitted line. Logs and start times are often in whole seconds."""
-MAX_DRIFT = 0.01
+MAX_DRIFT = 0.012
 USUAL_DRIFT = 3e-4
 """A crystal is rarely worse. A greater drift needs one more ad to show it."""
-SMALL_ERROR_S = 60.0
-"""Up to this, one ad is enough. Beyond it, the ad may have been seen on another channel."""
-SURE_ADS = 4
-"""Fewer ads than this must be at least half of those that could have agreed."""
-MIN_STEP_ADS = 2
+# Evidence is counted in ads that agree. An ad may also come from a radio or a second TV, so a
+# correction must outweigh the doubt that the log is so far wrong.
+MOST_DOUBT, HALF_DOUBT_S = 1.8, 10.0
+"""So one ad can correct 12 s, and two can correct any error."""
+DOUBT_OF_A_STRAY, MOST_STRAYS = 0.15, 10
+"""For each ad that was heard and logged, and does not agree."""
+DOUBT_OF_A_STEP = 0.4
+"""That the lag changed during the session. It is shared among the ads that already agree."""
+MIN_LEAD = 0.2
+"""Over any other correction. A break that is repeated fits at each of its times."""
+MIN_SKIP_S = 15.0
 PRECISION_S = 0.1
 """A lag is rounded to this, since a room and a codec blur an ad's start by about as much."""
 
@@ -60,6 +67,14 @@ class Clock:
         nearest = np.searchsorted((to_s[:-1] + from_s[1:]) / 2, logged_s)
         return (logged_s * (1 + drift[nearest]) + lag_s[nearest]).round(3)
 
+    def skips(self, logged_s: np.ndarray) -> np.ndarray:
+        """Flag the times within which the TV jumped ahead, as in fast-forwarding a recording."""
+        flags = np.zeros(len(logged_s), bool)
+        for before, after in itertools.pairwise(self.stretches):
+            gained_s = before.lag_s - after.lag_s + (before.drift - after.drift) * after.from_s
+            flags |= (before.to_s < logged_s) & (logged_s < after.from_s) & (gained_s >= MIN_SKIP_S)
+        return flags
+
     @property
     def main(self) -> Stretch:
         return max(self.stretches, key=lambda stretch: stretch.ads)
@@ -70,27 +85,24 @@ class Clock:
         return -self.stretches[0].lag_s / (1 + self.stretches[0].drift)
 
 
-def fit(
-    airing: np.ndarray, heard_s: np.ndarray, logged_s: np.ndarray, log_misses: bool = False
-) -> Clock | None:
+def fit(airing: np.ndarray, heard_s: np.ndarray, logged_s: np.ndarray) -> Clock | None:
     """Each row pairs a heard `airing` with a logged one of the same ad. Most pairs are wrong.
 
-    `log_misses` says that no logged ad falls in the footage as the clock stands, so that there is
-    nothing to lose by moving it. Returns None unless the pairs agree on one answer.
+    Returns None unless the evidence for one answer outweighs the doubt.
     """
     left = np.abs(heard_s - logged_s) <= MAX_ERROR_S
     stretches: list[Stretch] = []
     while left.any():
         pairs = np.flatnonzero(left)
-        possible = len(set(airing[pairs]))
-        agreeing = pairs[_agreeing(logged_s[pairs], (heard_s - logged_s)[pairs], possible)]
+        possible, known_s = len(set(airing[pairs])), [0, *(part.lag_s for part in stretches)]
+        chosen, doubt = _agreeing(logged_s[pairs], (heard_s - logged_s)[pairs], possible, known_s)
+        agreeing = pairs[chosen]
         count = len(set(airing[agreeing]))
-        if not count or (count < SURE_ADS and 2 * count < possible):
+        doubt += DOUBT_OF_A_STRAY * min(possible - count, MOST_STRAYS)
+        doubt += DOUBT_OF_A_STEP / sum(part.ads for part in stretches) if stretches else 0
+        if count <= doubt:
             break
         stretch = _line(logged_s[agreeing], heard_s[agreeing] - logged_s[agreeing], count)
-        is_far = np.abs(heard_s[agreeing] - logged_s[agreeing]).min() > SMALL_ERROR_S
-        if count < MIN_STEP_ADS and (stretches or (is_far and not log_misses)):
-            break
         if any(stretch.from_s <= s.to_s and s.from_s <= stretch.to_s for s in stretches):
             break
         stretches.append(stretch)
@@ -100,31 +112,34 @@ def fit(
     return Clock(tuple(sorted(stretches, key=lambda s: s.from_s))) if stretches else None
 
 
-def _agreeing(logged_s: np.ndarray, lag_s: np.ndarray, possible: int) -> np.ndarray:
-    """Return the most pairs that lie on one line, or none if another line is as likely."""
+def _agreeing(
+    logged_s: np.ndarray, lag_s: np.ndarray, possible: int, known_s: list[float]
+) -> tuple[np.ndarray, float]:
+    """Return the pairs on the likeliest line and its doubt, or none if another is as likely.
+
+    A lag is doubted by how far it is from the nearest that is `known_s`.
+    """
     since_s = logged_s - np.median(logged_s)
     steps = int(MAX_DRIFT * np.ptp(since_s) / TOLERANCE_S)
-    best, best_score = np.empty(0, int), 0
+    error_s = np.abs(np.subtract.outer(lag_s, known_s)).min(axis=1)
+    best, best_doubt, best_score = np.empty(0, int), 0.0, -np.inf
     # The smaller drift comes first, and so wins a tie.
     for drift in sorted(np.linspace(-MAX_DRIFT, MAX_DRIFT, 2 * steps + 3), key=abs):
-        penalty = abs(drift) > USUAL_DRIFT
-        if best_score >= possible - penalty:
+        is_unusual = int(abs(drift) > USUAL_DRIFT)
+        if best_score >= possible - is_unusual:
             break
         level_s = lag_s - drift * since_s
         order = level_s.argsort()
-        ends = level_s[order].searchsorted(level_s[order] + 2 * TOLERANCE_S, "right")
-        counts = ends - np.arange(len(order))
-        score = counts.max() - penalty
-        if score > best_score:
-            groups = [
-                order[first : ends[first]] for first in np.flatnonzero(counts == counts.max())
-            ]
-            errors_s = np.array([lag_s[group].mean() for group in groups])
-            least = int(np.abs(errors_s).argmin())
-            # A break that is repeated in the same order fits at each of its times.
-            is_clear = np.ptp(errors_s) < SMALL_ERROR_S / 10 or abs(errors_s[least]) < SMALL_ERROR_S
-            best, best_score = groups[least] if is_clear else np.empty(0, int), score
-    return best
+        level_s = level_s[order]
+        ends = level_s.searchsorted(level_s + 2 * TOLERANCE_S, "right")
+        doubts = is_unusual + MOST_DOUBT * error_s[order] / (error_s[order] + HALF_DOUBT_S)
+        scores = ends - np.arange(len(order)) - doubts
+        if scores[first := scores.argmax()] > best_score:
+            others = scores[np.abs(level_s - level_s[first]) > 4 * TOLERANCE_S]
+            is_clear = scores[first] - others.max(initial=-np.inf) >= MIN_LEAD
+            best = order[first : ends[first]] if is_clear else np.empty(0, int)
+            best_doubt, best_score = float(doubts[first]), scores[first]
+    return best, best_doubt
 
 
 def _line(logged_s: np.ndarray, lag_s: np.ndarray, ads: int) -> Stretch:
@@ -159,7 +174,7 @@ class SessionSound:
 
     def is_cut_short(self, heard: Heard) -> bool:
         """Whether it stopped before its end, while there was sound to hear it in."""
-        end_s = min(guess.start_s + guess.duration_s for guess in heard.guesses)
+        end_s = min(guess.end_s for guess in heard.guesses)
         goes_on = any(part.from_s <= heard.to_s + EDGE_S < part.to_s for part in self.listened)
         return goes_on and heard.to_s < end_s - EDGE_S
 
@@ -214,7 +229,7 @@ def _shared_guesses(first: Heard, second: Heard) -> tuple[Guess, ...]:
 def _across_edges(heard: Heard, edges_s: list[float]) -> Heard:
     """An ad that is heard up to the edge of a file goes on for its last moments in the next."""
     start_s = max(guess.start_s for guess in heard.guesses)
-    end_s = min(guess.start_s + guess.duration_s for guess in heard.guesses)
+    end_s = min(guess.end_s for guess in heard.guesses)
 
     def reaching(stop_s: float, own_s: float) -> float:
         is_at_an_edge = any(abs(stop_s - edge_s) <= EDGE_S for edge_s in edges_s)

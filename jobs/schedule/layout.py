@@ -16,6 +16,7 @@ from hpe.jobs.schedule import clock
 from hpe.jobs.schedule.clock import Clock, SessionSound
 from hpe.schemas.rows import CAMERA_POSITION, UNKNOWN_LENGTH_S, Entry, session_date
 
+_BEFORE_TRUE_GAZE = re.compile(r'"pipeline": "[1-4]-')
 OF_A_COPY_TEST = {"adid": "ad_id", "adname": "name", "brand": "brand", "campaign": "campaign"}
 """A manifest's plain headings, and their columns of `airings`. A `name` may be a person's."""
 
@@ -36,6 +37,8 @@ class PlacedRecording:
     size: tuple[int, int]
     confirmed: bool
     """Whether its confidences are the face network's."""
+    shrunk_gaze: bool
+    """Whether an eye network read it whose gaze was pulled towards the camera."""
     tables: tuple[str, ...]
     """The per-recording tables that its extraction wrote. One from before a table came lacks it."""
     ad: tuple[tuple[str, str], ...] = ()
@@ -63,6 +66,8 @@ class Session:
     """None if none of its recordings has been listened to."""
     clock: Clock | None = None
     """What the ads heard say of its clock, once `Matcher.with_clock` has fitted that."""
+    channel_clocks: tuple[tuple[str, Clock], ...] = ()
+    """Where its channels lag differently, each one's."""
 
     @property
     def sound_columns(self) -> dict[str, float | None]:
@@ -204,6 +209,7 @@ def _session(entries: list[Entry]) -> Session:
             (*made, outcome.extraction_s) if outcome.has_rows else None,
             (outcome.width or 1, outcome.height or 1),
             weights.FACE in (outcome.models or ""),
+            bool(_BEFORE_TRUE_GAZE.search(outcome.settings or "")),
             tuple(sorted(outcome.stored_bytes)),
             _stated_ad(described.segments),
         )

@@ -34,6 +34,8 @@ MATCH = np.dtype(
         ("from_s", float),  # the stretch in which the home was shown that row's channel
         ("to_s", float),
         ("tuned", np.int64),  # which such stretch it is; 0 if it is the whole session
+        ("is_recorded", bool),  # whether the home watched it later than it was broadcast
+        ("in_a_skip", bool),  # whether the TV jumped ahead at about that time
     ]
 )
 
@@ -50,6 +52,7 @@ class _Route:
     from_s: float = -math.inf
     to_s: float = math.inf
     tuned: int = 0
+    is_recorded: bool = False
     is_logged: bool = False
     """Whether a tuning log gives `from_s` and `to_s`."""
 
@@ -76,6 +79,7 @@ class Matcher:
         self.reached = np.zeros(len(rows), bool)
         """Rows that have met a session, even if a later log replaced them there."""
         self._start_s, self._ad_ids = rows.start_s.to_numpy(), rows.ad_id.to_numpy()
+        self._channels = rows.audience.where(rows.audience_kind == "channel", "").to_numpy()
         self._is_wall_clock = rows.wall_clock.to_numpy(bool)
         firsts = rows[key].drop_duplicates()
         edges = itertools.pairwise([*firsts.index, len(rows)])
@@ -105,17 +109,26 @@ class Matcher:
         matches, _ = self._on_its_clock(replace(session, clock=None), session.possible_s, CONTEXT_S)
         matches = matches[np.less(*self.shown(matches))]
         logged = defaultdict(set)
-        for ad_id, start_s in zip(self._ad_ids[matches["row"]], matches["start_s"], strict=True):
-            logged[ad_id].add(start_s)
+        for row, start_s in zip(matches["row"], matches["start_s"], strict=True):
+            logged[self._ad_ids[row]].add((start_s, self._channels[row]))
         pairs = [
-            (number, guess.start_s, logged_s)
+            (number, guess.start_s, *spot)
             for number, heard in enumerate(session.sound.heard)
             for guess in heard.guesses
-            for logged_s in sorted(logged[guess.ad_id])
+            for spot in sorted(logged[guess.ad_id])
         ]
-        airing, heard_s, logged_s = np.reshape(pairs, (-1, 3)).T
-        log_misses = not self.during(matches, session.possible_s).any()
-        return replace(session, clock=clock.fit(airing, heard_s, logged_s, log_misses))
+
+        def fitted(*channels: str) -> clock.Clock | None:
+            chosen = sorted({pair[:3] for pair in pairs if pair[3] in channels})
+            return clock.fit(*np.reshape(chosen, (-1, 3)).T)
+
+        # A streamed or paused channel lags by itself. The promptest shows the camera's clock.
+        names = sorted({pair[3] for pair in pairs})
+        each = {name: one for name in names if len(names) > 1 and (one := fitted(name))}
+        by_lag = sorted(each.values(), key=lambda one: one.main.lag_s)
+        if by_lag and by_lag[-1].main.lag_s - by_lag[0].main.lag_s > 2 * clock.TOLERANCE_S:
+            return replace(session, clock=by_lag[0], channel_clocks=tuple(each.items()))
+        return replace(session, clock=fitted(*names))
 
     def _on_its_clock(
         self, session: Session, duration_s: float, slack_s: float
@@ -124,10 +137,16 @@ class Matcher:
         routes = list(self._routes(session, duration_s, slack_s))
         both = self._along_all(routes, duration_s)
         # A tuning log keeps the broadcaster's time, and a manifest the camera's.
-        times = ["start_s", *(("from_s", "to_s") if any(r.is_logged for r in routes) else ())]
-        for matches, name in itertools.product(both, times):
-            if session.clock:
-                matches[name] = session.clock.corrected(matches[name])
+        edges = ("from_s", "to_s") if any(route.is_logged for route in routes) else ()
+        for matches in both if session.clock else ():
+            assert session.clock
+            logged_s, channels = matches["start_s"].copy(), self._channels[matches["row"]]
+            for channel, fitted in ((None, session.clock), *session.channel_clocks):
+                rows = slice(None) if channel is None else channels == channel
+                matches["start_s"][rows] = fitted.corrected(logged_s[rows])
+                matches["in_a_skip"][rows] = fitted.skips(logged_s[rows])
+            for edge in edges:
+                matches[edge] = session.clock.corrected(matches[edge])
         return both
 
     def _along_all(self, routes: list[_Route], duration_s: float) -> tuple[np.ndarray, np.ndarray]:
@@ -214,7 +233,8 @@ class Matcher:
                 self._start_s[first:end], np.subtract(near, route.shift_s)
             )
         rows = first + np.flatnonzero(self.aired[first:end] | self._is_marker[first:end])
-        matches = np.empty(len(rows), MATCH)
+        matches = np.zeros(len(rows), MATCH)
+        matches["is_recorded"] = route.is_recorded
         matches["row"], matches["start_s"] = rows, (self._start_s[rows] + route.shift_s).round(3)
         matches["from_s"], matches["to_s"], matches["tuned"] = route.from_s, route.to_s, route.tuned
         return matches
@@ -267,6 +287,7 @@ class Matcher:
                 to_s[n],
                 number,
                 is_logged=True,
+                is_recorded=delay_s[n] >= clock.MIN_SKIP_S,
             )
             for number, n in enumerate(near, 1)
         ]
@@ -372,6 +393,8 @@ class DateSchedule:
         every = sessions + layout.sessions(e for date in others for e in state.catalogue.read(date))
         stored = state.logs({*rivals, *ad_dates(state, sessions)}, tuning_dates(state, every))
         matcher = Matcher(replace(stored, ads=_ads_in_zone(stored.ads, state.index.timezone)))
+        if state.index.has_stopped_listening:  # then a log stands as it was written
+            every = [replace(s, sound=None) if len(matcher(s, s.duration_s)) else s for s in every]
         every = [matcher.with_clock(session) for session in every]
         sessions = every[: len(sessions)]
         for session in every:

@@ -268,7 +268,9 @@ def update(store: StoreWriter, settings: Settings, pool: Pool, verify: bool = Fa
 def _mark_for_new_rules(store: StoreWriter, settings: Settings) -> None:
     rules = rows.AGGREGATION_VERSION, parameters.digest(), settings.attention.model_dump()
     columns = [schema.names for schema in tables.BY_DATE.values()]
-    digest = paths.digest(rules, settings.ads.model_dump(), columns)
+    has_stopped = bool(store.state.creatives.register.printed and not settings.inputs.creatives)
+    store.index.has_stopped_listening = has_stopped
+    digest = paths.digest(rules, settings.ads.model_dump(), columns, has_stopped)
     if store.index.aggregated_with != digest:
         store.index.aggregated_with = digest
         store.index.stale_dates |= store.state.dates

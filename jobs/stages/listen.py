@@ -26,7 +26,7 @@ from hpe.sound import parameters
 
 WORKER = "hpe.jobs.stages.listen_worker"
 CREATIVES_A_CALL = 20
-LIBRARY_MB_A_SECOND = 0.008
+LIBRARY_MB_A_SECOND = 0.014
 """What a second of a creative takes in a worker's memory."""
 
 DATES_AT_A_TIME = 31
@@ -64,16 +64,15 @@ def prepare_library(folder: CreativeFolder, files: Files, job: Job, pool: Pool) 
         if isinstance(result, str):
             problems.add(f"The creative {file.source}: {result}", kind="Creatives")
         else:
-            key, duration_s, new_prints[result[0]] = result
-            made_from = _made_from(file)
-            known[made_from] = Printed(made_from=made_from, key=key, duration_s=duration_s)
+            described, new_prints[result[0].key] = result
+            known[_made_from(file)] = described.model_copy(update={"made_from": _made_from(file)})
     problems.raise_any()
     printed = {file.ad_id: known[_made_from(file)] for file in folder.files}
     return Prepared(printed, folder.labels, new_prints)
 
 
 def _made_from(file: CreativeFile) -> str:
-    return paths.digest(file.source, file.fingerprint, parameters.printing_digest())
+    return paths.digest(file.source, file.fingerprint, file.stated, parameters.printing_digest())
 
 
 def _print_all(files: list[CreativeFile], job: Job, pool: Pool) -> list[tuple[CreativeFile, Any]]:
@@ -162,6 +161,7 @@ def _task(
         library=store.state.creatives.register.library,
         max_gap_s=settings.extraction.max_gap_s,
         earlier=entry.hearings,
+        measured=(entry.outcome.opening or "", entry.outcome.content or ""),
     )
 
 

@@ -17,6 +17,7 @@ from hpe.jobs.stages.tasks import (
     content_digest,
     is_unreachable,
     opened_source,
+    opening_digest,
 )
 from hpe.jobs.store import results
 from hpe.jobs.store.creatives import Creatives, Printed
@@ -24,12 +25,12 @@ from hpe.jobs.store.files import Files
 from hpe.schemas import paths
 from hpe.schemas.errors import OutageError, StoreError, VideoError
 from hpe.schemas.observations import Hearing
-from hpe.sound import decoding, search
-from hpe.sound.library import Creative, Library, read_creative, same_sounding
+from hpe.sound import creatives, decoding, search
+from hpe.sound.library import Creative, Library, same_sounding
 from hpe.sound.prints import Print
 
-Packed = tuple[str, float, bytes]
-"""A print's key, its creative's length, and its file."""
+Packed = tuple[Printed, bytes]
+"""A print's description, without what it was made from, and its file."""
 
 
 def print_all(files: list[CreativeFile]) -> list[Packed | str]:
@@ -41,7 +42,7 @@ def _printed(file: CreativeFile) -> Packed | str:
     heartbeat()
     try:
         with opened_source(file.location) as source:
-            creative = read_creative(file.ad_id, source)
+            creative = creatives.read(file.ad_id, source, file.stated, heartbeat)
     except VideoError as error:
         return str(error)
     except ReadError as error:
@@ -52,7 +53,8 @@ def _printed(file: CreativeFile) -> Packed | str:
     content = io.BytesIO()
     np.savez(content, frames=creative.print.frames, loudness_db=creative.print.loudness_db)
     key = hashlib.sha256(creative.print.frames.tobytes()).hexdigest()[:24]
-    return key, creative.duration_s, content.getvalue()
+    described = Printed(key=key, duration_s=creative.duration_s, trimmed_s=creative.trimmed_s)
+    return described, content.getvalue()
 
 
 def _creative(files: Files, ad_id: str, printed: Printed) -> Creative:
@@ -104,9 +106,13 @@ def _hearing(task: ListeningTask, library: Library) -> Hearing:
     with opened_source(task.location) as source:
         content, error, found = content_digest(source), None, search.Found([], [], 0)
         picture_s = None
+        # A file that was still being uploaded is the start of this one.
+        before = task.measured[1] if opening_digest(source) == task.measured[0] else ""
+        source.seek(0)
         try:
             with decoding.opened(source, task.max_gap_s) as track:
-                found, picture_s = search.search(track, library, heartbeat), track.picture_s
+                picture_s = track.picture_s
+                found = search.search(track, library, heartbeat).on_the_clock_of(picture_s)
         except VideoError as refusal:
             error = str(refusal)
     hearing = Hearing(
@@ -119,7 +125,5 @@ def _hearing(task: ListeningTask, library: Library) -> Hearing:
         heard=found.heard,
         audible=found.audible,
     )
-    if earlier := task.earlier.get(content):
-        searched = {creative.ad_id for creative in library.creatives}
-        return hearing.keeping(Hearing.from_json(earlier), searched)
-    return hearing
+    earlier = task.earlier.get(content) or task.earlier.get(before)
+    return hearing.keeping(Hearing.from_json(earlier)) if earlier else hearing

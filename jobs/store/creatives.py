@@ -12,11 +12,13 @@ Labels = dict[str, str]
 
 
 class Printed(BaseModel):
-    made_from: str
+    made_from: str = ""
     """A digest of the file's place, size and time, and of the parameters of printing."""
     key: str
     """A digest of the print, which names its file."""
     duration_s: float
+    trimmed_s: tuple[float, float] = (0, 0)
+    """How much of its file comes before the ad, and after it."""
 
 
 class Register(BaseModel):

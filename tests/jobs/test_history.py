@@ -305,10 +305,8 @@ def test_the_nightly_report_has_the_last_28_days_and_the_tables_have_all(five_mo
 
 def test_a_long_delay_touches_only_its_two_ends(five_months, tmp_path, monkeypatch):
     store, derived = shutil.copytree(five_months, tmp_path / "store"), []
-    derive = aggregate.deriving.derive
-    monkeypatch.setattr(
-        aggregate.deriving, "derive", lambda *own: derived.extend(own[1]) or derive(*own)
-    )
+    derive = aggregate._derive
+    monkeypatch.setattr(aggregate, "_derive", lambda *own: derived.extend(own[1]) or derive(*own))
     log = f"household,channel,from,to,delay\nh,A,{moment(130)},{moment(130, 15)},{30 * 86_400}"
     assert hpe.aggregate(store, tuning=write(tmp_path / "t.csv", log)).sessions_aggregated == 1
     assert derived == [moment(100)[:10], moment(130)[:10]]

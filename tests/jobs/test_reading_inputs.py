@@ -250,3 +250,55 @@ def test_a_homes_camera_position_is_read_in_any_common_form(tmp_path):
     assert found == [(1.2, None), (1.2, None), (0.5, -0.4), (None, None)]
     with pytest.raises(InputError, match="in metres"):
         inputs.read(write(manifest, f"{heading}\na.mp4,h1,120,"), None, None, Inputs())
+
+
+PLAYOUT = [
+    ("SHOW1", "19:40:02:00", "00:20:00:00", "Aired Without Discrepancy"),
+    ("AD1", "20:00:02:00", "00:00:10:00", "Aired Without Discrepancy"),
+    ("AD2", "20:00:12:00", "00:00:30:00", "Did Not Air"),
+    ("AD3", "20:00:12:00", "00:00:06:00", "Aired With Duration Discrepancy"),
+    ("SHOW2", "20:00:18:00", "00:14:00:00", "Joined in Progress"),
+]
+
+
+def bxf(events):
+    rows = "".join(
+        f"<AsRun><BasicAsRun><Content><ContentId><HouseNumber>{ad}</HouseNumber></ContentId>"
+        f"</Content><AsRunDetail><Status>{status}</Status><Type>Primary</Type><StartDateTime>"
+        f'<SmpteDateTime frameRate="25" broadcastDate="2026-03-14"><SmpteTimeCode>{start}'
+        "</SmpteTimeCode></SmpteDateTime></StartDateTime><Duration><SmpteDuration><SmpteTimeCode>"
+        f"{length}</SmpteTimeCode></SmpteDuration></Duration></AsRunDetail></BasicAsRun></AsRun>\n"
+        for ad, start, length, status in events
+    )
+    return (
+        '<?xml version="1.0"?>\n<BxfMessage xmlns="http://smpte-ra.org/schemas/2021/2012/BXF">'
+        f'<BxfData><Schedule><Channel shortName="One"/>{rows}</Schedule></BxfData></BxfMessage>'
+    )
+
+
+def fixed_width(events):
+    rows = [("House ID", "Start time", "Duration", "Status"), ["-" * n for n in (9, 23, 11, 31)]]
+    rows += [(ad, f"2026-03-14 {start}", *rest) for ad, start, *rest in events]
+    return "As-run log\nChannel: One\n\n" + "".join(
+        "{:10}{:24}{:12}{}\n".format(*row) for row in rows
+    )
+
+
+@pytest.mark.parametrize("form", [bxf, fixed_width])
+@pytest.mark.parametrize("encoding, newline", [("utf-8", "\n"), ("utf-16", "\r\n")])
+def test_a_playout_systems_log_gives_the_spots_that_aired(log, form, encoding, newline):
+    content = form(PLAYOUT).replace("\n", newline).encode(encoding)
+    rows = log(content, "asrun.txt", timezone="UTC", timecode_fps=25).rows
+    aired = rows[rows.skipped.isna()]
+    assert aired[["ad_id", "duration_s", "audience"]].to_numpy().tolist() == [
+        ["AD1", 10, "One"],
+        ["AD3", 6, "One"],
+    ]
+    assert list(aired.start_s - datetime(2026, 3, 14, 20, tzinfo=UTC).timestamp()) == [2, 12]
+
+
+def test_xml_that_is_cut_off_or_no_log_is_refused(log):
+    with pytest.raises(InputError, match="XML that cannot be read"):
+        log(bxf(PLAYOUT)[:-40])
+    with pytest.raises(InputError, match="not a BXF as-run log"):
+        log("<html><body>Sign in</body></html>")

@@ -1,6 +1,7 @@
 """Fitting a clock to the ads that were heard and logged, and joining a session's files."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -9,10 +10,10 @@ from hpe.jobs.schedule import clock
 from hpe.schemas.observations import Guess, Heard, Hearing
 
 
-def fitted(heard, logged, **options):
+def fitted(heard, logged):
     """Each is a list of an ad and its start."""
     pairs = [(n, t, u) for n, (ad, t) in enumerate(heard) for other, u in logged if ad == other]
-    return clock.fit(*np.reshape(pairs, (-1, 3)).T.astype(float), **options)
+    return clock.fit(*np.reshape(pairs, (-1, 3)).T.astype(float))
 
 
 @given(st.integers(0, 999), st.floats(-3500, 3500), st.floats(-0.004, 0.004))
@@ -35,10 +36,17 @@ def test_a_pause_moves_only_the_ads_after_it():
     assert found.correction_s == -2
 
 
-def test_one_ad_corrects_a_small_error_and_may_not_move_a_log_far():
+def test_one_ad_corrects_a_small_error_and_two_a_large_one():
     assert fitted([("a", 106)], [("a", 100), ("a", 700)]).correction_s == -6
-    assert fitted([("a", 100)], [("a", 700)]) is None
-    assert fitted([("a", 100)], [("a", 700)], log_misses=True).correction_s == 600
+    assert fitted([("a", 55)], [("a", 100)]) is fitted([("a", 100)], [("a", 2800)]) is None
+    assert fitted([("a", 0), ("b", 30)], [("a", 600), ("b", 630)]).correction_s == 600
+
+
+@pytest.mark.parametrize("on_time_s", [400, 720, 1200])
+def test_a_second_tv_that_plays_an_earlier_break_moves_no_clock(on_time_s):
+    logged = [("a", 100), ("b", 130), ("c", on_time_s)]
+    found = fitted([("a", 700), ("b", 730), ("c", on_time_s)], logged)
+    assert found.corrected(np.array([100, on_time_s])).tolist() == [100, on_time_s]
 
 
 def test_a_break_that_fits_at_two_times_or_a_chance_pair_gives_no_answer():
@@ -73,6 +81,8 @@ def test_an_ad_is_cut_short_only_where_there_was_sound_to_hear_it_in():
 def test_a_removed_creative_keeps_its_airings_and_a_renamed_one_does_not_count_twice():
     earlier = hearing(99, part(0, 15, 4, cut=0), part(40, 70, 9, old=40))
     now = hearing(99, part(0, 10, 3, long=0), part(40, 70, 9, new=40))
-    kept = now.keeping(earlier, {"long", "new"})
+    kept = now.keeping(earlier)
     assert [own.guesses[0].ad_id for own in kept.heard] == ["cut", "new"]
+    edited = hearing(99, part(40, 50, 3, old=40)).keeping(earlier)
+    assert edited.heard == earlier.heard
     assert Hearing.from_json(kept.to_json()) == kept

@@ -17,7 +17,7 @@ from hpe.jobs.store.state import StoreState
 from hpe.schemas.errors import InputError
 from tests import scripted, staging
 from tests.jobs.stopping import stopped_at_each_change
-from tests.sound.tunes import cut, room, silence, tune
+from tests.sound.tunes import cut, encoded, room, silence, tune
 
 A, B, C, SHOW = tune("a", 10), tune("b", 12), tune("c", 8), tune("show", 70)
 EVENING = room(cut(SHOW, 0, 10), A, B, C, cut(SHOW, 10, 30))
@@ -114,9 +114,6 @@ def test_a_wrong_clock_is_corrected_for_ads_without_a_creative_too(panel, caplog
 
 
 def test_a_camera_ten_minutes_slow_gets_the_right_rows_of_a_channels_log_and_a_tuning_log(panel):
-    def at(seconds):
-        return (BEGAN + pd.Timedelta(seconds=seconds)).isoformat()
-
     record(panel.videos / "h.mov", EVENING)
     manifest = panel.table("m.csv", "path,household_id,start_time", ("videos/h.mov", 7, at(-600)))
     spots = [("ITV", ad, at(start), length) for ad, start, length in TRUE_LOG]
@@ -133,12 +130,111 @@ def test_a_camera_ten_minutes_slow_gets_the_right_rows_of_a_channels_log_and_a_t
     ]
 
 
-def test_only_good_sound_says_that_a_logged_ad_was_not_heard(panel, caplog):
+def at(seconds):
+    return (BEGAN + pd.Timedelta(seconds=seconds)).isoformat()
+
+
+@pytest.mark.parametrize("is_logged", [True, False])
+def test_a_zap_is_a_tune_away_and_a_muted_ad_is_not(panel, is_logged):
+    long = tune("long", 20)
+    panel.add(L=long)
+    endings = {"zap": (7, SHOW[-20 * RATE :]), "early": (3, SHOW[-24 * RATE :])}
+    endings["muted"] = 10, np.append(silence(10), cut(SHOW, 10, 17))
+    for name, (left_s, then) in endings.items():
+        record(panel.videos / f"{name}.mov", room(cut(SHOW, 0, 10), A, cut(long, 0, left_s), then))
+    rows = [(name, *row) for name in endings for row in (("A", 10, 10), ("L", 20, 20))]
+    panel.run(
+        ads=(is_logged and panel.table("ads.csv", "recording_id,ad_id,start,duration", *rows))
+        or None
+    )
+    airings = hpe.Store(panel.out).airings.query("ad_id == 'L'").set_index("session_id")
+    assert airings.recorded_s.to_dict() == approx({"zap": 7, "early": 3, "muted": 20}, abs=0.7)
+    assert airings.cut_short.to_dict() == {"zap": True, "early": True, "muted": False}
+
+
+def test_the_rest_of_a_break_that_was_left_does_not_count(panel):
     panel.add(C=C)
-    record(panel.videos / "other.mov", room(cut(SHOW, 0, 10), A, cut(SHOW, 10, 22), B, SHOW[:RATE]))
+    record(panel.videos / "h.mov", room(cut(SHOW, 0, 10), A, cut(B, 0, 5), cut(SHOW, 10, 45)))
+    panel.run(ads=panel.log())
+    assert panel.airings("reason")[2] == ("C", 32, "tuned away")
+
+
+def test_one_ad_from_a_radio_moves_no_clock_and_counts_no_airing(panel):
+    record(panel.videos / "h.mov", room(cut(SHOW, 0, 5), A, cut(SHOW, 5, 40), silence(35)))
+    panel.run(ads=panel.log(late_s=40))
+    assert panel.airings("source") == [("A", 50, "log"), ("B", 60, "log"), ("C", 72, "log")]
+
+
+def test_a_correction_is_undone_by_giving_no_creatives(panel):
+    record(panel.videos / "h.mov", EVENING)
+    panel.run(ads=panel.log(late_s=6))
+    hpe.aggregate(panel.out, creatives="")
+    assert panel.airings("source") == [("A", 16, "log"), ("B", 26, "log"), ("C", 38, "log")]
+    hpe.aggregate(panel.out, creatives=panel.creatives)
+    assert panel.airings()[0] == ("A", 10)
+
+
+def test_each_channel_has_its_own_lag(panel):
+    panel.add(C=C, D=tune("d", 6))
+    sound = room(cut(SHOW, 0, 45), A, B, cut(SHOW, 45, 58), C, tune("d", 6), cut(SHOW, 58, 64))
+    record(panel.videos / "h.mov", sound)
+    manifest = panel.table("m.csv", "path,household_id,start_time", ("videos/h.mov", 7, at(0)))
+    spots = [("ITV", "A", at(5), 10), ("ITV", "B", at(15), 12)]
+    spots += [("C4", "C", at(80), 8), ("C4", "D", at(88), 6)]
+    stays = (7, "ITV", at(0), at(70)), (7, "C4", at(70), at(100))
+    tuning = panel.table("t.csv", "household_id,channel,from,to", *stays)
+    panel.run(
+        manifest, ads=panel.table("ads.csv", "channel,ad_id,start,duration", *spots), tuning=tuning
+    )
+    assert panel.airings("source") == [
+        (ad, t_s, "both") for ad, t_s in zip("ABCD", (45, 55, 80, 88), strict=True)
+    ]
+
+
+def test_a_break_that_is_fast_forwarded_is_skipped(panel):
+    panel.add(C=C, D=tune("d", 6))
+    record(panel.videos / "h.mov", room(cut(SHOW, 0, 5), A, B, cut(SHOW, 5, 48), C, tune("d", 6)))
+    skipped = [("X", 45, 30), ("Y", 75, 30)]
+    panel.run(ads=panel.log([("A", 5, 10), ("B", 15, 12), *skipped, ("C", 130, 8), ("D", 138, 6)]))
+    reasons = hpe.Store(panel.out).airings.set_index("ad_id").reason
+    assert sorted(reasons[reasons == "fast-forwarded"].index) == ["X", "Y"]
+    assert panel.airings("source")[-2:] == [("C", 70, "both"), ("D", 78, "both")]
+
+
+def test_what_was_heard_outlasts_a_new_edit_and_a_completed_upload(panel):
+    whole = encoded(EVENING, "mpegts", "mp2", picture_from_s=0).getvalue()
+    panel.videos.mkdir()
+    (panel.videos / "h.ts").write_bytes(whole[: len(whole) * 3 // 4])
+    panel.run(ads=panel.log(late_s=20))
+    right = [("A", 10, "both"), ("B", 20, "both"), ("C", 32, "log")]
+    panel.add(A=tune("another edit", 10))
+    assert panel.run().listened == 1 and panel.airings("source") == right
+    (panel.creatives / "B.wav").unlink()
+    (panel.videos / "h.ts").write_bytes(whole)
+    assert panel.run().extracted == 1 and panel.airings("source") == right
+
+
+def test_a_master_moves_no_clock_and_the_run_says_what_it_trimmed(panel, caplog):
+    record(panel.videos / "h.mov", EVENING)
+    tone = 0.1 * np.sin(2 * np.pi * 1000 * np.arange(7 * RATE) / RATE)
+    panel.add(A=np.concatenate([tone, silence(3), A, silence(5)]), B=np.append(C, B))
+    panel.table("creatives/creatives.csv", "ad_id,start,length", ("B", "0:08", "12s"))
+    with caplog.at_level(logging.INFO, "hpe"):
+        panel.run(ads=panel.log())
+    assert panel.airings("source") == [("A", 10, "both"), ("B", 20, "both"), ("C", 32, "log")]
+    assert "A (10 s before an ad of 10 s, and 5 s after)" in caplog.text
+
+
+def test_only_good_sound_says_that_a_logged_ad_was_not_heard(panel, caplog):
+    panel.add(C=C, D=tune("d", 12))
+    for name, ad in (("other", tune("d", 12)), ("moved", B)):
+        record(
+            panel.videos / f"{name}.mov",
+            room(cut(SHOW, 0, 10), A, cut(SHOW, 10, 22), ad, SHOW[:RATE]),
+        )
     record(panel.videos / "muted.mov", room(cut(SHOW, 0, 10), A, silence(30)))
     record(panel.videos / "none.mov", None, seconds=50)
-    rows = [(name, *row) for name in ("other", "muted", "none") for row in TRUE_LOG]
+    rows = [(name, *row) for name in ("other", "moved", "muted", "none") for row in TRUE_LOG]
     assert panel.run(
         ads=panel.table("ads.csv", "recording_id,ad_id,start,duration", *rows)
     ).complete
@@ -154,11 +250,12 @@ def test_only_good_sound_says_that_a_logged_ad_was_not_heard(panel, caplog):
     assert sorted(states["other"]) == [
         ("A", 10, False),
         ("B", 0, False),
-        ("B", 12, False),
         ("C", 0, True),
+        ("D", 12, False),
     ]
+    assert sorted(states["moved"]) == [("A", 10, False), ("B", 12, False), ("C", 0, True)]
     assert "B in other at 20 s" in caplog.text
-    assert hpe.analyse(panel.out).unheard_ads.ad_id.tolist() == ["B", "C"]
+    assert sorted(hpe.analyse(panel.out).unheard_ads.ad_id) == ["B", "C"]
 
 
 def test_twins_are_not_guessed_at_unless_the_log_says_which(panel, caplog):

@@ -1,9 +1,7 @@
 """Finding creatives in sound, and reading that sound from real files."""
 
 import io
-from fractions import Fraction
 
-import av
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,9 +11,9 @@ from pytest import approx
 from hpe.jobs.demo import panel
 from hpe.jobs.demo.panel import RATE
 from hpe.schemas.errors import VideoError
-from hpe.sound import decoding, prints, search
-from hpe.sound.library import Library, read_creative, same_sounding
-from tests.sound.tunes import cut, heard, library, room, samples, silence, tune
+from hpe.sound import creatives, prints, search
+from hpe.sound.library import Library, same_sounding
+from tests.sound.tunes import cut, encoded, heard, library, room, samples, silence, starts_in, tune
 
 LONG, SHORT, SHOW = tune("long", 30), tune("short", 6), tune("show", 70)
 CUT_DOWN = np.concatenate([cut(LONG, 0, 10), cut(LONG, 25)])
@@ -96,33 +94,6 @@ def test_a_rooms_print_does_not_depend_on_how_the_sound_arrives():
     assert len(whole) == 20 * prints.FPS and np.abs(whole - pieces).max() < 1e-3
 
 
-def encoded(sound, kind, codec, rate=RATE, picture_from_s=None, times=lambda t_s: t_s):
-    """`times` gives each quarter second of sound its timestamp, or None to lose it."""
-    file = io.BytesIO()
-    with av.open(file, "w", kind) as output:
-        stream = output.add_stream(codec, rate=rate, layout="mono")
-        if picture_from_s is not None:
-            video = output.add_stream("mpeg4", rate=5, width=32, height=32)
-            for index in range(round(5 * picture_from_s), 5 * len(sound) // RATE):
-                frame = av.VideoFrame(32, 32, "yuv420p")
-                frame.pts, frame.time_base = index, Fraction(1, 5)
-                output.mux(video.encode(frame))
-            output.mux(video.encode())
-        for first in range(0, len(sound), RATE // 4):
-            if (t_s := times(first / RATE)) is not None:
-                piece = sound[None, first : first + RATE // 4].astype(np.float32)
-                frame = av.AudioFrame.from_ndarray(piece, "flt", "mono")
-                frame.sample_rate, frame.pts = RATE, round(t_s * RATE)
-                output.mux(stream.encode(frame))
-        output.mux(stream.encode())
-    return io.BytesIO(file.getvalue())
-
-
-def starts_in(file, known):
-    with decoding.opened(file) as track:
-        return [own.guesses[0].start_s for own in search.search(track, known).heard]
-
-
 @pytest.mark.parametrize(
     "kind, codec, rate, picture_from_s",
     [
@@ -161,14 +132,14 @@ def test_lost_sound_a_late_start_and_a_reset_clock_move_no_ad(twins):
 )
 def test_a_creative_that_could_never_be_found_is_refused(sound, cause):
     with pytest.raises(VideoError, match=cause):
-        read_creative("ad", encoded(sound, "wav", "pcm_s16le"))
+        creatives.read("ad", encoded(sound, "wav", "pcm_s16le"))
 
 
 def test_a_playlist_opens_no_other_file(tmp_path):
     panel.write_sound(tmp_path / "secret.wav", SHORT, "pcm_s16le")
     script = f"ffconcat version 1.0\nfile {tmp_path / 'secret.wav'}\n".encode()
     with pytest.raises(VideoError, match="known container"):
-        read_creative("ad", io.BytesIO(script))
+        creatives.read("ad", io.BytesIO(script))
 
 
 def test_duplicates_are_named_and_twins_are_not():
@@ -177,6 +148,6 @@ def test_duplicates_are_named_and_twins_are_not():
         "b": encoded(0.3 * np.append(silence(0.03), LONG), "mp3", "mp3", 22_050),
         "tag": encoded(TAGGED, "wav", "pcm_s16le"),
     }
-    known = [read_creative(*pair) for pair in files.items()]
+    known = [creatives.read(*pair) for pair in files.items()]
     assert [creative.duration_s for creative in known] == [30, 30, 30]
     assert same_sounding(Library(known)) == [("a", "b")]

@@ -1,7 +1,10 @@
 """Ads and evenings of sound, made of the demo's tunes."""
 
+import io
+from fractions import Fraction
 from functools import cache
 
+import av
 import numpy as np
 from scipy import signal
 
@@ -46,3 +49,30 @@ def heard(sound, known):
     """Return each airing's ads, its start and how much was heard."""
     found = search.search(np.array_split(samples(sound), 7), known).heard
     return [("|".join(g.ad_id for g in h.guesses), h.guesses[0].start_s, h.heard_s) for h in found]
+
+
+def encoded(sound, kind, codec, rate=RATE, picture_from_s=None, times=lambda t_s: t_s):
+    """`times` gives each quarter second of sound its timestamp, or None to lose it."""
+    file = io.BytesIO()
+    with av.open(file, "w", kind) as output:
+        stream = output.add_stream(codec, rate=rate, layout="mono")
+        if picture_from_s is not None:
+            video = output.add_stream("mpeg4", rate=5, width=32, height=32)
+            for index in range(round(5 * picture_from_s), 5 * len(sound) // RATE):
+                frame = av.VideoFrame(32, 32, "yuv420p")
+                frame.pts, frame.time_base = index, Fraction(1, 5)
+                output.mux(video.encode(frame))
+            output.mux(video.encode())
+        for first in range(0, len(sound), RATE // 4):
+            if (t_s := times(first / RATE)) is not None:
+                piece = sound[None, first : first + RATE // 4].astype(np.float32)
+                frame = av.AudioFrame.from_ndarray(piece, "flt", "mono")
+                frame.sample_rate, frame.pts = RATE, round(t_s * RATE)
+                output.mux(stream.encode(frame))
+        output.mux(stream.encode())
+    return io.BytesIO(file.getvalue())
+
+
+def starts_in(file, known):
+    with decoding.opened(file) as track:
+        return [own.guesses[0].start_s for own in search.search(track, known).heard]
