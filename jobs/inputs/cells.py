@@ -25,7 +25,7 @@ MAX_BYTES = 1_000_000_000
 HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",;\t|"
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]{1,3})(\d+):[A-Z]+(\d+)""")
-_RULE = re.compile(r"(?m)^ *[-=]+(?: +[-=]+){2,} *\r?$")
+_RULE = re.compile(r"(?m)^ *[-=]+(?: +[-=]+){2,} *$")
 _CHANNEL = re.compile(r"""(?i)\s*channel: *['"]?(.+?)['"]?\s*""")
 _BXF = {
     "ad_id": ("ISCI", "AlternateId", "HouseNumber"),
@@ -76,7 +76,7 @@ def grids(name: str, raw: bytes) -> list[Grid]:
     refuse_too_long(name, max(map(text.count, "\r\n")) - HEADER_WITHIN_ROWS)
     if text.lstrip().startswith("<"):
         return [_bxf(name, text)]
-    if rule := _RULE.search(text[:20_000]):
+    if rule := _RULE.search(text[:20_000].replace("\r", "\n")):
         return [_fixed_width(text, rule[0])]
     return [_text(name, text, separator) for separator in SEPARATORS]
 
@@ -87,7 +87,7 @@ def _fixed_width(text: str, rule: str) -> Grid:
     def rows() -> Iterator[Row]:
         starts = [dashes.start() for dashes in re.finditer(r"\S+", rule)]
         spans: list[Any] = list(zip([0, *starts[1:]], [*starts[1:], None], strict=True))
-        source = io.StringIO(_RULE.sub("", text), newline=None)
+        source = io.StringIO(text.replace(rule, ""), newline=None)
         table = pd.read_fwf(
             source, colspecs=spans, header=None, dtype=str, na_filter=False, skip_blank_lines=False
         )

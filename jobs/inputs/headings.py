@@ -21,7 +21,7 @@ class Layout:
     setting: str
     required: tuple[str, ...]
     synonyms: dict[str, str]
-    """For each column, its other headings, separated by spaces."""
+    """For each column, its other headings, separated by spaces. A bar precedes worse ones."""
 
     @property
     def hint(self) -> str:
@@ -41,10 +41,13 @@ class Layout:
         """Return where each column may be: by the mapping, its own name, or else a synonym."""
         mapped = self.mapped(mapping)
         by_plain_name = {plain(name): name for name in self.synonyms}
-        others = {word: name for name, words in self.synonyms.items() for word in words.split()}
+        others: list[dict[str, str]] = [{}, {}, {}]
+        for column, ranks in self.synonyms.items():
+            for known, words in zip(others, ranks.split("|"), strict=False):
+                known |= dict.fromkeys(words.split(), column)
         found: dict[str, list[int]] = {}
         taken: set[int] = set()
-        for names in (mapped, by_plain_name, others):
+        for names in (mapped, by_plain_name, *others):
             new: dict[str, list[int]] = {}
             for index, heading in enumerate(headings):
                 word = plain(heading)
@@ -91,14 +94,14 @@ AD_LOG = Layout(
     ("ad_id", "start"),
     {
         "ad_id": "ad isci iscicode adidisci isciadid adcode creativeid creativecode clocknumber "
-        "clockno copyid materialid housenumber houseid mediaid",
-        "start": "starttime startdatetime spotstart spotstarttime spotstartdatetime adstart "
-        "airtime airdatetime airedat actualtime datetime timestamp time offset startoffset "
-        "timecode starttimecode tcin txtime transmissiontime actualstarttime",
-        "date": "airdate startdate spotdate broadcastdate logdate txdate transmissiondate "
-        "dateaired dateofbroadcast dateoftransmission playoutdate actualstartdate",
-        "duration": "length len dur spotlength adlength spotduration adduration frames "
-        "durationframes lengthframes durationinframes lengthinframes actualduration",
+        "clockno copyid materialid | mediaid | housenumber houseid",
+        "start": "actualstarttime | starttime startdatetime spotstart spotstarttime "
+        "spotstartdatetime adstart airtime airdatetime airedat actualtime datetime timestamp time "
+        "offset startoffset timecode starttimecode tcin txtime transmissiontime",
+        "date": "actualstartdate | airdate startdate spotdate broadcastdate logdate txdate "
+        "transmissiondate dateaired dateofbroadcast dateoftransmission playoutdate",
+        "duration": "actualduration | length len dur spotlength adlength spotduration adduration "
+        "frames durationframes lengthframes durationinframes lengthinframes",
         "end": "endtime enddatetime spotend spotendtime spotenddatetime adend stop endoffset tcout "
         "endtimecode",
         "timezone": _ZONE,

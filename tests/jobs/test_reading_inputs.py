@@ -285,7 +285,9 @@ def fixed_width(events):
 
 
 @pytest.mark.parametrize("form", [bxf, fixed_width])
-@pytest.mark.parametrize("encoding, newline", [("utf-8", "\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(
+    "encoding, newline", [("utf-8", "\n"), ("utf-16", "\r\n"), ("cp1252", "\r")]
+)
 def test_a_playout_systems_log_gives_the_spots_that_aired(log, form, encoding, newline):
     content = form(PLAYOUT).replace("\n", newline).encode(encoding)
     rows = log(content, "asrun.txt", timezone="UTC", timecode_fps=25).rows
@@ -295,6 +297,11 @@ def test_a_playout_systems_log_gives_the_spots_that_aired(log, form, encoding, n
         ["AD3", 6, "One"],
     ]
     assert list(aired.start_s - datetime(2026, 3, 14, 20, tzinfo=UTC).timestamp()) == [2, 12]
+
+
+def test_an_ads_code_comes_before_a_house_number_and_its_actual_start_before_the_planned(log):
+    rows = log("House Number,ISCI,Start Time,Actual Start Time,Length\nH1,AD1,10,12,30\n").rows
+    assert (rows.ad_id[0], rows.start_s[0]) == ("AD1", 12)
 
 
 def test_xml_that_is_cut_off_or_no_log_is_refused(log):
