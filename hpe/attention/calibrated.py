@@ -1,50 +1,50 @@
-"""Measure how far a viewer's gaze is from where the geometry puts the screen.
+"""Whether a viewer's gaze, given its stated error, falls on the screen.
 
 Directions are (azimuth, elevation) in degrees, with the signs of yaw and pitch. They are read from
 the face's own crop, so looking into the camera is (0, 0) from any seat.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.special import log_ndtr
 
-from hpe import angles
 from hpe.attention.departure import Departure
-from hpe.attention.parameters import EYES, SCREEN
+from hpe.attention.parameters import EYES, PLACING, SCREEN
 from hpe.attention.session import SampleGrid, SessionFaces
 from hpe.schemas.arrow import runs
 from hpe.schemas.settings import Attention
 
 
 def _direction(angles_deg: np.ndarray) -> np.ndarray:
-    x, y, z = angles.to_matrix(angles_deg)[:, :, 2].T
-    return np.degrees(np.column_stack([np.arctan2(-x, z), np.arcsin(np.clip(-y, -1, 1))]))
+    yaw, pitch = np.radians(angles_deg[:, :2]).T
+    azimuth = np.arctan2(np.sin(yaw), np.cos(yaw) * np.cos(pitch))
+    return np.degrees(np.column_stack([azimuth, np.arcsin(np.cos(yaw) * np.sin(pitch))]))
 
 
-def _gaze(faces: SessionFaces) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the head's direction, the gaze's, and how far the eyes are trusted, from 0 to 1."""
-    head = _direction(faces.angles_deg)
-    eyes = _direction(np.column_stack([np.nan_to_num(faces.gaze_deg), np.zeros(len(faces))]))
-    # The eyes' turn in the head is shrunk by its error, as a noisy measurement should be.
-    trust = 1 / (1 + (faces.gaze_error_deg / EYES.usual_turn_deg) ** 2)
-    trust = np.where(faces.eyes_readable >= EYES.min_readable, trust, 0)
-    return head, head + trust[:, None] * (eyes - head), trust
+class Sight(NamedTuple):
+    """Parallel arrays for one viewer's faces. Directions are from the stated screen's centre."""
 
+    head: np.ndarray
+    gaze: np.ndarray
+    """The head's direction, where there are no `eyes` to read."""
+    eyes: np.ndarray
+    distance_m: np.ndarray
 
-def _focal_px(grid: SampleGrid, settings: Attention) -> float:
-    return grid.frame_size[0] / 2 / math.tan(math.radians(settings.camera_fov_deg / 2))
-
-
-def _screen(
-    faces: SessionFaces, grid: SampleGrid, settings: Attention
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the direction of the screen's centre from each face, and half the screen's size."""
-    distance_m = _focal_px(grid, settings) * SCREEN.face_height_m / faces.size[:, None]
-    offset_m = np.array([settings.camera_right_m, settings.camera_above_m])
-    half_m = np.array([settings.screen_width_m, settings.screen_height_m]) / 2
-    viewing_m = np.maximum(distance_m, half_m[0] / np.tan(np.radians(SCREEN.max_half_width_deg)))
-    return -np.degrees(np.arctan(offset_m / distance_m)), np.degrees(np.arctan(half_m / viewing_m))
+    @classmethod
+    def of(cls, faces: SessionFaces, grid: SampleGrid, settings: Attention) -> "Sight":
+        half_width_px = grid.frame_size[0] / 2
+        focal_px = half_width_px / math.tan(math.radians(settings.camera_fov_deg / 2))
+        distance_m = focal_px * SCREEN.face_height_m / faces.size[:, None]
+        camera_m = np.array([settings.camera_right_m, settings.camera_above_m], np.float32)
+        screen = -np.degrees(np.arctan(camera_m / distance_m))
+        head = _direction(faces.angles_deg) - screen
+        off_axis = np.degrees(np.arctan((faces.centre[:, 0] - half_width_px) / focal_px))
+        head[:, 0] += SCREEN.edge_seat_share * off_axis
+        eyes = faces.eyes_readable >= EYES.min_readable
+        gaze = np.where(eyes[:, None], _direction(faces.gaze_deg) - screen, head)
+        return cls(head, gaze, eyes, distance_m)
 
 
 def _seats(faces: SessionFaces) -> list[np.ndarray]:
@@ -55,51 +55,55 @@ def _seats(faces: SessionFaces) -> list[np.ndarray]:
         values, counts = np.unique(squares[left], return_counts=True)
         core = squares[left] == values[counts.argmax()]
         apart = np.linalg.norm(centre[left] - centre[left[core]].mean(axis=0), axis=1)
-        own = core | (apart <= SCREEN.seat_faces * np.median(faces.size[left[core]]))
-        seats.append(left[own])
-        left = left[~own]
+        near = core | (apart <= SCREEN.seat_faces * np.median(faces.size[left[core]]))
+        seats.append(left[near])
+        left = left[~near]
     return seats
 
 
-def _resting_deg(values: np.ndarray, low: float, high: float, min_count: float) -> float:
-    """Return the commonest direction between two limits, or 0 if none is held for long enough."""
-    centres = np.arange(np.floor(low), high + 1)
-    counts = np.histogram(values, np.append(centres, centres[-1] + 1) - 1 / 2)[0]
-    if counts.sum() < min_count:
-        return 0.0
-    density = gaussian_filter1d(counts.astype(float), SCREEN.resting_spread_deg, mode="constant")
-    return float(centres[(density * np.exp(-((centres / SCREEN.usual_rise_deg) ** 2))).argmax()])
+def _near(looks: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    return np.exp(-(((looks - centre) / SCREEN.resting_spread_deg) ** 2).sum(axis=1) / 2)
 
 
-def _bias(offsets: np.ndarray, step_s: float) -> np.ndarray:
-    """Return where one seat's looks at the screen read, from `offsets` with open eyes.
+def _resting(looks: np.ndarray, elevation: float) -> tuple[np.ndarray, float]:
+    """Climb from this elevation to the nearest peak of the looks. Return it, and its share."""
+    looks, centre = looks[:: len(looks) // 2000 + 1], np.array([0, elevation], float)
+    for _ in range(25):
+        weights = _near(looks, centre)
+        centre = (weights @ looks + 1e-9 * centre) / (weights.sum() + 1e-9)
+    return centre, float(weights.mean())
 
-    Phones and laps lie below the screen, so the bias may fall only a little however long a
-    direction is held. Nothing rivals the screen above it, so there the bias may go further.
+
+def _bias(looks: np.ndarray, step_s: float) -> np.ndarray:
+    """Return where one seat's looks at the screen read.
+
+    Phones, laps and neighbours lie below and beside the screen, so a peak there teaches nothing,
+    however long it is held. Nothing rivals the screen above it, so there a bias may go further.
     """
-    min_count = max(SCREEN.min_learning_s / step_s, SCREEN.min_learning_share * len(offsets))
-    azimuth, elevation = offsets[np.abs(offsets[:, 0]) < SCREEN.ahead_deg].T
-    up = _resting_deg(elevation, -SCREEN.lowest_resting_deg, SCREEN.max_rise_deg, min_count)
-    level = azimuth[
-        (np.abs(elevation - up) < SCREEN.lowest_resting_deg)
-        & (np.abs(azimuth) < SCREEN.straight_deg)
-    ]
-    across = float(np.median(level)) if len(level) >= min_count else 0.0
-    most = SCREEN.max_sideways_deg
-    return np.array([np.clip(across, -most, most), max(up, -SCREEN.max_fall_deg)])
+    if len(looks) * step_s >= SCREEN.min_learning_s:
+        for start in SCREEN.starts_deg:
+            peak, share = _resting(looks, start)
+            is_near = max(abs(peak[0]), -peak[1]) <= SCREEN.max_bias_deg
+            if share >= SCREEN.min_learning_share and is_near and peak[1] <= SCREEN.max_rise_deg:
+                return peak * SCREEN.learnt_share
+    return np.zeros(2)
 
 
 def _distance(
-    offsets: np.ndarray, roll_deg: np.ndarray, reach: np.ndarray
+    offsets: np.ndarray, half_screen: np.ndarray, error: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distance in tolerances, and whether it is mostly downwards."""
-    # A lying head turns and nods about its own axes, and not the room's.
-    roll = np.radians(np.where(np.abs(roll_deg) > SCREEN.lying_roll_deg, roll_deg, 0))
-    turned = (offsets @ (1, 1j)) * np.exp(-1j * roll)
-    sideways = np.abs(turned.real) / reach[:, 0]
-    vertical = np.maximum(-turned.imag, turned.imag / SCREEN.upward_factor) / reach[:, 1]
-    distance = np.linalg.norm([sideways, vertical], SCREEN.corner_power, axis=0)
-    return distance, (vertical > sideways) & (turned.imag < 0)
+    """Return a distance that is 1 at even odds of watching, and whether it is mostly downwards.
+
+    Looks at the screen are spread over it, and blurred by the error. Others fall anywhere.
+    """
+
+    def log_chance(offset: np.ndarray | float) -> np.ndarray:
+        within, beyond = (log_ndtr((edge - offset) / error) for edge in (half_screen, -half_screen))
+        return within + np.log(-np.expm1(beyond - within) + 1e-12)
+
+    sideways, vertical = (log_chance(0) - log_chance(np.abs(offsets))).clip(0).T
+    distance = np.sqrt((sideways + vertical) / math.log(SCREEN.odds_at_centre))
+    return distance, (vertical > sideways) & (offsets[:, 1] < 0)
 
 
 def _without_blinks(faces: SessionFaces, step_s: float) -> tuple[np.ndarray, np.ndarray]:
@@ -117,32 +121,68 @@ def _without_blinks(faces: SessionFaces, step_s: float) -> tuple[np.ndarray, np.
 
 def departure(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> Departure:
     closed, stand_in = _without_blinks(viewer, grid.step_s)
-    faces = viewer[stand_in]
-    head, gaze, trust = _gaze(faces)
-    screen, half_screen = _screen(faces, grid, settings)
-    off_axis = (faces.centre[:, 0] - grid.frame_size[0] / 2) / _focal_px(grid, settings)
-    screen[:, 0] -= (1 - trust) * SCREEN.edge_seat_share * np.degrees(np.arctan(off_axis))
-    for seat in _seats(faces):
+    head, gaze, eyes, distance_m = (part[stand_in] for part in Sight.of(viewer, grid, settings))
+    for seat in _seats(viewer):
         # A head that is held chin up has a bias of its own, which the eyes make up for.
-        for rows in seat[trust[seat] > 0], seat[trust[seat] == 0]:
-            screen[rows] += _bias((gaze - screen)[rows[~closed[rows]]], grid.step_s)
-    # A head covers only part of a look across the screen, and may stop well short of its edge.
+        for rows in seat[eyes[seat]], seat[~eyes[seat]]:
+            gaze[rows] -= _bias(gaze[rows[~closed[rows]]], grid.step_s)
+    half_m = np.array([settings.screen_width_m, settings.screen_height_m]) / 2
+    viewing_m = np.maximum(distance_m, half_m[0] / np.tan(np.radians(SCREEN.max_half_width_deg)))
+    half_screen = np.degrees(np.arctan(half_m / viewing_m))
     tolerance = np.array([settings.yaw_tolerance_deg, settings.pitch_tolerance_deg])
-    head_reach = tolerance + SCREEN.head_share * half_screen
-    gaze_reach = tolerance * SCREEN.gaze_tolerance_share + half_screen
-    reach = head_reach + trust[:, None] * (gaze_reach - head_reach)
-    distance, downwards = _distance(gaze - screen, faces.angles_deg[:, 2], reach)
-    head_distance, head_downwards = _distance(head - screen, faces.angles_deg[:, 2], head_reach)
+    # A head covers only part of a look across the screen, and the eyes add what cannot be seen.
+    of_head = half_screen * SCREEN.head_share, tolerance / SCREEN.errors_in_a_tolerance
+    stated = viewer.gaze_error_deg[stand_in, None] / SCREEN.head_error_deg
+    of_gaze = half_screen, of_head[1] * stated.clip(SCREEN.least_error_share, 1)
+    chosen = (np.where(eyes[:, None], *pair) for pair in zip(of_gaze, of_head, strict=True))
+    distance, downwards = _distance(gaze, *chosen)
+    head_distance, head_downwards = _distance(head, *of_head)
     head_down = head_downwards & (head_distance >= 1)
     by_eyes = (closed | downwards) & ~head_down & ((head_distance < 1) | (distance < 1))
-    return Departure(np.where(closed, np.inf, distance), downwards | head_down, by_eyes, trust == 0)
+    return Departure(np.where(closed, np.inf, distance), downwards | head_down, by_eyes, ~eyes)
+
+
+def _awake(faces: SessionFaces) -> SessionFaces:
+    return faces[faces.seen & ~(faces.eyes_closed >= EYES.min_closed)]
+
+
+def placed(viewers: list[SessionFaces], grid: SampleGrid, settings: Attention) -> Attention | None:
+    """Return the settings with the screen where the viewers show it to be, or None if in doubt.
+
+    Under a high camera, nobody looks at the stated screen. Each rests their gaze lower, with their
+    eyes level in their head, and those looks meet on the wall. Looks at laptops do neither.
+    """
+    if settings.camera_above_m or settings.camera_right_m:
+        return settings
+    landings_m, resting_s = [], 0.0
+    for faces in (rows for rows in map(_awake, viewers) if len(rows)):
+        sight = Sight.of(faces, grid, settings)
+        for seat in _seats(faces):
+            head, gaze, eyes, distance_m = (part[seat] for part in sight)
+            if len(seat) * grid.step_s < PLACING.min_seated_s:
+                continue
+            if _near(gaze, np.zeros(2)).mean() >= PLACING.max_share_at_stated:
+                return settings
+            peak, share = _resting(gaze, -PLACING.start_deg)
+            there = eyes & (_near(gaze, peak) > 1 / 2)
+            if share < PLACING.min_share or there.mean() < share / 2:
+                continue
+            landing_m = np.median(distance_m) * np.tan(np.radians(peak))
+            is_level = np.median((gaze - head)[there, 1]) > -PLACING.max_eyes_lowered_deg
+            is_below = SCREEN.max_bias_deg < -peak[1] < PLACING.max_fall_deg
+            if is_level and is_below and (np.abs(landing_m) < PLACING.max_offset_m).all():
+                landings_m.append(landing_m)
+                resting_s += len(seat) * grid.step_s
+    if len(landings_m) > 1 and np.ptp(landings_m, axis=0).max() <= PLACING.meeting_m:
+        return settings.model_copy(update={"camera_above_m": -np.mean(landings_m, axis=0)[1]})
+    return None if resting_s >= PLACING.min_doubt_s else settings
 
 
 def resting_offset_deg(viewers: list[SessionFaces], grid: SampleGrid, settings: Attention) -> float:
     """Return how far above the stated screen the viewers mostly look, when they look ahead."""
     rises_deg = np.empty(0)
-    for faces in (rows[rows.seen & ~(rows.eyes_closed >= EYES.min_closed)] for rows in viewers):
-        across, up = (_gaze(faces)[1] - _screen(faces, grid, settings)[0]).T
+    for faces in map(_awake, viewers):
+        across, up = Sight.of(faces, grid, settings).gaze.T
         rises_deg = np.append(rises_deg, up[np.abs(across) < SCREEN.ahead_deg])
     enough = len(rises_deg) * grid.step_s >= SCREEN.min_learning_s
     return float(np.quantile(rises_deg, SCREEN.resting_quantile)) if enough else np.nan

@@ -1,6 +1,6 @@
 """Give every viewer of a session a state in every sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -12,13 +12,15 @@ from hpe.attention.rules import RULES
 from hpe.attention.session import Observed, SampleGrid, SessionFaces
 from hpe.attention.viewers import Viewer
 from hpe.schemas.settings import Attention
-from hpe.schemas.states import State
+from hpe.schemas.states import State, Unmeasured
 
 
 @dataclass(frozen=True)
 class Classification:
     """The arrays have a row for each viewer and a column for each sample."""
 
+    grid: SampleGrid
+    """All of it is unmeasured if the screen could not be placed."""
     viewers: list[Viewer]
     motionless_track_ids: set[int]
     states: np.ndarray
@@ -36,15 +38,19 @@ def classify(observed: Observed, settings: Attention) -> Classification:
     ]
     people = [viewer for viewer, own in zip(assigned.viewers, flags, strict=True) if own.any()]
     present = np.reshape([own for own in flags if own.any()], (len(people), len(grid))).astype(bool)
+    placed = rule.placed([viewer.faces for viewer in people], grid, settings)
+    if placed is None:
+        grid = replace(grid, reason=np.where(grid.measured, Unmeasured.UNPLACED.value, grid.reason))
+        present[:] = False
     elsewhere = np.where(grid.measured, State.ABSENT, State.UNMEASURED)
     states = np.where(present, State.HIDDEN, elsewhere).astype(np.int8)
     tight, loose = np.zeros_like(present), np.zeros_like(present)
     leftmost, rightmost = _company(people, present)
     head_only = np.zeros_like(present)
     for index, viewer in enumerate(people):
-        if not len(rows := viewer.faces[viewer.faces.seen]):
+        if placed is None or not len(rows := viewer.faces[viewer.faces.seen]):
             continue
-        departure = rule.departure(rows, grid, settings)
+        departure = rule.departure(rows, grid, placed)
         there = np.flatnonzero(present[index])
         yaw, x = rows.angles_deg[:, 0], rows.centre[:, 0]
         sociable = np.where(
@@ -67,7 +73,9 @@ def classify(observed: Observed, settings: Attention) -> Classification:
         states[index, there] = np.where(far < 1, State.ATTENTIVE, otherwise)
         tight[index, there], loose[index, there] = far < STATES.tight, far < STATES.loose
         head_only[index, there] = posed & departure.head_only[nearest]
-    return Classification(people, assigned.motionless_track_ids, states, tight, loose, head_only)
+    return Classification(
+        grid, people, assigned.motionless_track_ids, states, tight, loose, head_only
+    )
 
 
 def _nearest_pose(

@@ -181,8 +181,8 @@ class Eyes:
     min_closed: float = 0.5
     """Raising it counts sleepers as watching; lowering it counts narrow eyes as closed."""
     max_blink_s: float = 0.5
-    usual_turn_deg: float = 15
-    """How far eyes commonly turn in the head. Raising it trusts them more against the head."""
+    shrunk_trust: float = 0.75
+    """Of the eyes' turn in the head, the share that is kept where gaze was not read to scale."""
 
 
 @dataclass(frozen=True)
@@ -192,34 +192,49 @@ class Screen:
     face_height_m: float = 0.19
     max_half_width_deg: float = 13
     """Someone very near the camera is not taken to be as near to a large screen."""
+    odds_at_centre: float = 20
+    """That a gaze which reads as the screen's centre is on it. Raising it counts nearby phones."""
+    errors_in_a_tolerance: float = 2.05
+    """At those odds, this puts the limit for a head at its tolerance past the screen."""
+    head_error_deg: tuple[float, float] = (13, 6.5)
+    """The stated error at which a gaze says no more than the head, sideways and down."""
+    least_error_share: tuple[float, float] = (0.35, 0.7)
+    """Of a head's error. The network cannot know of the camera's place and the screen's size."""
     head_share: tuple[float, float] = (0.5, 0.25)
     """Of a look across the screen, and of one down it; the eyes do the rest."""
-    gaze_tolerance_share: tuple[float, float] = (0.4, 1.0)
-    """Of the tolerances in the settings, which are for a head."""
-    upward_factor: float = 1.6
-    """Phones are below the screen and little is above it, so the tolerance upwards is wider."""
-    corner_power: float = 2.5
-    """The tolerated directions lie between an ellipse (2) and a rectangle."""
     edge_seat_share: float = 0.25
     """Of the turn from the picture's edge to the screen, the part that is left to the eyes."""
-    lying_roll_deg: float = 50
     seat_faces: float = 1.5
     min_learning_s: float = 2.0
     min_learning_share: float = 0.1
-    ahead_deg: float = 22
-    straight_deg: float = 12
-    """A neighbour sits to the side, so only looks this straight teach a sideways bias."""
-    resting_spread_deg: float = 3.5
-    lowest_resting_deg: float = 18
-    """A gaze that rests lower teaches nothing: it is on a phone, a book or a plate."""
-    max_fall_deg: float = 5
-    max_sideways_deg: float = 5
+    resting_spread_deg: tuple[float, float] = (8, 5)
+    starts_deg: tuple[float, ...] = (0, 13, 26)
+    """The elevations from which a seat's bias is looked for, in turn."""
+    max_bias_deg: float = 12
     max_rise_deg: float = 35
-    """The limits of a seat's bias. Raising the first counts a phone that is held high."""
-    usual_rise_deg: float = 48
-    """Of two directions that are held as long, the one nearer the stated screen is preferred."""
+    """The limits of a bias. Raising the first counts a phone that is held high."""
+    learnt_share: float = 0.85
+    """People do not look at the very centre, so not all of a peak's offset is bias."""
+    ahead_deg: float = 22
     resting_quantile: float = 0.7
     """Of the gaze's elevation, for the operator. It is above the median, since people look down."""
+
+
+@dataclass(frozen=True)
+class Placing:
+    """When the viewers show that their camera is high above the screen."""
+
+    min_seated_s: float = 8
+    max_share_at_stated: float = 0.1
+    """If one seat looks at the stated screen this much, it is there."""
+    start_deg: float = 20
+    max_fall_deg: float = 32
+    max_offset_m: tuple[float, float] = (0.7, 1.7)
+    min_share: float = 0.25
+    max_eyes_lowered_deg: float = 8
+    meeting_m: float = 0.6
+    min_doubt_s: float = 30
+    """After such looks for this long, with nobody to confirm them, the session is unmeasured."""
 
 
 @dataclass(frozen=True)
@@ -236,7 +251,7 @@ class States:
 
 
 CONTINUITY, LIFE, LINKING, IDENTITY = Continuity(), Life(), Linking(), Identity()
-PRESENCE, EYES, SCREEN, STATES = Presence(), Eyes(), Screen(), States()
+PRESENCE, EYES, SCREEN, PLACING, STATES = Presence(), Eyes(), Screen(), Placing(), States()
 
 
 def digest() -> str:

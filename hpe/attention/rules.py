@@ -16,9 +16,11 @@ class Rule:
     """Takes the faces of one viewer that were seen."""
     smooths: bool
     """Whether looks shorter than `min_look_s` are removed."""
+    placed: Callable[[list[SessionFaces], SampleGrid, Attention], Attention | None]
+    """Takes every viewer's faces, and says where the screen is."""
 
 
 RULES: dict[RuleName, Rule] = {
-    "calibrated": Rule(calibrated.departure, smooths=True),
-    "base-frame": Rule(base_frame.departure, smooths=False),
+    "calibrated": Rule(calibrated.departure, True, calibrated.placed),
+    "base-frame": Rule(base_frame.departure, False, lambda viewers, grid, settings: settings),
 }

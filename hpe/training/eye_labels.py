@@ -1,4 +1,5 @@
-"""The eye network's labels, from MediaPipe's face mesh: closed, gaze in degrees, and visible."""
+"""The eye network's labels. A rendered head's are exact. For a photograph, MediaPipe's face mesh
+says whether the eyes are closed, where their lids lie, and whether they look into the lens."""
 
 import contextlib
 import logging
@@ -13,9 +14,10 @@ import numpy as np
 
 from hpe import angles, boxes
 from hpe.perception import eyes
+from hpe.perception.faces import FaceNet
+from hpe.picture import Picture
 from hpe.schemas.errors import InputError, ModelError
 from hpe.training import mesh_server
-from hpe.training.material import Face
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,15 @@ ELSEWHERE_SPREAD_DEG = np.array([28, 16])
 MIN_AT_LENS = 12
 """The fewest faces from which the teacher's scale is estimated."""
 
+PORTRAIT_BOX = np.array([0.1, 0.02, 0.8, 0.96])
+"""Where the face is in a FairFace picture, in its side."""
+
 IRISES = [468, 473]
+LIDS = [
+    [[33, 246, 161, 160, 159, 158, 157, 173, 133], [33, 7, 163, 144, 145, 153, 154, 155, 133]],
+    [[362, 398, 384, 385, 386, 387, 388, 466, 263], [362, 382, 381, 380, 374, 373, 390, 249, 263]],
+]
+"""For each eye, the upper and the lower, from the picture's left to its right."""
 AROUND_EYES = (
     [229, 230, 231, 23, 24, 110, 33, 133, 468, 469, 471, 27, 28, 29],
     [449, 450, 451, 253, 254, 339, 263, 362, 473, 474, 476, 257, 258, 259],
@@ -111,17 +121,19 @@ def meshed(faces: Iterable[tuple[np.ndarray, np.ndarray]], teachers: Path, pytho
 
 @dataclass(frozen=True)
 class LabelledEyes:
-    """Faces with model-made labels of their eyes, as parallel arrays."""
+    """Faces with labels of their eyes, as parallel arrays."""
 
     image: np.ndarray
     """Grey pictures, as objects since their sizes differ."""
     xywh: np.ndarray
     angles_deg: np.ndarray
-    landmarks: np.ndarray
-    """(n, 478, 2), in pixels of the image."""
+    """The box and the angles are the face network's, as they will be in the job."""
+    lids: np.ndarray
+    irises: np.ndarray
+    """The points of `LIDS` and `IRISES`, in pixels of the image. 0 for a rendered head."""
     closed: np.ndarray
     gaze: np.ndarray
-    """The x and y of the gaze's unit vector, in the image's axes."""
+    """The x and y of the gaze's unit vector, in the image's axes. NaN for a photograph."""
     at_lens: np.ndarray
     """The probability that the person looks into the lens."""
     visible: np.ndarray
@@ -147,7 +159,7 @@ def direction(yaw_pitch_deg: np.ndarray) -> np.ndarray:
     return angles.to_matrix(np.pad(yaw_pitch_deg, ((0, 0), (0, 1))))[:, :, 2]
 
 
-def in_degrees(
+def _in_degrees(
     scores: np.ndarray, true_deg: np.ndarray, known: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Scale and shift a weighted sum of scores so that, where `known`, it is `true_deg` on average.
@@ -170,24 +182,19 @@ def in_degrees(
     return estimate, noise
 
 
-def _gaze(
-    meshes: Meshes, rotation: np.ndarray, open_eyes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each gaze, and the probability that it is at the lens.
-
-    The teacher's scores have no unit. But many people in photographs look into the lens, and the
-    eyes of each of them are turned by just the opposite of the head's known turn.
-    """
+def _chance_at_lens(meshes: Meshes, rotation: np.ndarray, open_eyes: np.ndarray) -> np.ndarray:
+    """The teacher's scores have no unit, and are too noisy to learn a gaze from. But many people in
+    photographs look into the lens, and their eyes are turned by the opposite of their heads."""
     inward, outward = meshes.pair("eyeLookIn"), meshes.pair("eyeLookOut")
     left = (outward[:, 1] + inward[:, 0] - outward[:, 0] - inward[:, 1]) / 2
     up = (meshes.pair("eyeLookUp") - meshes.pair("eyeLookDown")).mean(axis=1)
     narrowed = [meshes.pair(shape).mean(axis=1) for shape in ("mouthSmile", "eyeSquint")]
     to_lens = eyes.to_degrees(rotation[:, 2, :2])
     able = (open_eyes > 0.9) & (np.abs(to_lens).max(axis=1) < 30)
-    yaw, yaw_noise = in_degrees(
+    yaw, yaw_noise = _in_degrees(
         left, to_lens[:, 0], able & (np.abs(ROUGH_YAW_DEG * left - to_lens[:, 0]) < 9)
     )
-    pitch, pitch_noise = in_degrees(
+    pitch, pitch_noise = _in_degrees(
         np.stack([up, *narrowed], axis=1),
         to_lens[:, 1],
         able & (np.abs(yaw - to_lens[:, 0]) < 1.5 * yaw_noise),
@@ -201,10 +208,7 @@ def _gaze(
             (1 - AT_LENS_SHARE, ELSEWHERE_SPREAD_DEG),
         )
     )
-    probability = at_lens / (at_lens + elsewhere + 1e-30)
-    gaze = np.einsum("nij,nj->ni", rotation, direction(in_head))[:, :2]
-    # A gaze within the teacher's noise of the lens is most likely exactly at it.
-    return gaze * (1 - probability[:, None]), probability
+    return at_lens / (at_lens + elsewhere + 1e-30)
 
 
 def _eye_brightness(image: np.ndarray, landmarks: np.ndarray) -> float:
@@ -215,25 +219,63 @@ def _eye_brightness(image: np.ndarray, landmarks: np.ndarray) -> float:
     return float(eye / np.sort(levels[BARE_SKIN])[-5:-3].mean())
 
 
-def labelled(faces: list[Face], meshes: Meshes) -> LabelledEyes:
-    """Label the faces that the teacher meshed, and the profiles, which need no mesh."""
-    xywh = np.array([face.xywh for face in faces])
-    angles_deg = np.array([face.angles_deg for face in faces])
-    rotation = angles.to_matrix(angles_deg)
-    image = np.fromiter((face.image for face in faces), object, len(faces))
-    sides = xywh[:, 2:].max(axis=1)[:, None, None]
-    landmarks = np.nan_to_num(meshes.landmarks[..., :2]) * sides + boxes.centres(xywh)[:, None]
-    found = meshes.found
-    facing_us = ramp(np.abs(angles_deg[:, 0]), 72, 52)
+def located(face_net: FaceNet, bgr: np.ndarray, rough: np.ndarray) -> np.ndarray:
+    """Return the face network's box and angles for a rough box, or NaN if it sees no face."""
+    scale, margin = 56 / rough[2:].max(), 32
+    small = boxes.resized(bgr, tuple(round(scale * side) for side in bgr.shape[1::-1]))
+    picture = Picture.from_bgr(np.pad(small, [(margin, margin), (margin, margin), (0, 0)], "edge"))
+    scale, shift = len(small) / len(bgr), np.array([margin, margin, 0, 0])
+    face = face_net.read(picture, face_net.read(picture, rough[None] * scale + shift, False).xywh)[
+        0
+    ]
+    found = np.append((face.xywh - shift) / scale, face.angles_deg)
+    return np.where(face.confidence > 0.3, found, np.nan)
+
+
+def _grey(pictures: Iterable[np.ndarray]) -> np.ndarray:
+    return np.fromiter((cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY) for bgr in pictures), object)
+
+
+def _facing_us(angles_deg: np.ndarray) -> np.ndarray:
+    return ramp(np.abs(angles_deg[:, 0]), 72, 52)
+
+
+def of_photographs(
+    pictures: Iterable[np.ndarray], found: np.ndarray, meshes: Meshes
+) -> LabelledEyes:
+    """Label the faces that the teacher meshed, and the profiles, which need no mesh.
+
+    `found` has a row from `located` for each picture, and the mesh is of its `PORTRAIT_BOX`.
+    """
+    image, xywh, angles_deg = _grey(pictures), found[:, :4], found[:, 4:]
+    portrait = np.outer([len(grey) for grey in image], PORTRAIT_BOX)
+    landmarks = np.nan_to_num(meshes.landmarks[..., :2]) * portrait[:, 3, None, None]
+    landmarks += boxes.centres(portrait)[:, None]
+    is_meshed = meshes.found & np.isfinite(found[:, 0])
     brightness = np.array([_eye_brightness(*pair) for pair in zip(image, landmarks, strict=True)])
-    visible = facing_us * ramp(brightness, 0.32, 0.48) * found
-    blink = meshes.pair("eyeBlink").mean(axis=1)
-    closed = visible * ramp(np.nan_to_num(blink), *CLOSED_BLINK)
-    gaze, at_lens = rotation[:, :2, 2].copy(), np.zeros(len(faces))
-    seen, at_lens[found] = _gaze(meshes[found], rotation[found], (visible - closed)[found])
-    # Where the eyes do not show, the best guess is that they point where the head does.
-    gaze[found] += visible[found, None] * (seen - gaze[found])
+    visible = _facing_us(angles_deg) * ramp(brightness, 0.32, 0.48) * is_meshed
+    closed = visible * ramp(np.nan_to_num(meshes.pair("eyeBlink").mean(axis=1)), *CLOSED_BLINK)
+    at_lens, rotation = np.zeros(len(image)), angles.to_matrix(angles_deg[is_meshed])
+    at_lens[is_meshed] = _chance_at_lens(meshes[is_meshed], rotation, (visible - closed)[is_meshed])
+    lids, irises, gaze = landmarks[:, LIDS], landmarks[:, IRISES], np.full((len(image), 2), np.nan)
+    every = LabelledEyes(image, xywh, angles_deg, lids, irises, closed, gaze, at_lens, visible)
+    return every[is_meshed | (_facing_us(angles_deg) < 0.3)]
+
+
+def of_renders(
+    pictures: Iterable[np.ndarray], found: np.ndarray, truth: np.ndarray
+) -> LabelledEyes:
+    """`truth` has each head's gaze yaw and pitch, and how far its lids are closed."""
+    count, visible = len(found), _facing_us(found[:, 4:])
     every = LabelledEyes(
-        image, xywh, angles_deg, landmarks.astype(np.float32), closed, gaze, at_lens, visible
+        image=_grey(pictures),
+        xywh=found[:, :4],
+        angles_deg=found[:, 4:],
+        lids=np.zeros((count, *np.shape(LIDS), 2)),
+        irises=np.zeros((count, 2, 2)),
+        closed=visible * ramp(truth[:, 2], 0.5, 0.9),
+        gaze=direction(truth[:, :2])[:, :2],
+        at_lens=np.zeros(count),
+        visible=visible,
     )
-    return every[found | (facing_us < 0.3)]
+    return every[np.isfinite(found[:, 0])]

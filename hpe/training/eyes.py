@@ -1,10 +1,10 @@
 """The eye network, its loss, and its recipe: mesh, label, train, export.
 
-It shares the face network's work folder, and resumes from it in the same way.
+Each step leaves its result in the work folder, so a stopped run resumes when it is started again.
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +14,12 @@ from torch.nn import functional
 
 from hpe import weights
 from hpe.perception import eyes
-from hpe.training import eye_batches, eye_labels, faces, loop, pointing04
+from hpe.perception.faces import FaceNet
+from hpe.training import eye_batches, eye_labels, loop
 from hpe.training.export import quantize, to_onnx
-from hpe.training.eye_batches import Target
+from hpe.training.eye_batches import EyeTrainingSet, Target
 from hpe.training.eye_labels import Meshes
 from hpe.training.faces import Residual, convolution
-from hpe.training.material import Face
 
 log = logging.getLogger(__name__)
 
@@ -88,11 +88,16 @@ def loss(outputs: Outputs, target: Tensor) -> Tensor:
     entropy = functional.binary_cross_entropy_with_logits
     closed = entropy(closed_logit, truth.closed, truth.closed_weight)
     readable = entropy(readable_logit, truth.readable)
-    distance = ((gaze - torch.stack([truth.gaze_x, truth.gaze_y], 1)).square().sum(1) + 4e-4).sqrt()
+    miss = gaze - torch.stack([truth.gaze_x, truth.gaze_y], 1)
+    distance = (miss.square().sum(1) + 4e-4).sqrt()
+    # Eyes differ in shape, so the least error is had by reading small turns too small. The turn
+    # between two looks of one person is free of that, and of any error in a photograph's label.
+    apart = ((miss[::2] - miss[1::2]).square().sum(1) + 4e-4).sqrt()
+    to_scale = (apart * truth.gaze_weight[::2] * truth.gaze_weight[1::2]).mean()
     # This is least where the guess is the mean error.
     misjudged = log_error_deg + torch.rad2deg(distance.detach()) / log_error_deg.exp()
-    looking = ((6 * distance + 0.1 * misjudged) * truth.gaze_weight).mean()
-    return 2.5 * closed + 0.5 * readable + looking
+    looking = ((5 * distance + 0.1 * misjudged) * truth.gaze_weight).mean()
+    return 2.5 * closed + 0.5 * readable + looking + 5 * to_scale
 
 
 def export_eye_network(network: EyeNetwork, path: Path) -> None:
@@ -101,52 +106,42 @@ def export_eye_network(network: EyeNetwork, path: Path) -> None:
     to_onnx(BothWays(network), path, inputs, {name: {0: "n"} for name in (*inputs, *eyes.OUTPUTS)})
 
 
-def _meshes(
-    faces: list[Face], pictures: Iterable[np.ndarray], teachers: Path, python: Path, cache: Path
-) -> Meshes:
-    """Mesh the faces in their colour originals. A picture holds at most one of them."""
-    if not cache.exists():
-        log.info("meshing %d faces", len(faces))
-        face_of = {face.picture: face for face in faces}
-        originals = (
-            (bgr, face.xywh * len(bgr) / len(face.image))
-            for number, bgr in enumerate(pictures)
-            if (face := face_of.get(number))
-        )
-        weights.save(cache, vars(eye_labels.meshed(originals, teachers, python)))
-    return Meshes(**weights.load(cache))
+def _kept(path: Path, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    if not path.exists():
+        log.info("making %s", path.name)
+        weights.save(path, make())
+    return weights.load(path)
 
 
-def meshed_faces(
-    faces: list[Face], photographs: faces.Photographs, teachers: Path, python: Path, work: Path
-) -> tuple[list[Face], Meshes]:
-    """Return the faces of FairFace and Pointing'04, and their meshes."""
-    sitters = (photograph.read() for photograph in pointing04.photographs(photographs.pointing04))
-    kept, parts = [], []
-    for source, pictures in ("pointing04", sitters), ("fairface", photographs.fairface()):
-        of_source = [face for face in faces if face.source == source]
-        kept += of_source
-        parts.append(_meshes(of_source, pictures, teachers, python, work / f"{source}-meshes.npz"))
-    return kept, Meshes(
-        np.concatenate([part.blendshapes for part in parts]),
-        np.concatenate([part.landmarks for part in parts]),
-    )
+def training_set_of(
+    portraits: Iterable[np.ndarray],
+    heads: Iterable[np.ndarray],
+    truth: np.ndarray,
+    teachers: Path,
+    python: Path,
+    work: Path,
+) -> EyeTrainingSet:
+    """`truth` has each rendered head's box, its gaze's two angles, and how closed its lids are."""
+    work.mkdir(parents=True, exist_ok=True)
+    face_net = FaceNet(weights.locate(weights.FACE))
 
+    def boxed() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return ((bgr, eye_labels.PORTRAIT_BOX * len(bgr)) for bgr in portraits)
 
-def labelled_training_set(
-    photographs: faces.Photographs, teachers: Path, python: Path, work: Path, seed: int
-) -> eye_batches.EyeTrainingSet:
-    training_set = faces.labelled_training_set(photographs, teachers, work)
-    real = eye_labels.labelled(
-        *meshed_faces(training_set.faces, photographs, teachers, python, work)
-    )
-    warped = eye_batches.lowered_copies(np.random.default_rng(seed), real)
-    log.info("%d faces, and %d copies with lowered or closed eyes", len(real), len(warped))
-    return eye_batches.EyeTrainingSet.of(real, warped, training_set.scenes)
+    def located(name: str, faces: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        found = (eye_labels.located(face_net, *face) for face in faces)
+        return _kept(work / f"{name}-faces.npz", lambda: {"found": np.array([*found])})["found"]
+
+    meshes = _kept(work / "meshes.npz", lambda: vars(eye_labels.meshed(boxed(), teachers, python)))
+    real = eye_labels.of_photographs(portraits, located("portraits", boxed()), Meshes(**meshes))
+    found = located("heads", zip(heads, truth[:, :4], strict=True))
+    rendered = eye_labels.of_renders(heads, found, truth[:, 4:])
+    log.info("%d photographs and %d rendered heads", len(real), len(rendered))
+    return EyeTrainingSet.of(real + rendered)
 
 
 def train_eye_network(
-    training_set: eye_batches.EyeTrainingSet, work: Path, out: Path, steps: int, seed: int
+    training_set: EyeTrainingSet, work: Path, out: Path, steps: int, seed: int
 ) -> None:
     loop.begin(seed)
     model = EyeNetwork()

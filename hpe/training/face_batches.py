@@ -16,7 +16,7 @@ from hpe.training.augment import log_uniform
 from hpe.training.material import Face, sampling_shares
 
 TILE_PX = 128
-SOURCE_SHARES = {"fairface": 0.77, "pointing04": 0.14, "coco": 0.09, "own": 0.5}
+SOURCE_SHARES = {"fairface": 0.62, "rendered": 0.2, "pointing04": 0.1, "coco": 0.08, "own": 0.5}
 HARD_FACE_BOOST = 4
 """Raising it finds more unusual faces, and teaches more of the teacher's mistakes."""
 

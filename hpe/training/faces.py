@@ -150,11 +150,17 @@ class Photographs:
     fairface: Callable[[], Iterable[np.ndarray]]
     coco: Callable[[], Iterable[np.ndarray]]
     pointing04: Path
+    rendered: Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
+    """Heads, with their true angles."""
 
 
 def labelled_training_set(photographs: Photographs, teachers: Path, work: Path) -> TrainingSet:
     work.mkdir(parents=True, exist_ok=True)
-    fairface, coco, sitters = (work / f"{name}.npz" for name in ("fairface", "coco", "pointing04"))
+    parts = [work / f"{name}.npz" for name in ("fairface", "coco", "pointing04", "rendered")]
+    fairface, coco, sitters, rendered = parts
+    if not rendered.exists():
+        log.info("labelling the rendered heads")
+        material.save_faces(rendered, Labeller(teachers).renders(photographs.rendered()))
     if not sitters.exists():
         log.info("labelling Pointing'04")
         material.save_faces(sitters, Labeller(teachers).sitters(photographs.pointing04))
@@ -166,7 +172,7 @@ def labelled_training_set(photographs: Photographs, teachers: Path, work: Path) 
     if not fairface.exists():
         log.info("labelling FairFace")
         material.save_faces(fairface, Labeller(teachers).tight_crops(photographs.fairface()))
-    faces = [face for path in (fairface, coco, sitters) for face in material.load_faces(path)]
+    faces = [face for path in parts for face in material.load_faces(path)]
     return TrainingSet(faces, material.load_images(work / "scenes.npz"))
 
 

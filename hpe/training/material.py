@@ -226,6 +226,19 @@ class Labeller:
                 faces.append(Face(grey, NO_MATTE, xywh, pose, _trust(spread), "fairface", number))
         return faces
 
+    def renders(self, heads: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[Face]:
+        """Take rendered heads with their true angles. The teacher says only which way is ahead."""
+        faces, turns = [], []
+        for bgr, angles_deg in heads:
+            if len(found := self.detector(bgr, 0.4)):
+                faces.append(Face(_grey(bgr), NO_MATTE, found.xywh[0], angles_deg, 1.0, "rendered"))
+                if len(turns) < 1000:
+                    read_deg = self.estimator.label(faces[-1].image, faces[-1].xywh)[0]
+                    turns.append(angles.to_matrix(angles_deg).T @ angles.to_matrix(read_deg))
+        turn = angles.nearest_rotation(np.median(turns, axis=0))
+        turned_deg = (angles.to_angles(angles.to_matrix(face.angles_deg) @ turn) for face in faces)
+        return [replace(face, angles_deg=a) for face, a in zip(faces, turned_deg, strict=True)]
+
     def scenes(self, images: Iterable[np.ndarray]) -> tuple[list[Face], list[np.ndarray]]:
         """Split COCO into its clear faces, and its scenes with every likely face painted out."""
         faces, scenes = [], []

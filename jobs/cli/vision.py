@@ -94,6 +94,9 @@ def train(
         Path | None,
         Option(metavar="PYTHON", help="For eyes: the python of an environment with MediaPipe."),
     ] = None,
+    heads: Annotated[
+        Path | None, Option(metavar="TABLE", help="For eyes: what `hpe stage --heads` wrote.")
+    ] = None,
     faces: Annotated[
         Path | None, Option(metavar="TABLE", help="Your own pictures and angles, to fine-tune on.")
     ] = None,
@@ -109,7 +112,9 @@ def train(
     """Train a model, or fine-tune the face network."""
     from hpe.jobs.commands import train
 
-    sources = train.Sources(pointing04, fairface, coco or (), teachers, faces, mediapipe, people)
+    sources = train.Sources(
+        pointing04, fairface, coco or (), teachers, faces, mediapipe, people, heads
+    )
     for path in train.train(model, sources, out, work, steps, seed, roi):
         print(f"Wrote {path} ({path.stat().st_size / 1e6:.2f} MB)")
 

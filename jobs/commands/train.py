@@ -41,6 +41,8 @@ class Sources:
     """The Python of an environment that has MediaPipe."""
     people: Path | None = None
     """The boxes and keypoints of the people in `coco`."""
+    heads: Path | None = None
+    """Rendered ones."""
 
     def required(self, name: str, purpose: str) -> Path:
         """Check that an option was given and that its paths exist. Return the first."""
@@ -85,14 +87,16 @@ def train(
 def _photographs_and_teachers(sources: Sources) -> "tuple[Photographs, Path]":
     from hpe.training.faces import Photographs
 
-    fairface, _, sitters, teachers = (
+    fairface, _, sitters, teachers, rendered = (
         sources.required(name, "Training the networks")
-        for name in ("fairface", "coco", "pointing04", "teachers")
+        for name in ("fairface", "coco", "pointing04", "teachers", "heads")
     )
+    heads = pictures.read(rendered, with_angles=True)
     photographs = Photographs(
         lambda: pictures.read(fairface).split("train"),
         lambda: itertools.chain(*map(pictures.read, sources.coco)),
         sitters,
+        lambda: zip(heads, heads.rows[pictures.ANGLES].to_numpy(float), strict=True),
     )
     return photographs, teachers
 
@@ -118,13 +122,20 @@ def _face(request: Request) -> Path:
 
 
 def _eyes(request: Request) -> Path:
-    python = request.sources.required("mediapipe", "Training the eye network")
-    photographs, teachers = _photographs_and_teachers(request.sources)
+    python, teachers, fairface, rendered = (
+        request.sources.required(name, "Training the eye network")
+        for name in ("mediapipe", "teachers", "fairface", "heads")
+    )
+    heads, columns = pictures.read(rendered), [*pictures.BOX, *pictures.GAZE, "closed"]
+    if missing := [name for name in columns if name not in heads.rows]:
+        raise InputError(f"{rendered} lacks {', '.join(missing)}. `hpe stage --heads` writes it.")
     from hpe.training import eyes
 
-    work, seed = request.work, request.seed
-    training_set = eyes.labelled_training_set(photographs, teachers, python, work, seed)
-    eyes.train_eye_network(training_set, work, request.out, request.steps or EYE_STEPS, seed)
+    portraits, work = pictures.read(fairface).split("train"), request.work
+    truth = heads.rows[columns].to_numpy(float)
+    training_set = eyes.training_set_of(portraits, heads, truth, teachers, python, work)
+    steps = request.steps or EYE_STEPS
+    eyes.train_eye_network(training_set, work, request.out, steps, request.seed)
     return request.out / weights.EYES
 
 

@@ -16,11 +16,10 @@ from hpe.picture import Picture
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
 from hpe.training import eye_labels
+from hpe.training.eye_labels import PORTRAIT_BOX
 
 KINDS = ("closed", "at_camera", "elsewhere")
 CLOSED = READABLE = TEACHER_CLOSED = 0.5
-PORTRAIT_BOX = np.array([0.1, 0.02, 0.8, 0.96])
-"""Where the face is in a FairFace picture, in its side."""
 NOSE_BRIDGE, OUTER_CORNERS = 168, [33, 263]
 GLASSES_EDGE = 0.12
 """The step in brightness down the bridge of the nose, over its level, that is taken for a frame."""

@@ -16,6 +16,7 @@ from hpe.schemas.errors import InputError
 
 SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".webp")
 ANGLES = ["yaw_deg", "pitch_deg", "roll_deg"]
+GAZE = ["gaze_yaw_deg", "gaze_pitch_deg"]
 BOX = ["x", "y", "w", "h"]
 
 

@@ -43,7 +43,8 @@ class Exposure:
         shown_s = schedule.pieces[["from_s", "to_s"]].to_numpy(float)
         self._from_s, self._to_s = shown_s.clip(0, grid.edges_s[-1]).T
         self._start_s = self._airings.start_s.to_numpy()
-        self._duration_s = self._airings.duration_s.to_numpy()
+        self._speed = self._airings.speed.fillna(1).to_numpy(float)
+        self._duration_s = self._airings.duration_s.to_numpy() / self._speed
         self._measured = Intervals.of_samples(grid.edges_s, grid.measured)
         self._recorded = Intervals.of_samples(grid.edges_s, grid.reason != Unmeasured.MISSING.value)
         self._skipped = Intervals.of_samples(grid.edges_s, grid.reason == Unmeasured.SKIPPED.value)
@@ -184,16 +185,17 @@ class Exposure:
         return time.within(first, second) + time.within(third, fourth)
 
     def airing_seconds(self) -> Columns:
-        """Seconds count from the ad's own start, even if that was not shown."""
-        counts = np.ceil(self._duration_s[self._owner] - INSTANT_S).astype(int)
+        """Seconds are the ad's own, even if its start was not shown or it was sped up."""
+        counts = np.ceil((self._duration_s * self._speed)[self._owner] - INSTANT_S).astype(int)
         piece = np.repeat(np.arange(len(counts)), counts)
         second = np.arange(len(piece)) - np.repeat(counts.cumsum() - counts, counts)
-        start_s = self._start_s[self._owner[piece]] + second
+        length_s = 1 / self._speed[self._owner[piece]]
+        start_s = self._start_s[self._owner[piece]] + second * length_s
         bounds = (
             np.maximum(self._from_s[piece], start_s),
-            np.minimum(self._to_s[piece], start_s + 1),
+            np.minimum(self._to_s[piece], start_s + length_s),
         )
-        away_s = np.minimum(self._away_to_s[piece], start_s + 1)
+        away_s = np.minimum(self._away_to_s[piece], start_s + length_s)
         away_s = (away_s - np.maximum(self._to_s[piece], start_s)).clip(0)
         known_s = self._measured.within(*bounds) + away_s
         starters = self._starters()[:, self._owner[piece]]
@@ -233,8 +235,8 @@ def derive(
     """Return the session's rows of each of `tables.BY_DATE`."""
     attention = attention.model_copy(update=dict(session.camera_position))
     seen = timeline.read_footage(Files(store), session)
-    grid = seen.observed.grid
     classified = classify.classify(seen.observed, attention)
+    grid = classified.grid
     people = timeline.viewers(session.session_id, classified, grid)
     began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
     stated: Columns = {"household_stated": session.household_stated, "start_time": began}

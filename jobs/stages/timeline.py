@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from hpe import boxes
 from hpe.attention import calibrated, continuity
 from hpe.attention.classify import Classification
-from hpe.attention.parameters import IDENTITY
+from hpe.attention.parameters import EYES, IDENTITY
 from hpe.attention.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
 from hpe.attention.viewers import Sightings, Viewer
 from hpe.jobs.schedule.layout import PlacedRecording, Session
@@ -132,6 +132,8 @@ def _joined(files: Files, session: Session) -> tuple[Footage, pa.Table]:
         rows.recording[:] = len(used) - 1
         rows.track_id = rows.stored_track_id = rows.track_id + rows.recording * TRACKS_A_PART
         rows.sure = rows.confidence >= (IDENTITY.sure_confidence if part.confirmed else 0)
+        if part.shrunk_gaze:
+            rows.gaze_deg += (1 - EYES.shrunk_trust) * (rows.angles_deg[:, :2] - rows.gaze_deg)
         faces.append(rows)
         if "bodies" in part.tables:
             found = _record(SessionBodies, files, "bodies", part)

@@ -24,7 +24,6 @@ from hpe.schemas.errors import InputError, ModelError
 from hpe.schemas.settings import Extraction
 from hpe.training import eye_batches, eye_labels
 from hpe.training.eye_labels import BLENDSHAPES, Meshes
-from hpe.training.material import Face
 from tests.conftest import need
 
 ASTRONAUT_EYES = (203.5, 101.5), (246.5, 104)
@@ -51,13 +50,23 @@ def with_lids(centres, width, opening):
     """Return landmarks that outline two almond-shaped eyes, and lie between them otherwise."""
     landmarks = np.tile(np.mean(centres, axis=0), (478, 1))
     along = np.linspace(-1, 1, 9)
-    for centre, upper, lower in zip(
-        centres, eye_batches.UPPER_LIDS, eye_batches.LOWER_LIDS, strict=True
-    ):
-        for lid, bulge in (upper, -0.6), (lower, 0.4):
+    for centre, lids in zip(centres, eye_labels.LIDS, strict=True):
+        for lid, bulge in zip(lids, (-0.6, 0.4), strict=True):
             landmarks[lid] = centre + np.c_[along * width / 2, bulge * opening * (1 - along**2)]
     landmarks[eye_labels.IRISES] = centres
     return landmarks
+
+
+def glancing(grey, right, down):
+    """Turn the astronaut's eyes, as training does."""
+    corner, step = np.array([177, 79]), 1.5
+    points = (with_lids(ASTRONAUT_EYES, 20, 7.5)[None] - corner) / step
+    lids, irises = points[:, eye_labels.LIDS], points[:, eye_labels.IRISES]
+    sources = eye_batches.sources_of_a_glance(lids, irises, np.array([[right, down]]))[0][0]
+    sources = cv2.resize(sources.astype(np.float32), None, fx=step, fy=step) * step + corner - 0.5
+    turned = grey.copy()
+    turned[79:127, 177:273] = cv2.remap(grey, sources.astype(np.float32), None, cv2.INTER_LINEAR)
+    return turned
 
 
 def test_people_who_look_into_the_lens_read_so_with_or_without_glasses(net, astronaut):
@@ -68,30 +77,21 @@ def test_people_who_look_into_the_lens_read_so_with_or_without_glasses(net, astr
         assert np.hypot(*read.gaze_deg[0]) < 8 and 1 < read.gaze_error_deg[0] < 10
 
 
-def test_lowered_lids_lower_the_gaze_and_then_read_as_closed(net, astronaut):
+def test_eyes_that_turn_are_read_to_scale_and_then_as_closed(net, astronaut):
     grey, *face = astronaut
-    landmarks = with_lids(ASTRONAUT_EYES, 20, 7.5)
-    ahead, down, shut = (
-        net.read(eye_batches.lowered(grey, landmarks, px), *face) for px in (0, 4, 14)
+    ahead, left, right, down, shut = (
+        net.read(glancing(grey, *glance), *face)
+        for glance in [(0, 0), (-0.26, 0), (0.26, 0), (0, 0.26), (0, 2)]
     )
-    assert down.gaze_deg[0, 1] < ahead.gaze_deg[0, 1] - 10
+    assert (left.gaze_deg - right.gaze_deg)[0, 0] == approx(30, abs=9)
+    assert (down.gaze_deg - ahead.gaze_deg)[0, 1] == approx(-15, abs=7)
     assert ahead.closed[0] < 0.2 < 0.7 < shut.closed[0] and shut.readable[0] > 0.8
-
-
-def test_irises_moved_to_the_images_left_raise_the_yaw(net, astronaut):
-    grey, *face = astronaut
-    y, x = np.indices(grey.shape, np.float32)
-    near = sum(np.exp(-(((x - a) / 8) ** 4) - ((y - b) / 5) ** 4) for a, b in ASTRONAUT_EYES)
-    left, right = (
-        net.read(cv2.remap(grey, x + px * near, y, cv2.INTER_LINEAR), *face) for px in (3.5, -3.5)
-    )
-    assert right.gaze_deg[0, 0] < 0 < left.gaze_deg[0, 0]
 
 
 @pytest.mark.parametrize("quarters", [1, 3])
 def test_the_gaze_of_a_lying_head_turns_with_the_picture(net, astronaut, quarters):
     grey, xywh, angles_deg = astronaut
-    grey = eye_batches.lowered(grey, with_lids(ASTRONAUT_EYES, 20, 7.5), 4)
+    grey = glancing(grey, 0, 0.4)
     turn, middle = angles.about_axis(2, 90 * quarters), len(grey) / 2
     centre = (boxes.centres(xywh) - middle) @ turn[:2, :2].T + middle
     lying = net.read(
@@ -169,68 +169,64 @@ def test_auc_counts_ties_as_half():
 
 
 def drawn_sitters(count):
-    """Return drawn faces, their meshes by a teacher of unknown scale, and their true gazes.
-
-    The first half look into the lens, and the last tenth have their eyes closed.
-    """
+    """Return drawn faces, their boxes and angles, their meshes by a teacher of unknown scale, and
+    their true gazes. Half look into the lens, and the last tenth have their eyes closed."""
     rng = np.random.default_rng(0)
     head_deg = rng.normal(0, (12, 8, 0), (count, 3))
     rotation = angles.to_matrix(head_deg)
     in_head = rng.normal(0, (16, 9), (count, 2))
     in_head[: count // 2] = eyes.to_degrees(rotation[: count // 2, 2, :2])
+    gaze = eyes.to_degrees(np.einsum("nij,nj->ni", rotation, eye_labels.direction(in_head))[:, :2])
     shut = np.arange(count) >= 0.9 * count
-    xywh, centres = np.array([10.0, 4, 44, 56]), [(22, 26), (42, 26)]
-    faces = []
-    for pose, (yaw, pitch), closed in zip(head_deg, in_head, shut, strict=True):
-        image = np.full((64, 64), 150, np.uint8)
+    xywh, centres = eye_labels.PORTRAIT_BOX * 64, [(22, 26), (42, 26)]
+    pictures = np.full((count, 64, 64, 3), 150, np.uint8)
+    for image, (yaw, pitch), closed in zip(pictures, gaze, shut, strict=True):
         for x, y in centres:
-            cv2.ellipse(image, ((x, y), (14, 1 if closed else 8), 0), 40 if closed else 230, -1)
-            iris = (x - yaw / 6, y - pitch / 6), (5, 5), 0
-            image = image if closed else cv2.ellipse(image, iris, 30, -1, cv2.LINE_AA)
-        faces.append(Face(image, np.empty((0, 0)), xywh, pose, 1, "fairface"))
+            lids = (x, y), (14, 1 if closed else 8), 0
+            cv2.ellipse(image, lids, (40 if closed else 230,) * 3, -1)
+            if not closed:
+                cv2.ellipse(
+                    image, ((x - yaw / 12, y - pitch / 12), (5, 5), 0), (30,) * 3, -1, cv2.LINE_AA
+                )
     left, up = ((in_head + rng.normal(0, 1.5, (count, 2))) / (35, 50) - (0, 0.2)).T
     scores = {"eyeLookOutRight": left, "eyeLookInLeft": left, "eyeLookUpLeft": 2 * up}
     scores["eyeBlinkLeft"] = scores["eyeBlinkRight"] = 0.1 + 0.6 * shut
     blendshapes = np.stack([scores.get(name, np.zeros(count)) for name in BLENDSHAPES], axis=1)
-    landmarks = (with_lids(centres, 14, 8) - boxes.centres(xywh)) / 56
-    gaze = np.einsum("nij,nj->ni", rotation, eye_labels.direction(in_head))
-    return faces, Meshes(blendshapes, np.tile(landmarks, (count, 1, 1))), gaze[:, :2]
+    landmarks = (with_lids(centres, 14, 8) - boxes.centres(xywh)) / xywh[3]
+    found = np.c_[np.tile(xywh, (count, 1)), head_deg]
+    return pictures, found, Meshes(blendshapes, np.tile(landmarks, (count, 1, 1))), gaze
 
 
-def test_the_teachers_scale_is_found_from_those_who_look_into_the_lens():
-    faces, meshes, gaze = drawn_sitters(400)
-    faces[0].image[16:36, 12:29] = faces[0].image[16:36, 35:52] = 20
+def test_those_who_look_into_the_lens_are_found_and_no_photograph_is_given_a_gaze():
+    pictures, found, meshes, gaze = drawn_sitters(400)
+    pictures[0, 16:36, 12:29] = pictures[0, 16:36, 35:52] = 20
     meshes.landmarks[0, eye_labels.AROUND_EYES[0]] = meshes.landmarks[0, eye_labels.IRISES[0]]
     meshes.landmarks[0, eye_labels.AROUND_EYES[1]] = meshes.landmarks[0, eye_labels.IRISES[1]]
     meshes.blendshapes[-1] = np.nan
-    labels = eye_labels.labelled(faces, meshes)
-    miss = np.abs(eyes.to_degrees(labels.gaze) - eyes.to_degrees(gaze[:-1]))
-    assert miss[:200].mean() < 0.5 and miss[200:].mean() < 2
+    labels = eye_labels.of_photographs(pictures, found, meshes)
+    assert (labels.at_lens[1:200] > 0.6).mean() > 0.95 and np.isnan(labels.gaze).all()
+    assert (labels.at_lens[np.hypot(*gaze[:-1].T) > 10] < 0.6).all()
     assert labels.closed.tolist() == [0] * 360 + [1] * 39
     assert labels.visible.tolist() == [0] + [1] * 398
     with pytest.raises(InputError, match="look into the lens"):
-        eye_labels.labelled(faces[:5], meshes[np.arange(5)])
+        eye_labels.of_photographs(pictures[:5], found[:5], meshes[np.arange(5)])
 
 
 def test_a_short_training_learns_closed_eyes_and_gaze(tmp_path):
     need(find_spec("torch") and find_spec("onnx"), "the train extra")
-    from hpe.training import eye_batches
     from hpe.training.eyes import train_eye_network
 
-    faces, meshes, gaze = drawn_sitters(200)
-    real = eye_labels.labelled(faces, meshes)
-    warped = eye_batches.lowered_copies(np.random.default_rng(0), real)
-    assert len(warped) > 80 and (warped.gaze[:, 1] > 0).all()
-    train_eye_network(
-        eye_batches.EyeTrainingSet.of(real, warped, [data.brick()]), tmp_path, tmp_path, 60, 0
+    pictures, found, meshes, gaze = drawn_sitters(200)
+    truth = np.c_[gaze, np.arange(200) >= 180]
+    faces = eye_labels.of_photographs(pictures, found, meshes)
+    faces += eye_labels.of_renders(pictures[:100], found[:100], truth[:100])
+    train_eye_network(eye_batches.EyeTrainingSet.of(faces), tmp_path, tmp_path, 80, 0)
+    read = EyeNet(tmp_path / weights.EYES).read_each(
+        list(faces.image[:200]), *np.hsplit(found, [4])
     )
-    trained = EyeNet(tmp_path / weights.EYES)
-    read = [trained.read(face.image, face.xywh[None], face.angles_deg[None]) for face in faces]
-    closed = pd.Series([one.closed[0] for one in read])
-    assert evaluation.auc(closed, closed.index.to_series() >= 180) > 0.95
-    true_yaw = eyes.to_degrees(gaze)[:180, 0]
-    miss = np.abs([one.gaze_deg[0, 0] for one in read[:180]] - true_yaw).mean()
-    assert miss < 0.7 * np.abs(true_yaw).mean()
+    assert evaluation.auc(pd.Series(read.closed), pd.Series(truth[:, 2] == 1)) > 0.95
+    # Of these, it was never told where they look.
+    assert np.abs(read.gaze_deg - gaze)[100:180, 0].mean() < 0.7 * np.abs(gaze[100:180, 0]).mean()
 
 
 STAND_IN_MEDIAPIPE = """
