@@ -172,6 +172,10 @@ class BodySearch:
     """The same while each body's face is seen, and no more of the picture changes elsewhere."""
     corners_s: float = 30
     """How often the corners that show the camera's own motion are chosen."""
+    frames_s: float = 4.5
+    """How often the edges of screens and mirrors are sought, while someone is studied."""
+    studied_s: tuple[float, float] = (12, 60)
+    """A face's deformation is measured for 12 s when it is new, and then in every 60."""
     refresh_s: float = 10
     """The detector runs this often even on a picture that seems unchanged."""
     followed_refresh_s: float = 7.5
@@ -233,10 +237,28 @@ class Movement:
     outright_activity: int = 60
     outright_share: float = 0.3
     """A box has moved if this share of it lies in blocks that changed by that percentage."""
+    deformation_tiles: int = 16
+    focus_px: tuple[float, ...] = (0.7, 1.6)
+    """A change of focus is fitted as a mix of these blurs."""
+    min_phase_peak: float = 0.15
     min_movement_px: float = 0.1
     min_movement_share: float = 0.0015
     """A box has moved if it did by these pixels plus this share of its size. Raising them loses
     people who sit still; lowering them lets noise and shake pass for life."""
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How the edges of screens, mirrors and pictures are sought."""
+
+    scale: float = 0.6
+    min_edge: int = 16
+    max_slope: float = 0.35
+    least_reach: float = 0.6
+    reach: float = 5
+    """From the enclosed box's middle: in halves of it, and in its size."""
+    lines: int = 5
+    max_area: float = 0.4
 
 
 @dataclass(frozen=True)
@@ -343,6 +365,7 @@ class Turning:
 CONFIRMATION, SEARCH, TRACKING, KLT = Confirmation(), Search(), Tracking(), Klt()
 APPEARANCE, FRAME_QUALITY, FREEZES, TURNING = Appearance(), FrameQuality(), Freezes(), Turning()
 BODY_SEARCH, MOVEMENT, STILLNESS, SKIMMING = BodySearch(), Movement(), Stillness(), Skimming()
+FRAMING = Framing()
 
 
 PACKAGE = Path(__file__).parent

@@ -7,6 +7,7 @@ from hpe.jobs.schedule import log_changes
 from hpe.jobs.store import formats, lock, migration, results, runs, writing
 from hpe.jobs.store.files import UNFINISHED, Files
 from hpe.jobs.store.forgotten import Forgotten
+from hpe.jobs.store.reviewed import Reviewed
 from hpe.jobs.store.state import StoreState
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths
@@ -27,9 +28,9 @@ def finish_forgetting(store: StoreWriter) -> None:
         date: [e for e in catalogue.read(date) if state.forgotten.covers(e.described, e.source)]
         for date in catalogue.dates
     }
-    runs.erase(
-        store.files, [e.described.recording_id for of_date in gone.values() for e in of_date]
-    )
+    recording_ids = [entry.described.recording_id for of_date in gone.values() for entry in of_date]
+    runs.erase(store.files, recording_ids)
+    Reviewed(store.files).forget(state, set(recording_ids))
     for date in (date for date, entries in gone.items() if entries):
         store.check_lock()
         results.remove_files(store.files, gone[date])

@@ -1,6 +1,7 @@
 """Everything that can refuse a run, done before anything is written."""
 
 import functools
+import itertools
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -10,6 +11,7 @@ from hpe.cluster.pool import Pool
 from hpe.jobs.inputs.ad_log import AdLog
 from hpe.jobs.inputs.run_inputs import RunInputs
 from hpe.jobs.inputs.sheet import Problems
+from hpe.jobs.metrics import raking
 from hpe.jobs.schedule import ids, layout, log_changes, matching, new_log
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.log_changes import AiringChanges
@@ -22,6 +24,7 @@ from hpe.jobs.store import catalogue, writing
 from hpe.jobs.store.catalogue import Catalogue, Entries, household_key
 from hpe.jobs.store.state import CONTEXT_S, StoreState
 from hpe.schemas.errors import InputError
+from hpe.schemas.index import Shares, Targets
 from hpe.schemas.rows import Entry
 from hpe.schemas.settings import Extraction, Job, Settings
 
@@ -95,6 +98,22 @@ def recipe_of(settings: Settings) -> Recipe:
     return Recipe.of(extraction, models.versions(extraction))
 
 
+def _take_in_targets(given: Shares | None, state: StoreState, intake: Intake, cap: float) -> None:
+    """New targets must fit the store's homes, and the run's homes must fit the stored targets."""
+    described = {name: entry.described for name, entry in intake.entries.items()}
+    if given == {}:
+        state.index.targets = Targets()
+    elif given and given != state.index.targets.shares:
+        stored = (e.described for date in state.catalogue.dates for e in state.catalogue.read(date))
+        others = (one for one in stored if one.recording_id not in described)
+        panel = raking.panel_of(itertools.chain(others, described.values()), given)
+        state.index.targets = raking.fit(panel, given, cap)
+    shares = state.index.targets.shares
+    if shares and (causes := raking.misfits(raking.panel_of(described.values(), shares), shares)):
+        advice = 'Correct the manifest, or give new --targets, or --targets "" for none.'
+        raise InputError("\n".join([*causes, advice]))
+
+
 def make(
     inputs: RunInputs, state: StoreState, recipe: Recipe | None, settings: Settings, pool: Pool
 ) -> Plan:
@@ -109,6 +128,7 @@ def make(
     replaced = _replaced(inputs, state)
     compare = functools.partial(extract.compare, files=state.files, settings=settings, pool=pool)
     intake, sessions, reweighted = _take_in_recordings(inputs, state, today, compare)
+    _take_in_targets(inputs.targets, state, intake, settings.ads.max_weight)
     if inputs.tuning is not None:
         log_changes.add_tuning(state, inputs.tuning, replaced)
     added = airings = None

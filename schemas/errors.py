@@ -2,6 +2,7 @@
 
 EXTRA_OF_MODULE = {
     "anny": "stage",
+    "flask": "review",
     "huggingface_hub": "yunet",
     "moderngl": "stage",
     "numba": "papers",

@@ -68,6 +68,16 @@ class AdTables(BaseModel):
     sizes: dict[str, int]
 
 
+Shares = dict[str, dict[str, float]]
+"""By a manifest's column, and then by its value."""
+
+
+class Targets(BaseModel):
+    shares: Shares = {}
+    factors: Shares = {}
+    """What weighted the whole panel to them, when they were given."""
+
+
 class Index(BaseModel):
     tables: dict[str, TableFiles] = {}
     last_log: int = 0
@@ -85,6 +95,9 @@ class Index(BaseModel):
     retry_dates: set[str] = set()
     """On which a session could not be aggregated."""
     has_stopped_listening: bool = False
+    targets: Targets = Targets()
+    drawn_zones: dict[str, str] = {}
+    """By home, those from `hpe review` that the derived rows allow for."""
     aggregated_with: str = ""
     """A digest of the rules and settings behind the derived tables."""
     derived: dict[str, DerivedDate] = {}

@@ -32,6 +32,9 @@ T_S = column("t_s", NUMBER, "Time from the recording's first frame")
 MOVEMENT_PX = column(
     "movement_px", MEASURE, "Movement against the room since the last search for bodies"
 )
+DEFORMATION_PX = column("deformation_px", MEASURE, "The part of it that no flat picture can make")
+MISFIT = column("misfit", MEASURE, "How much a flat picture leaves unexplained, over its contrast")
+FRAMED = column("framed", MEASURE, "How fully four straight edges enclose it, 0 to 1")
 
 FRAMES = pa.schema(
     [
@@ -103,6 +106,9 @@ class Faces(Record):
         length=math.prod(HISTOGRAM_SHAPE),
     )
     movement_px: Column = stored(MOVEMENT_PX, in_pixels=True)
+    deformation_px: Column = stored(DEFORMATION_PX, in_pixels=True)
+    misfit: Column = stored(MISFIT)
+    framed: Column = stored(FRAMED)
     gaze_deg: Column = stored(
         column("gaze_yaw_deg", MEASURE, "Of head and eyes together; 0 is towards the camera"),
         column("gaze_pitch_deg", MEASURE, "The same, positive upwards"),
@@ -151,6 +157,9 @@ class Bodies(Record):
         column("head_confidence", MEASURE, "That the head shows there; if low, its box is a guess")
     )
     movement_px: Column = stored(MOVEMENT_PX, in_pixels=True)
+    deformation_px: Column = stored(DEFORMATION_PX, in_pixels=True)
+    misfit: Column = stored(MISFIT)
+    framed: Column = stored(FRAMED)
     colours: Column = stored(
         column("colours", pa.list_(pa.uint8()), "Histograms of the box's upper and lower half"),
         length=math.prod(HISTOGRAM_SHAPE),

@@ -29,6 +29,7 @@ FORGOTTEN = "_state/forgotten.json"
 STALE = "_state/behind"  # exists while the derived tables are out of date
 WRITING = "_state/writing"  # exists while a run writes, and so after one that was stopped
 NOTE = "_state/note.json"  # a line for the top of every report
+REVIEWED = "_state/reviewed"  # zones, clips and codes, which are written without the lock
 RUNS = "_state/runs"
 LOCKS = "_state/locks"
 

@@ -42,6 +42,7 @@ class Description:
     stated_frame_rate: float | None = None
     camera_above_m: float | None = None
     camera_right_m: float | None = None
+    ignore: str | None = None
     segments: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -209,6 +210,7 @@ CATALOGUE = pa.schema(
         ("stated_rotation_deg", COUNT),
         ("stated_frame_rate", NUMBER),
         *((name, NUMBER) for name in CAMERA_POSITION),
+        ("ignore", TEXT),
         ("utc_offset_s", NUMBER),
         ("faces_upright", FLAG),
         ("opening", TEXT),

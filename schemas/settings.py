@@ -78,6 +78,8 @@ class Ads(Section):
     """How much programme on each side of a break an ad is compared with."""
     break_gap_s: float = Field(default=10, ge=0)
     """Ads closer than this belong to one break."""
+    max_weight: float = Field(default=5, gt=1)
+    """With targets, no home weighs more than this many times the mean."""
     channel_aliases: dict[str, str] = {}
     """Another name of a channel, such as `ITV1 HD`, and its usual name."""
 

@@ -99,11 +99,13 @@ SESSIONS = pa.schema(
         column("unlogged_s", NUMBER, "Time on channels that no ad log covers"),
         column("unlogged_channels", TEXT, "Those channels"),
         column("audible_s", NUMBER, "Time with more than a steady noise; null if not listened to"),
+        column("tv_off", FLAG, "Whether it was silent throughout, so that no logged ad counts"),
         column("clock_ads", COUNT, "Ads both heard and logged, to which the clock was fitted"),
         column("clock_correction_s", NUMBER, "What they add to the camera's clock at the start"),
         column("clock_drift_s_per_h", NUMBER, "By how much that correction grows in an hour"),
         column("follows_channel", FLAG, "Whether a tuning log or the sound would show a zap"),
         column("viewers", COUNT, "How many different viewers were seen"),
+        column("unsure_s", NUMBER, "How long something showed that may or may not be a person"),
         column("face_px", NUMBER, "Median height of their faces, in pixels"),
         column("gaze_offset_deg", NUMBER, "How far above the stated screen their looks ahead rest"),
     ]
@@ -115,7 +117,9 @@ TRACKS = pa.schema(
         RECORDING_ID,
         TRACK_ID,
         column("viewer_id", TEXT, "The viewer that it is part of; null if it is none"),
-        column("reason", TEXT, "Why it is not a viewer: `motionless` or `doubtful`"),
+        column(
+            "reason", TEXT, "Or else `motionless`, `screen`, `reflection`, `ignored` or `doubtful`"
+        ),
     ]
 )
 

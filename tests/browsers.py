@@ -1,11 +1,14 @@
 """Show and print a page in Chromium and Firefox, with nothing fetched from any network."""
 
+import contextlib
 import html
 import json
 import os
 import re
 import shutil
 import subprocess
+
+from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import need
 
@@ -55,6 +58,16 @@ def chromium(page, folder, *options):
     arguments = [f"--{flag}" for flag in flags.split()]
     arguments += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={folder / 'chromium'}"]
     return _run([_program("chromium"), *arguments, *options, page.as_uri()], folder)
+
+
+@contextlib.contextmanager
+def driven():
+    """Yield a page of a laptop's size. Chromium can reach nothing but this machine."""
+    arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=_program("chromium"), args=arguments)
+        yield browser.new_page(viewport={"width": 1366, "height": 768})
 
 
 def firefox(page, folder):

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpe.attention import evidence, life, linking
+from hpe.attention import evidence, life, likenesses, linking
 from hpe.attention.identity import Person, adopt, merged
-from hpe.attention.parameters import IDENTITY
-from hpe.attention.session import Observed, SessionBodies, SessionFaces
+from hpe.attention.life import Spot
+from hpe.attention.parameters import IDENTITY, LIFE, LINKING
+from hpe.attention.session import Observed, SampleGrid, SessionBodies, SessionFaces
 from hpe.attention.viewers import Viewer, viewer_of
 
 
@@ -15,7 +16,10 @@ from hpe.attention.viewers import Viewer, viewer_of
 class ViewerAssignment:
     viewers: list[Viewer]
     """In order of arrival."""
-    motionless_track_ids: set[int]
+    set_aside: dict[int, str]
+    """By track, why it is no viewer."""
+    unsure_s: float
+    """The longest time for which something was in view that may or may not be a person."""
 
 
 def _joined(people: list[Person]) -> list[Person]:
@@ -43,15 +47,44 @@ def _with_parts_joined(
     return [person for person, _ in kept]
 
 
+def sifted(observed: Observed) -> tuple[list[SessionFaces], SessionBodies]:
+    """Return the tracks and the bodies that could be seen, outside the ignored zones."""
+    measured, faces, bodies = observed.grid.measured, observed.faces, observed.bodies
+    tracks = faces.tracks(measured[faces.sample] & ~observed.is_ignored(faces.xywh))
+    return tracks, bodies[measured[bodies.sample] & ~observed.is_ignored(bodies.head_xywh)]
+
+
 def assign(observed: Observed) -> ViewerAssignment:
-    grid = observed.grid
-    tracks = observed.faces.tracks(grid.measured[observed.faces.sample])
-    still = life.motionless_faces(tracks, grid.step_s)
-    pictures = [track for track, is_still in zip(tracks, still, strict=True) if is_still]
-    tracks = [track for track, is_still in zip(tracks, still, strict=True) if not is_still]
-    bodies = observed.bodies[grid.measured[observed.bodies.sample]]
-    bodies = life.with_pictures_discounted(bodies, pictures)
-    spots = life.motionless_spots(bodies)
+    tracks, bodies = sifted(observed)
+    judged = [(spot, life.log_odds(spot, observed)) for spot in life.spots(tracks, bodies)]
+    lifeless = [spot for spot, odds in judged if odds < 0]
+    set_aside = {int(tracks[n].track_id[0]): "motionless" for s in lifeless for n in s.tracks}
+    ignored = observed.faces.track_id[observed.is_ignored(observed.faces.xywh)]
+    set_aside |= dict.fromkeys(np.unique(ignored).tolist(), "ignored")
+    likely = (
+        (spot.faces.t_s if spot.tracks else spot.bodies.t_s, odds)
+        for spot, odds in judged
+        if spot.faces.sure.any() or (spot.bodies.confidence >= LINKING.own_confidence).any()
+    )
+    unsure = [t_s for t_s, odds in likely if abs(odds) < LIFE.sure_log_odds]
+    viewers = []
+    everyone = joined_into_people(observed.grid, tracks, bodies, lifeless)
+    for viewer, odds in zip(everyone, likenesses.log_odds(everyone), strict=True):
+        if odds.max() < 0:
+            viewers.append(viewer)
+        else:
+            set_aside |= dict.fromkeys(viewer.track_ids, likenesses.KINDS[odds.argmax()])
+        unsure += [viewer.sightings.t_s] * bool(abs(odds.max()) < LIFE.sure_log_odds)
+    return ViewerAssignment(viewers, set_aside, max(map(np.ptp, unsure), default=0))
+
+
+def joined_into_people(
+    grid: SampleGrid, tracks: list[SessionFaces], bodies: SessionBodies, lifeless: list[Spot]
+) -> list[Viewer]:
+    """Return them in order of arrival. Some may be on a screen, or in a mirror."""
+    pictured = {index for spot in lifeless for index in spot.tracks}
+    tracks = [track for index, track in enumerate(tracks) if index not in pictured]
+    spots = [spot.body_rows for spot in lifeless if len(spot.body_rows)]
     living = np.setdiff1d(np.arange(len(bodies)), np.concatenate([np.empty(0, int), *spots]))
     tracklets = linking.link(tracks, bodies[living])
     for tracklet in tracklets:
@@ -72,4 +105,4 @@ def assign(observed: Observed) -> ViewerAssignment:
     adopt(people, adopt(people, fragments))  # twice, since one fragment may lead to another
     viewers = [viewer_of(person.tracklet, tracks, bodies) for person in people]
     viewers.sort(key=lambda viewer: (viewer.sightings.sample[0], viewer.sightings.head_xywh[0, 0]))
-    return ViewerAssignment(viewers, {int(track.track_id[0]) for track in pictures})
+    return viewers

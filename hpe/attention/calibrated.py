@@ -42,7 +42,7 @@ class Sight(NamedTuple):
         head = _direction(faces.angles_deg) - screen
         off_axis = np.degrees(np.arctan((faces.centre[:, 0] - half_width_px) / focal_px))
         head[:, 0] += SCREEN.edge_seat_share * off_axis
-        eyes = faces.eyes_readable >= EYES.min_readable
+        eyes = faces.eyes_readable >= EYES.min_glimpsed
         gaze = np.where(eyes[:, None], _direction(faces.gaze_deg) - screen, head)
         return cls(head, gaze, eyes, distance_m)
 
@@ -80,13 +80,18 @@ def _bias(looks: np.ndarray, step_s: float) -> np.ndarray:
     Phones, laps and neighbours lie below and beside the screen, so a peak there teaches nothing,
     however long it is held. Nothing rivals the screen above it, so there a bias may go further.
     """
-    if len(looks) * step_s >= SCREEN.min_learning_s:
-        for start in SCREEN.starts_deg:
-            peak, share = _resting(looks, start)
-            is_near = max(abs(peak[0]), -peak[1]) <= SCREEN.max_bias_deg
-            if share >= SCREEN.min_learning_share and is_near and peak[1] <= SCREEN.max_rise_deg:
-                return peak * SCREEN.learnt_share
-    return np.zeros(2)
+    if len(looks) * step_s < SCREEN.min_learning_s:
+        return np.zeros(2)
+    peaks = (_resting(looks, start) for start in SCREEN.starts_deg)
+    limits = {
+        max(abs(across), -up, up * SCREEN.max_bias_deg / SCREEN.max_rise_deg): (across, up)
+        for (across, up), share in peaks
+        if share >= SCREEN.min_learning_share
+    }
+    nearest = min(limits, default=np.inf)
+    return SCREEN.learnt_share * np.array(
+        limits[nearest] if nearest <= SCREEN.max_bias_deg else (0, 0)
+    )
 
 
 def _distance(
@@ -122,6 +127,12 @@ def _without_blinks(faces: SessionFaces, step_s: float) -> tuple[np.ndarray, np.
 def departure(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> Departure:
     closed, stand_in = _without_blinks(viewer, grid.step_s)
     head, gaze, eyes, distance_m = (part[stand_in] for part in Sight.of(viewer, grid, settings))
+    # Lids droop towards the chin, so someone who lies on their side is judged about their own axes.
+    upright = np.exp(1j * np.pi / 2 * np.round(viewer.angles_deg[stand_in, 2] / 90).clip(-1, 1))
+    head, gaze = (
+        np.column_stack([z.real, z.imag])
+        for z in (part @ (1, 1j) / upright for part in (head, gaze))
+    )
     for seat in _seats(viewer):
         # A head that is held chin up has a bias of its own, which the eyes make up for.
         for rows in seat[eyes[seat]], seat[~eyes[seat]]:
@@ -139,7 +150,8 @@ def departure(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> De
     head_distance, head_downwards = _distance(head, *of_head)
     head_down = head_downwards & (head_distance >= 1)
     by_eyes = (closed | downwards) & ~head_down & ((head_distance < 1) | (distance < 1))
-    return Departure(np.where(closed, np.inf, distance), downwards | head_down, by_eyes, ~eyes)
+    head_only = ~(viewer.eyes_readable[stand_in] >= EYES.min_readable)
+    return Departure(np.where(closed, np.inf, distance), downwards | head_down, by_eyes, head_only)
 
 
 def _awake(faces: SessionFaces) -> SessionFaces:

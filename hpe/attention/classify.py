@@ -22,7 +22,8 @@ class Classification:
     grid: SampleGrid
     """All of it is unmeasured if the screen could not be placed."""
     viewers: list[Viewer]
-    motionless_track_ids: set[int]
+    set_aside: dict[int, str]
+    unsure_s: float
     states: np.ndarray
     attentive_tight: np.ndarray
     attentive_loose: np.ndarray
@@ -74,7 +75,7 @@ def classify(observed: Observed, settings: Attention) -> Classification:
         tight[index, there], loose[index, there] = far < STATES.tight, far < STATES.loose
         head_only[index, there] = posed & departure.head_only[nearest]
     return Classification(
-        grid, people, assigned.motionless_track_ids, states, tight, loose, head_only
+        grid, people, assigned.set_aside, assigned.unsure_s, states, tight, loose, head_only
     )
 
 

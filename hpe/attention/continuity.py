@@ -171,6 +171,7 @@ def _at_even_pace(observed: Observed, skimmed: np.ndarray) -> Observed:
     faces.sample = firsts[faces.sample] + piece
     faces.t_s = np.where(piece > 0, edges_s[faces.sample], faces.t_s)
     faces.movement_px[piece > 0] = np.where(is_search, 0, np.nan)[faces.sample[piece > 0]]
+    faces.misfit[piece > 0] = np.nan
     paced = Observed(
         SampleGrid(edges_s, np.repeat(grid.reason, pieces), grid.frame_size),
         faces,
@@ -190,7 +191,7 @@ def _with_searches_repeated(observed: Observed, samples: np.ndarray) -> Observed
     repeat, index = _repeated(end - first)
     held = bodies[first[repeat] + index]
     held.sample, held.t_s = samples[repeat], observed.grid.edges_s[samples[repeat]]
-    held.movement_px[:] = 0
+    held.movement_px[:], held.misfit[:] = 0, np.nan
     bodies, every = SessionBodies.joined([bodies, held]), np.append(searches.sample, samples)
     activity = np.pad(searches.activity, ((0, len(samples)), (0, 0), (0, 0)))
     return replace(

@@ -1,91 +1,94 @@
-"""Tell pictures and furniture from people: over a whole session, they do not move."""
+"""Tell pictures and furniture from people, by changes that nothing flat or still can make."""
 
 import itertools
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpe import boxes
+from hpe.attention import judges
+from hpe.attention.judges import Evidence
 from hpe.attention.parameters import LIFE, LINKING
-from hpe.attention.session import SessionBodies, SessionFaces
-from hpe.tracking.movement import has_moved
+from hpe.attention.session import Observed, SessionBodies, SessionFaces
+from hpe.schemas.observations import ACTIVITY_SHAPE
+from hpe.tracking.movement import has_moved, least_movement_px
 
 
-def _is_alive(signs: np.ndarray) -> bool:
-    """One movement may be a jolt of the camera, unless there was hardly time for another."""
-    return bool(signs.sum() >= max(LIFE.min_lively_share * len(signs), min(2, len(signs) / 4)))
+@dataclass(frozen=True)
+class Spot:
+    """A face with the body under it, or a body alone, that keeps to one place."""
+
+    tracks: list[int]
+    faces: SessionFaces
+    """The rows that were seen, in time order."""
+    body_rows: np.ndarray
+    bodies: SessionBodies
+    """Its movement is unknown where someone was passing."""
 
 
-def _signs_of_life(track: SessionFaces, step_s: float) -> np.ndarray:
-    """Return, for each second in which the face was seen throughout, whether it moved or turned."""
-    lag = max(1, min(round(1 / step_s), len(track) // 2))
-    earlier, later = track[:-lag], track[lag:]
-
-    def sums(values: np.ndarray) -> np.ndarray:
-        total = np.cumsum(np.nan_to_num(values), axis=0)
-        return total[lag:] - total[:-lag]
-
-    # A class estimator's answer flips on a still picture too, but the picture does not change.
-    turned = np.abs(later.angles_deg - earlier.angles_deg).max(axis=1) > LIFE.min_turn_deg
-    turned &= sums(track.face_change > LIFE.min_turn_change) > 0
-    movement_px = later.movement_px
-    if np.isnan(track.movement_px).all():  # only the tracker's own motion was stored
-        movement_px = np.linalg.norm(sums(track.motion), axis=1)
-        movement_px[np.arange(len(later)) % lag > 0] = np.nan
-    judged = earlier.seen & (sums(~track.seen) == 0) & ~np.isnan(movement_px)
-    return (has_moved(movement_px, later.xywh) | turned)[judged]
-
-
-def motionless_faces(tracks: list[SessionFaces], step_s: float) -> np.ndarray:
-    """Flag the tracks that show no life. Those that keep to one spot are judged together."""
-    verdict = np.zeros(len(tracks), bool)
-    for group in _by_spot(tracks):
-        signs = np.concatenate([_signs_of_life(tracks[index], step_s) for index in group])
-        if len(signs):
-            verdict[group] = not _is_alive(signs)
-        else:  # a small picture comes and goes, and is never seen for a whole second
-            change = np.concatenate([tracks[index].face_change for index in group])
-            verdict[group] = np.mean(change < LIFE.max_still_change) > 1 / 2
-    return verdict
+def spots(tracks: list[SessionFaces], bodies: SessionBodies) -> list[Spot]:
+    """Every track is in one. A box that always moves is in none, and needs no judging."""
+    judged, free = _without_passers(bodies), np.ones(len(bodies), bool)
+    found = []
+    for group in _by_place(tracks):
+        faces = _some_faces([tracks[index] for index in group])
+        rows = np.concatenate([_under(tracks[index], bodies) for index in group])
+        rows = np.unique(rows[free[rows]])
+        free[rows] = False
+        found.append(Spot(group, faces, rows, judged[rows]))
+    still = np.flatnonzero(
+        ~np.isnan(judged.movement_px) & ~has_moved(judged.movement_px, judged.xywh)
+    )
+    for seed in still[np.argsort(-bodies.confidence[still], kind="stable")].tolist():
+        if free[seed]:
+            rows = np.flatnonzero(free)
+            rows = rows[boxes.iou(bodies.xywh[[seed]], bodies.xywh[rows])[0] > LIFE.same_spot_iou]
+            free[rows] = False
+            found.append(Spot([], SessionFaces.of(0), rows, judged[rows]))
+    return found
 
 
-def _by_spot(tracks: list[SessionFaces]) -> list[list[int]]:
+def _some_faces(tracks: list[SessionFaces]) -> SessionFaces:
+    """An evening is too large to copy, so take some of its minutes."""
+    minutes = [(track.t_s // 60).astype(int) for track in tracks]
+    every = np.unique(np.concatenate([m[t.seen] for m, t in zip(minutes, tracks, strict=True)]))
+    some = every[:: -(-len(every) // LIFE.max_windows)]
+    parts = [t[t.seen & np.isin(m, some)] for m, t in zip(minutes, tracks, strict=True)]
+    return SessionFaces.joined(parts).in_time_order()
+
+
+def _under(track: SessionFaces, bodies: SessionBodies) -> np.ndarray:
+    rows = np.arange(*np.searchsorted(bodies.sample, [track.sample[0], track.sample[-1] + 1]))
+    face_xywh = track.xywh[np.searchsorted(track.sample, bodies.sample[rows])]
+    return np.asarray(rows[boxes.faces_apart(bodies.head_xywh[rows], face_xywh) < 1 / 2])
+
+
+def _by_place(tracks: list[SessionFaces]) -> list[list[int]]:
     """Group the tracks that stay on the same spot in the same pose; any other stands alone."""
     groups: list[list[int]] = []
-    spots = np.empty((0, 7))
-    group_of_spot: list[list[int]] = []
+    places = np.empty((0, 7))
+    group_of_place: list[list[int]] = []
     for index in sorted(range(len(tracks)), key=lambda index: -tracks[index].seen.sum()):
-        seen = tracks[index][tracks[index].seen]
-        spot = np.median(np.hstack([seen.xywh, seen.angles_deg]), axis=0)
-        reach = LIFE.same_spot_faces * spot[2:4].max()
-        if np.median(np.abs(seen.xywh - spot[:4]).max(axis=1)) > reach / 2:
+        seen = np.hstack([tracks[index].xywh, tracks[index].angles_deg])[tracks[index].seen]
+        place = np.median(seen, axis=0)
+        reach = LIFE.same_spot_faces * place[2:4].max()
+        if np.median(np.abs(seen - place)[:, :4].max(axis=1)) > reach / 2:
             groups.append([index])
             continue
-        apart = np.abs(spots - spot)
+        apart = np.abs(places - place)
         near = apart[:, :4].max(axis=1) < reach
         near &= apart[:, 4:].max(axis=1) < 2 * LIFE.min_turn_deg
         if near.any():
-            group_of_spot[int(near.argmax())].append(index)
+            group_of_place[int(near.argmax())].append(index)
         else:
-            spots = np.vstack([spots, spot])
-            group_of_spot.append([index])
-    return groups + group_of_spot
+            places = np.vstack([places, place])
+            group_of_place.append([index])
+    return groups + group_of_place
 
 
-def with_pictures_discounted(bodies: SessionBodies, still: list[SessionFaces]) -> SessionBodies:
-    """A body under a motionless face is most likely the rest of the picture."""
-    is_pictured = np.zeros(len(bodies), bool)
-    for track in still:
-        rows = slice(*np.searchsorted(bodies.sample, [track.sample[0], track.sample[-1] + 1]))
-        face_xywh = np.median(track.xywh[track.seen], axis=0)
-        is_pictured[rows] |= boxes.faces_apart(bodies.head_xywh[rows], face_xywh) < 1 / 2
-    ratio = np.where(is_pictured, LIFE.pictured_movement_ratio, 1)
-    return replace(bodies, movement_px=bodies.movement_px / ratio)
-
-
-def _passed_by_another(bodies: SessionBodies) -> np.ndarray:
-    """Flag the boxes that someone has just left or entered, as a chair from which they get up."""
-    flags = np.zeros(len(bodies), bool)
+def _without_passers(bodies: SessionBodies) -> SessionBodies:
+    """Forget the movement of a box that someone has just left or entered, as a chair's."""
+    passed = np.zeros(len(bodies), bool)
     searches = np.split(np.arange(len(bodies)), np.flatnonzero(np.diff(bodies.sample)) + 1)
     for before, now in itertools.pairwise(searches):
         stayed = boxes.iou(bodies.xywh[before], bodies.xywh[now]) > LIFE.same_spot_iou
@@ -93,21 +96,121 @@ def _passed_by_another(bodies: SessionBodies) -> np.ndarray:
         passers = bodies.xywh[moved[bodies.confidence[moved] >= LINKING.own_confidence]]
         if len(passers):
             is_other = boxes.iou(bodies.xywh[now], passers) < LIFE.other_iou
-            flags[now] = (is_other & (boxes.overlap(bodies.xywh[now], passers) > 0)).any(axis=1)
-    return flags
+            passed[now] = (is_other & (boxes.overlap(bodies.xywh[now], passers) > 0)).any(axis=1)
+    passed &= has_moved(bodies.movement_px, bodies.xywh)
+    judged = bodies[:]
+    for name in "movement_px", "deformation_px", "misfit":
+        setattr(judged, name, np.where(passed, np.nan, getattr(bodies, name)))
+    return judged
 
 
-def motionless_spots(bodies: SessionBodies) -> list[np.ndarray]:
-    """Return the rows of each box that the detector keeps finding, and in which nothing moves."""
-    lively = has_moved(bodies.movement_px, bodies.xywh)
-    measured = ~np.isnan(bodies.movement_px) & ~(lively & _passed_by_another(bodies))
-    free, spots = np.ones(len(bodies), bool), []
-    still = np.flatnonzero(measured & ~lively)
-    for seed in still[np.argsort(-bodies.confidence[still], kind="stable")].tolist():
-        if free[seed]:
-            rows = np.flatnonzero(free)
-            rows = rows[boxes.iou(bodies.xywh[[seed]], bodies.xywh[rows])[0] > LIFE.same_spot_iou]
-            free[rows] = False
-            if not _is_alive(lively[rows][measured[rows]]):
-                spots.append(rows)
-    return spots
+def _quantiles(name: str, values: np.ndarray) -> Evidence:
+    known = values[~np.isnan(values)]
+    found = np.quantile(known, LIFE.quantiles).tolist() if len(known) else []
+    return dict(zip((f"{name}_low", f"{name}_usual", f"{name}_high"), found, strict=False))
+
+
+def _of_movement(part: str, rows: SessionFaces | SessionBodies) -> Evidence:
+    """Movement is in units of what noise would make at that size."""
+    unit_px = least_movement_px(rows.xywh)
+    return (
+        _quantiles(f"{part}_movement", rows.movement_px / unit_px)
+        | _quantiles(f"{part}_deformation", rows.deformation_px / unit_px)
+        | _quantiles(f"{part}_misfit", rows.misfit)
+    )
+
+
+def _restlessness(observed: Observed, samples: np.ndarray) -> float:
+    """Return the share of the room that changed apart from people, as under swaying shadows."""
+    searches, bodies = observed.searches, observed.bodies
+    during = bodies[slice(*bodies.sample.searchsorted([samples[0], samples[-1] + 1]))]
+    block = np.divide(observed.grid.frame_size, ACTIVITY_SHAPE[::-1])
+    corners = np.mgrid[: ACTIVITY_SHAPE[0], : ACTIVITY_SHAPE[1]][::-1].reshape(2, -1).T * block
+    people = during.xywh[during.confidence >= LINKING.firm_confidence]
+    is_free = ~boxes.overlap(
+        boxes.from_centres(corners + block / 2, np.broadcast_to(3 / 2 * block, corners.shape)),
+        people,
+    ).any(axis=1)
+    activity = searches.activity[searches.sample.searchsorted(samples)].reshape(len(samples), -1)
+    return float(np.count_nonzero(activity[:, is_free]) / (len(samples) * (is_free.sum() + 4)))
+
+
+def _spread(values: np.ndarray) -> float:
+    """Over the mean of each three readings, since a network's noise is new in each."""
+    known = values[~np.isnan(values).any(axis=1)]
+    means = (known[2:] + known[1:-1] + known[:-2]) / 3
+    return float(np.linalg.norm(means.std(axis=0))) if len(means) > 1 else np.nan
+
+
+def _of_face(faces: SessionFaces) -> Evidence:
+    found = _of_movement("face", faces) | _quantiles("face_change", faces.face_change)
+    found["face_px"] = float(np.median(faces.size))
+    if not np.isnan(faces.pose_error_deg).all():  # an estimator of classes flips on a picture too
+        found["pose_error"] = float(np.median(faces.pose_error_deg))
+        found["head_turns"] = _spread(faces.angles_deg[:, :2])
+    if len(eyes := faces[faces.eyes_readable > 1 / 2]) > len(faces) / 2:
+        found["gaze_error"] = float(np.median(eyes.gaze_error_deg))
+        found["eye_turns"] = _spread(eyes.gaze_deg)
+        found["blinks"] = float(eyes.eyes_closed.max() - np.median(eyes.eyes_closed))
+    return found
+
+
+def evidence(spot: Spot, observed: Observed) -> list[Evidence]:
+    """Return that of some windows, each of about ten searches, however long the session is."""
+    searches = observed.searches
+    rows = spot.faces if spot.tracks else spot.bodies
+    measured = np.unique(rows.sample[~np.isnan(rows.misfit)])
+    if len(measured) < 2:
+        return []
+    windows = np.array_split(measured, max(1, round(len(measured) / LIFE.window_searches)))
+    found = []
+    for samples in windows[:: -(-len(windows) // LIFE.max_windows)]:
+        first = searches.sample[max(searches.sample.searchsorted(samples[0]) - 1, 0)]
+        span = [first, samples[-1] + 1]
+        faces = spot.faces[slice(*spot.faces.sample.searchsorted(span))]
+        bodies = spot.bodies[slice(*spot.bodies.sample.searchsorted(span))]
+        case = {"restlessness": _restlessness(observed, samples)}
+        if len(bodies):
+            case |= _of_movement("body", bodies)
+            case["body_confidence"] = float(np.median(bodies.confidence))
+        found.append(case | (_of_face(faces) if len(faces) else {}))
+    return found
+
+
+def _signs_of_life(faces: SessionFaces, step_s: float) -> np.ndarray:
+    """Return, for each second in which the face was seen throughout, whether it moved or turned."""
+    lag = max(1, min(round(1 / step_s), len(faces) // 2))
+    earlier, later = faces[:-lag], faces[lag:]
+
+    def sums(values: np.ndarray) -> np.ndarray:
+        total = np.cumsum(np.nan_to_num(values), axis=0)
+        return total[lag:] - total[:-lag]
+
+    turned = np.abs(later.angles_deg - earlier.angles_deg).max(axis=1) > LIFE.min_turn_deg
+    turned &= sums(faces.face_change > LIFE.min_turn_change) > 0
+    movement_px = later.movement_px
+    if np.isnan(faces.movement_px).all():  # only the tracker's own motion was stored
+        movement_px = np.linalg.norm(sums(faces.motion), axis=1)
+        movement_px[np.arange(len(later)) % lag > 0] = np.nan
+    judged = (later.sample - earlier.sample == lag) & ~np.isnan(movement_px)
+    return (has_moved(movement_px, later.xywh) | turned)[judged]
+
+
+def _moves(spot: Spot, step_s: float) -> bool:
+    """Judge by movement alone what was only glimpsed, or was stored without its deformation."""
+    if not spot.tracks:
+        bodies = spot.bodies[~np.isnan(spot.bodies.movement_px)]
+        signs = has_moved(bodies.movement_px, bodies.xywh)
+    elif not len(signs := _signs_of_life(spot.faces, step_s)):
+        return not np.mean(spot.faces.face_change < LIFE.max_still_change) > 1 / 2
+    # One movement may be a jolt of the camera, unless there was hardly time for another.
+    return bool(signs.sum() >= max(LIFE.min_lively_share * len(signs), min(2, len(signs) / 4)))
+
+
+def log_odds(spot: Spot, observed: Observed) -> float:
+    """That it is alive. People doze, so the livelier of its windows decide."""
+    sign = 1 if _moves(spot, observed.grid.step_s) else -1
+    if not (windows := evidence(spot, observed)):
+        return sign * np.inf
+    odds = judges.shipped("alive").log_odds(windows)
+    return float(np.quantile(odds, LIFE.lively_quantile)) + sign * LIFE.movement_log_odds

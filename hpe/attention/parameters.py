@@ -6,6 +6,7 @@ A length "in faces" is a multiple of the longer side of the face's box.
 
 from dataclasses import dataclass
 
+from hpe import weights
 from hpe.parameters import FREEZES, MOVEMENT, TRACKING, digest_of
 
 Curve = tuple[tuple[float, ...], tuple[float, ...]]
@@ -36,10 +37,19 @@ class Life:
     min_turn_change: float = 0.3
     """A face that kept its place has moved if its pose and its picture both changed this much."""
     min_lively_share: float = 0.1
-    """What moves in fewer of its seconds is a picture or furniture."""
+    """Where only movement is known, what moves in fewer of its seconds is no person."""
     max_still_change: float = 0.04
-    pictured_movement_ratio: float = 3
-    """A body whose face never moves must move this many times as far as another to count."""
+    window_searches: int = 10
+    max_windows: int = 40
+    quantiles: tuple[float, ...] = 0.3, 0.6, 0.85
+    """Of each measurement in a window. The judge must be fitted again if they change."""
+    sure_log_odds: float = 1.1
+    """A judgement nearer to even odds than this is in doubt."""
+    max_reflected_size: float = 0.95
+    """Light from a mirror has come further, so a reflection is smaller than its person."""
+    lively_quantile: float = 0.7
+    movement_log_odds: float = 1.0
+    """Added for moving in that share of seconds, which real people do more than rendered ones."""
     same_spot_faces: float = 0.25
     same_spot_iou: float = 0.6
     """Faces this near, and bodies that overlap this much, are judged together."""
@@ -177,7 +187,9 @@ class Eyes:
     """When the eye network's answers are used."""
 
     min_readable: float = 0.5
-    """Below it the head alone is judged. Lowering it lets sunglasses and noise read as closed."""
+    """Below it, eyes are never taken for closed. Lowering it lets sunglasses and noise be."""
+    min_glimpsed: float = 0.02
+    """Above it, even a poor reading of the gaze is better than the head's direction."""
     min_closed: float = 0.5
     """Raising it counts sleepers as watching; lowering it counts narrow eyes as closed."""
     max_blink_s: float = 0.5
@@ -190,15 +202,15 @@ class Screen:
     """Where the screen is for a viewer, and how much of that may be learnt from their gaze."""
 
     face_height_m: float = 0.19
-    max_half_width_deg: float = 13
+    max_half_width_deg: float = 15
     """Someone very near the camera is not taken to be as near to a large screen."""
     odds_at_centre: float = 20
     """That a gaze which reads as the screen's centre is on it. Raising it counts nearby phones."""
     errors_in_a_tolerance: float = 2.05
     """At those odds, this puts the limit for a head at its tolerance past the screen."""
-    head_error_deg: tuple[float, float] = (13, 6.5)
+    head_error_deg: tuple[float, float] = (28, 16)
     """The stated error at which a gaze says no more than the head, sideways and down."""
-    least_error_share: tuple[float, float] = (0.35, 0.7)
+    least_error_share: tuple[float, float] = (0.38, 0.7)
     """Of a head's error. The network cannot know of the camera's place and the screen's size."""
     head_share: tuple[float, float] = (0.5, 0.25)
     """Of a look across the screen, and of one down it; the eyes do the rest."""
@@ -256,5 +268,6 @@ PRESENCE, EYES, SCREEN, PLACING, STATES = Presence(), Eyes(), Screen(), Placing(
 
 def digest() -> str:
     shared = {"freezes": FREEZES, "movement": MOVEMENT, "tracking": TRACKING}
+    fitted = weights.sha256(weights.locate(weights.VIEWERS))[:6]
     stages = "jobs/stages/timeline", "jobs/stages/aggregate_worker", "jobs/schedule/*"
-    return digest_of(globals() | shared, "attention/*", *stages)
+    return digest_of(globals() | shared, "attention/*", *stages) + fitted

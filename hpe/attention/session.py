@@ -1,13 +1,16 @@
 """What was observed in one session, as parallel arrays on the session's own clock."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from hpe import boxes
 from hpe.schemas.arrow import Column
 from hpe.schemas.observations import Bodies, Faces
+from hpe.schemas.zones import Zone
 
 
 @dataclass(frozen=True)
@@ -86,3 +89,9 @@ class Observed:
     faces: SessionFaces
     bodies: SessionBodies
     searches: Searches
+    zones: Sequence[Zone] = ()
+
+    def is_ignored(self, head_xywh: np.ndarray) -> np.ndarray:
+        shares = (boxes.centres(head_xywh) / self.grid.frame_size)[:, None]
+        low, high = np.reshape(self.zones, (-1, 2, 2)).transpose(1, 0, 2)
+        return np.asarray(((shares >= low) & (shares <= high)).all(axis=2).any(axis=1))

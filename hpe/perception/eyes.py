@@ -19,9 +19,13 @@ EYES_IN_BOX = np.array([0.0, -0.08])
 """From the upright box's centre to the band's, in diagonals."""
 EYES_SHIFT = np.array([0.15, 0.0])
 """How far they move with the way that the head faces. The box follows them in a nod."""
-CLOSED_OFFSET = 0.85
+CLOSED_OFFSET = 0.55
 """Training sees more closed eyes than there are. With this taken from the logit, as many faces
 read as closed, at 0.5, as by the teacher. Lowering it takes narrow eyes for closed."""
+TURN_SCALE = np.array([1, 1.12])
+"""Of the eyes' turn in the head. Real lids follow a look up or down less than trained ones do."""
+AT_REST = np.array([0, 0.028])
+"""People smile in the training photographs. Unsmiling ones who look into a lens read this high."""
 INPUTS = ("bands", "facing")
 OUTPUTS = ("closed_logit", "gaze", "log_error_deg", "readable_logit")
 
@@ -140,6 +144,7 @@ class EyeNet:
         closed_logit, gaze, log_error_deg, readable_logit = self.session.run(
             OUTPUTS, {"bands": pixels, "facing": bands.facing.astype(np.float32)}
         )
+        gaze = bands.facing + TURN_SCALE * (gaze - bands.facing) + AT_REST
         return Eyes(
             closed=_sigmoid(closed_logit - CLOSED_OFFSET),
             gaze_deg=to_degrees(np.einsum("nij,nj->ni", bands.axes, gaze)),

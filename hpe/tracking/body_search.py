@@ -12,6 +12,7 @@ from hpe.perception.people import PersonDetector, to_xywh
 from hpe.picture import Picture
 from hpe.schemas.observations import ACTIVITY_SHAPE, Bodies, Faces
 from hpe.tracking import appearance, movement
+from hpe.tracking.framing import Edges
 from hpe.tracking.movement import Comparison, Snapshot
 from hpe.video import gate
 from hpe.video.quality import covered
@@ -62,6 +63,8 @@ class BodySearch:
         self._detections: dict[int, int] = {}
         """How often the detector has run during each of the tracks."""
         self._can_wait = False
+        self._first_seen_s: dict[int, float] = {}
+        self._framed_s = -math.inf
         self._corners = np.empty((0, 2), np.float32)
         self._searched_s = self._detected_s = self._cornered_s = self._waived_s = -math.inf
 
@@ -124,9 +127,40 @@ class BodySearch:
         # A body moved at least as far as its face did, which mostly saves measuring it.
         bodies.movement_px = _movement_of_faces(bodies, [face for face in faces if face.seen])
         for index in np.flatnonzero(~movement.has_moved(bodies.movement_px, bodies.xywh)).tolist():
-            bodies.movement_px[index] = self._movement_px(comparison, index)
+            box, hidden_by = bodies.xywh[index], self._hiding(index)
+            bodies.movement_px[index] = comparison.movement_px(
+                box, BODY_SEARCH.body_tiles, hidden_by
+            )
+        self._study(t_s, comparison, [face for face in faces if face.seen], bodies)
         self._can_wait = is_explained and _all_have_lively_faces(bodies, faces)
         return bodies, activity
+
+    def _study(
+        self, t_s: float, comparison: Comparison, faces: list[Faces], bodies: Bodies
+    ) -> None:
+        """Measure, for part of the time, what tells a person from a picture or a screen."""
+        length_s, period_s = BODY_SEARCH.studied_s
+        self._first_seen_s = {f.track_id: self._first_seen_s.get(f.track_id, t_s) for f in faces}
+        is_due = t_s % period_s < length_s
+        studied = [f for f in faces if is_due or t_s - self._first_seen_s[f.track_id] < length_s]
+        for face in studied:
+            head = boxes.squares_around(face.xywh, BODY_SEARCH.head_faces)
+            square = boxes.squares_around(face.xywh, 1)
+            face.deformation_px, face.misfit = comparison.deformation(square, head, _NO_BOXES)
+        bodies.deformation_px, bodies.misfit, bodies.framed = np.full((3, len(bodies)), np.nan)
+        faceless = ~has_face(bodies, np.reshape([face.xywh for face in faces], (-1, 4)))
+        for index in np.flatnonzero(faceless | is_due).tolist():
+            box = bodies.xywh[index]
+            measured = comparison.deformation(box, box, self._hiding(index))
+            bodies.deformation_px[index], bodies.misfit[index] = measured
+        is_wanted = studied or (is_due and len(bodies))
+        if is_wanted and t_s - self._framed_s >= BODY_SEARCH.frames_s:
+            self._framed_s, edges = t_s, Edges(comparison.after)
+            for face in faces:
+                face.framed = edges.framed(face.xywh)
+            is_likely = bodies.confidence >= BODY_SEARCH.likely_confidence
+            for index in np.flatnonzero(is_likely).tolist():
+                bodies.framed[index] = edges.framed(bodies.xywh[index])
 
     def _has_strayed(self, faces: list[Faces]) -> bool:
         """Whether a face that had a body when the detector last ran is now lost or elsewhere."""
@@ -153,14 +187,14 @@ class BodySearch:
         within = boxes.overlap(active, reach_of(self.bodies.xywh[followed])).any(axis=1)
         return bool(followed.any() and np.count_nonzero(~within) <= BODY_SEARCH.stray_blocks)
 
-    def _movement_px(self, comparison: Comparison, index: int) -> float:
+    def _hiding(self, index: int) -> np.ndarray:
         """Whoever stands before a poster must not lend it their movement."""
         xywh, confidence = self.bodies.xywh, self.bodies.confidence
         hides = confidence > min(confidence[index], BODY_SEARCH.likely_confidence)
         hides[index] = False
         # The more confident of two neighbours keeps what lies outside the other's own box.
         hiding = np.where((confidence > confidence[index])[:, None], reach_of(xywh), xywh)
-        return comparison.movement_px(xywh[index], BODY_SEARCH.body_tiles, hiding[hides])
+        return np.asarray(hiding[hides])
 
     def _detect(self, t_s: float, picture: Picture, faces: list[Faces]) -> Bodies:
         self._detected_s, self._faces_then = t_s, {face.track_id: face.xywh for face in faces}

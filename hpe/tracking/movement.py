@@ -7,6 +7,7 @@ movement, and noise and compression explain themselves otherwise.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -19,9 +20,13 @@ _LOGARITHM = np.log(np.arange(256, dtype=np.float32) + MOVEMENT.dark_floor)
 _UNMOVED = np.eye(2, 3)
 
 
-def has_moved(movement_px: np.ndarray, xywh: np.ndarray) -> np.ndarray:
+def least_movement_px(xywh: np.ndarray) -> np.ndarray:
     size = np.sqrt(xywh[..., 2:].prod(axis=-1))
-    return movement_px > MOVEMENT.min_movement_px + MOVEMENT.min_movement_share * size
+    return np.asarray(MOVEMENT.min_movement_px + MOVEMENT.min_movement_share * size)
+
+
+def has_moved(movement_px: np.ndarray, xywh: np.ndarray) -> np.ndarray:
+    return movement_px > least_movement_px(xywh)
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:
@@ -114,11 +119,7 @@ class Comparison:
         share = (changed - noise) / (detail + MOVEMENT.plain_detail + noise)
         return np.where(share < MOVEMENT.min_activity, 0, np.minimum(100 * share, 255)).astype("u1")
 
-    def movement_px(self, xywh: np.ndarray, tiles: int, hidden_by: np.ndarray) -> float:
-        """Return how far a box's contents moved against the room, by its second busiest tile.
-
-        The box is cut into about `tiles` squares. Those under a box of `hidden_by` do not count.
-        """
+    def _tiled(self, xywh: np.ndarray, tiles: int) -> "_Tiled":
         tile_px = max(np.sqrt(xywh[2:].prod() / tiles), MOVEMENT.tile_px / 2)
         across, down = np.maximum(np.rint(xywh[2:] / tile_px), 1).astype(int).tolist()
         step = tile_px / MOVEMENT.tile_px
@@ -126,17 +127,85 @@ class Comparison:
         from_crop = np.column_stack([np.eye(2) * step, corner])
         size = across * MOVEMENT.tile_px, down * MOVEMENT.tile_px
         earlier = self.before.part(self.camera @ np.vstack([from_crop, (0, 0, 1)]), size)
-        shift = _shift_of_tiles(earlier, self.after.part(from_crop, size), (across, down))
         middles = corner + (np.mgrid[:down, :across][::-1].reshape(2, -1).T + 1 / 2) * tile_px
-        own = ~_in_any(middles, hidden_by)
-        if not own.any():
+        return _Tiled(earlier, self.after.part(from_crop, size), (across, down), step, middles)
+
+    def movement_px(self, xywh: np.ndarray, tiles: int, hidden_by: np.ndarray) -> float:
+        """Return how far a box's contents moved against the room, by its second busiest tile.
+
+        The box is cut into about `tiles` squares. Those under a box of `hidden_by` do not count.
+        """
+        before, after, shape, step, middles = self._tiled(xywh, tiles)
+        if not (own := ~_in_any(middles, hidden_by)).any():
             return np.nan
-        moved_px = np.sort(shift.ravel()[own])[-2:][0] * step - MOVEMENT.jitters * self.jitter_px
+        moved_px = _second_most(_shift_of_tiles(before, after, shape), own) * step
+        moved_px -= MOVEMENT.jitters * self.jitter_px
         # A shift of more than a few pixels cannot be followed, but changes blocks outright.
         size_px, blocks = np.array(self.after.levels[0].shape), np.array(ACTIVITY_SHAPE)
         row, column = np.clip(middles[own, ::-1] / size_px * blocks, 0, blocks - 1).astype(int).T
         outright = np.mean(self.activity[row, column] >= MOVEMENT.outright_activity)
         return float(max(moved_px, step * (outright >= MOVEMENT.outright_share)))
+
+    def deformation(
+        self, xywh: np.ndarray, around: np.ndarray, hidden_by: np.ndarray
+    ) -> tuple[float, float]:
+        """Take all of `around` for one flat picture. Return how far the box still moved, in
+        pixels, and how much more of it is left unexplained than of the rest."""
+        before, after, shape, step, middles = self._tiled(around, MOVEMENT.deformation_tiles)
+        if not (own := _in_any(middles, xywh[None]) & ~_in_any(middles, hidden_by)).any():
+            return np.nan, np.nan
+        mean, left = _unexplained_by_a_picture(before, after)
+        shifts = _shift_of_tiles(mean - left / 2, mean + left / 2, shape)
+        change, detail = (
+            cv2.resize(np.abs(image), shape, interpolation=cv2.INTER_AREA) for image in (left, mean)
+        )
+        misfit = (change - change.min()) / (detail + change.min() + MOVEMENT.plain_detail)
+        return _second_most(shifts, own) * step, _second_most(misfit, own)
+
+
+class _Tiled(NamedTuple):
+    before: np.ndarray
+    after: np.ndarray
+    shape: tuple[int, int]
+    step: float
+    """The picture's pixels for each of these crops'."""
+    middles: np.ndarray
+
+
+def _second_most(of_tiles: np.ndarray, own: np.ndarray) -> float:
+    return float(np.sort(of_tiles.ravel()[own])[-2:][0])
+
+
+def _unexplained_by_a_picture(
+    before: np.ndarray, after: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the crops' mean, and the difference that no affine move, focus or light explains."""
+    height, width = before.shape
+    x, y = np.mgrid[:height, :width].astype(np.float32)[::-1] / max(height, width) - 1 / 2
+    taper = cv2.createHanningWindow((width, height), cv2.CV_32F)
+    shift, sureness = cv2.phaseCorrelate(before * taper, after * taper)
+    move = np.column_stack([np.eye(2), np.multiply(shift, sureness > MOVEMENT.min_phase_peak)])
+    weights = np.zeros_like(before)
+    weights[2:-2, 2:-2] = 1
+    inside = weights.ravel().copy()
+    for _ in range(2):
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        moved = cv2.warpAffine(after, move, (width, height), None, flags, cv2.BORDER_REPLICATE)
+        mean, difference = (moved + before) / 2, (moved - before).ravel()
+        dx, dy = (cv2.Sobel(mean, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+        blurred = [cv2.GaussianBlur(mean, (0, 0), sigma) for sigma in MOVEMENT.focus_px]
+        causes = [x * dx, y * dx, dx, x * dy, y * dy, dy, mean, x * mean, y * mean, *blurred]
+        basis = np.reshape(causes, (len(causes), -1))
+        weighted = basis * weights.ravel()
+        fit = np.linalg.solve(
+            weighted @ basis.T + np.eye(len(causes)) / 10_000, weighted @ difference
+        )
+        left = (difference - fit.astype(np.float32) @ basis) * inside
+        # A neighbour who moves beside a picture must not pull the fit along.
+        weights = inside / (1 + (left / (2 * np.abs(left).mean() + 1e-6)) ** 2)
+        linear = fit[:6].reshape(2, 3)[:, :2]
+        move -= np.column_stack([linear / max(height, width), fit[[2, 5]] - linear.sum(axis=1) / 2])
+    return mean, left.reshape(height, width)
 
 
 def _shift_of_tiles(before: np.ndarray, after: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -228,7 +228,8 @@ class Labeller:
 
     def renders(self, heads: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[Face]:
         """Take rendered heads with their true angles. The teacher says only which way is ahead."""
-        faces, turns = [], []
+        faces: list[Face] = []
+        turns: list[np.ndarray] = []
         for bgr, angles_deg in heads:
             if len(found := self.detector(bgr, 0.4)):
                 faces.append(Face(_grey(bgr), NO_MATTE, found.xywh[0], angles_deg, 1.0, "rendered"))

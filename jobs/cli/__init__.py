@@ -19,9 +19,9 @@ app = typer.Typer(
 )
 for command in (job.demo, job.check, job.run, job.extract, job.aggregate, job.listen, job.logs):
     app.command(cls=options.Sectioned)(command)
-for command in (results.report, results.status, results.overlay, results.validate, results.forget):
+for command in (results.report, results.status, results.review, results.overlay, results.validate):
     app.command()(command)
-for command in (vision.pose, vision.stage, vision.train):
+for command in (results.forget, vision.pose, vision.stage, vision.train):
     app.command()(command)
 app.add_typer(evaluate.app, name="evaluate")
 

@@ -42,6 +42,10 @@ Replaces = Annotated[
     str | None,
     Option(metavar="LOG", help="The stored log that this one corrects, if its path was another."),
 ]
+Targets = Annotated[
+    str | None,
+    Option(metavar="FILE", help="A population's shares, to weight the homes: column,value,share."),
+]
 Creatives = Annotated[
     str | None,
     Option(metavar="DIR", help="The ads' own video or sound files, to find them by their sound."),

@@ -64,10 +64,10 @@ def troubled_homes(homes: list[dict[str, Any]]) -> None:
     if troubled := [home for home in homes if home["problems"]]:
         line(f"Homes with a problem: {len(troubled):,} of {len(homes):,}.")
         table(
-            ["home", "problems", "dark", "gaps", "face px", "failed files"],
+            ["home", "problems", "last seen", "dark", "gaps", "face px", "failed files"],
             (
                 [
-                    *(home["household_id"], home["problems"]),
+                    *(home["household_id"], home["problems"], home["last_seen"]),
                     *(percent(home["dark_share"]), percent(home["lost_share"])),
                     *(number(home["face_px"]), home["failed_recordings"]),
                 ]

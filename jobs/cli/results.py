@@ -1,8 +1,9 @@
 """The commands that work on a store's results."""
 
-from typing import Annotated
+import contextlib
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import hpe
 from hpe.jobs.cli import options
@@ -63,19 +64,34 @@ def report(
     printing.line(f"Report: {written}")
 
 
-def status(store: options.Store, as_json: options.Json = False) -> None:
+def status(
+    store: options.Store,
+    as_json: options.Json = False,
+    check: Annotated[
+        bool, Option("--check", help="Exit with code 3 if there is a problem.")
+    ] = False,
+) -> None:
     """Show what is done, what failed and why, the homes with a problem, and each run."""
     from hpe.jobs.cli import printing
+    from hpe.jobs.commands.status import has_problems
 
-    found = hpe.status(store)
-    if as_json:
-        printing.as_json(found)
-        return
+    (printing.as_json if as_json else _print_status)(found := hpe.status(store))
+    if check and has_problems(found):
+        raise Exit(options.SOME_INPUTS_FAILED)
+
+
+def _print_status(found: dict[str, Any]) -> None:
+    from hpe.jobs.cli import printing
+
     counts = ", ".join(f"{count:,} {state}" for state, count in found["recordings"].items())
     printing.line(f"Recordings: {counts}.")
     printing.line(
         f"Footage: {found['hours']:,.2f} hours, {found['measured_hours']:,.2f} of them measured."
     )
+    for last in found["dates"][-1:]:
+        printing.line(
+            f"Homes counted on {last['date']}: {last['homes']:,} of {len(found['homes']):,}."
+        )
     if found["running"]:
         printing.line("A run is writing to the store.")
     elif not found["aggregated"]:
@@ -129,11 +145,14 @@ def overlay(
 
 def validate(
     store: options.Store,
-    truth: Annotated[str, Option(metavar="FILE", help="A row for each coded seat and second.")],
+    truth: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Coded seconds or spans. [default: the codes of hpe review]"),
+    ] = None,
     settings: options.Settings = None,
     as_json: options.Json = False,
 ) -> None:
-    """Compare a store with coded seconds."""
+    """Compare a store with what coders saw."""
     from hpe.jobs.cli import printing
 
     found = hpe.validate(store, truth, settings=settings)
@@ -148,6 +167,7 @@ def validate(
             {"overall": found.overall} | {n: rows.to_dict("records") for n, rows in frames.items()}
         )
         return
+    printing.line(found.headline)
     printing.table(["overall", ""], found.overall.items())
     titles = (
         "Confusion: coded down, found across",
@@ -159,6 +179,21 @@ def validate(
         if len(rows):
             printing.line(title)
             printing.frame(rows)
+
+
+def review(
+    store: options.Store,
+    port: Annotated[
+        int, Option(min=0, max=65_535, help="[default: any that is free]", show_default=False)
+    ] = 0,
+) -> None:
+    """Serve the operator's page: the panel, each camera and its zones, and coding by eye."""
+    from hpe.jobs.review.server import server
+
+    listening, address = server(store, port)
+    print(f"Open {address}\nPress Ctrl+C to stop. Codes and zones are saved as you go.", flush=True)
+    with contextlib.suppress(KeyboardInterrupt), listening:
+        listening.serve_forever()
 
 
 def forget(

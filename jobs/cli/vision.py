@@ -63,6 +63,7 @@ def train(
             "face",
             "eyes",
             "people",
+            "viewers",
             "fine-tune",
             "coarse-to-fine",
             "dirichlet-forest",
@@ -71,7 +72,7 @@ def train(
         Argument(
             metavar="MODEL",
             help="networks (the face detector, then the face network), face, eyes, people, "
-            "fine-tune, coarse-to-fine, dirichlet-forest or skin.",
+            "viewers, fine-tune, coarse-to-fine, dirichlet-forest or skin.",
         ),
     ],
     out: Annotated[
@@ -95,7 +96,10 @@ def train(
         Option(metavar="PYTHON", help="For eyes: the python of an environment with MediaPipe."),
     ] = None,
     heads: Annotated[
-        Path | None, Option(metavar="TABLE", help="For eyes: what `hpe stage --heads` wrote.")
+        Path | None, Option(metavar="TABLE", help="What `hpe stage --heads` wrote.")
+    ] = None,
+    homes: Annotated[
+        list[Path] | None, Option(metavar="FOLDER", help="For viewers: rendered homes. Repeatable.")
     ] = None,
     faces: Annotated[
         Path | None, Option(metavar="TABLE", help="Your own pictures and angles, to fine-tune on.")
@@ -113,7 +117,7 @@ def train(
     from hpe.jobs.commands import train
 
     sources = train.Sources(
-        pointing04, fairface, coco or (), teachers, faces, mediapipe, people, heads
+        pointing04, fairface, coco or (), teachers, faces, mediapipe, people, heads, homes or ()
     )
     for path in train.train(model, sources, out, work, steps, seed, roi):
         print(f"Wrote {path} ({path.stat().st_size / 1e6:.2f} MB)")

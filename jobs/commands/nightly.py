@@ -37,11 +37,12 @@ def run(
     ads: Location | None = None,
     tuning: Location | None = None,
     replaces: Location | None = None,
+    targets: Location | None = None,
     settings: SettingsLike = None,
     **changes: object,
 ) -> Summary:
     """Extract what is new or changed, aggregate, and write the report."""
-    with _started("run", recordings, out, ads, tuning, replaces, settings, changes) as job:
+    with _started("run", recordings, out, ads, tuning, replaces, targets, settings, changes) as job:
         job.listen()
         job.extract()
         job.aggregate()
@@ -56,11 +57,14 @@ def extract(
     ads: Location | None = None,
     tuning: Location | None = None,
     replaces: Location | None = None,
+    targets: Location | None = None,
     settings: SettingsLike = None,
     **changes: object,
 ) -> Summary:
     """Write `recordings`, `frames`, `faces` and `bodies`. Any logs are kept for `aggregate`."""
-    with _started("extract", recordings, out, ads, tuning, replaces, settings, changes) as job:
+    with _started(
+        "extract", recordings, out, ads, tuning, replaces, targets, settings, changes
+    ) as job:
         job.listen()
         job.extract()
         return job.summary()
@@ -72,6 +76,7 @@ def aggregate(
     ads: Location | None = None,
     tuning: Location | None = None,
     replaces: Location | None = None,
+    targets: Location | None = None,
     settings: SettingsLike = None,
     verify: bool = False,
     **changes: object,
@@ -82,7 +87,9 @@ def aggregate(
     With `verify`, look for lost files on every date, and not only on a few.
     """
     formats.require_store(Files(store))
-    with _started("aggregate", None, store, ads, tuning, replaces, settings, changes) as job:
+    with _started(
+        "aggregate", None, store, ads, tuning, replaces, targets, settings, changes
+    ) as job:
         job.listen()
         job.aggregate(verify)
         if job.store.files.exists(paths.REPORT):  # or it would show figures that no longer hold
@@ -179,6 +186,7 @@ def _started(
     ads: Location | None,
     tuning: Location | None,
     replaces: Location | None,
+    targets: Location | None,
     stated_settings: SettingsLike,
     changes: dict[str, object],
 ) -> Iterator[_Job]:
@@ -191,7 +199,7 @@ def _started(
     # A remembered folder does not send `aggregate` through the whole history.
     listens = recordings is not None or changes.get("creatives")
     folder = settings.inputs.creatives if listens else None
-    inputs = run_inputs.read(recordings, ads, tuning, settings.inputs, replaces, folder)
+    inputs = run_inputs.read(recordings, ads, tuning, settings.inputs, replaces, folder, targets)
     recipe = None if recordings is None else planning.recipe_of(settings)
     with Pool(settings.job) as pool:
 

@@ -1,6 +1,5 @@
 """Render a recording with its stored results drawn on it. Nothing is measured again."""
 
-import json
 import math
 from collections.abc import Iterator
 from fractions import Fraction
@@ -18,22 +17,17 @@ from PIL import Image, ImageDraw, ImageFont
 from hpe import angles, boxes
 from hpe.attention.parameters import LINKING, PRESENCE
 from hpe.jobs import locations
-from hpe.jobs.inputs.listed import stat
+from hpe.jobs.commands import footage
 from hpe.jobs.locations import Location
 from hpe.jobs.report.writing import overlay_mark
 from hpe.jobs.schedule import layout
-from hpe.jobs.stages.tasks import content_digest
 from hpe.jobs.store.catalogue import Entries
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import StoreState
-from hpe.schemas.choices import Camera
 from hpe.schemas.errors import InputError, StoreError
 from hpe.schemas.observations import ACTIVITY_SHAPE
 from hpe.schemas.rows import Entry
-from hpe.schemas.settings import Extraction
-from hpe.video import container
-from hpe.video.sampling import Sampler
 
 Colour = tuple[int, int, int]
 _AXIS_COLOURS = ((60, 60, 230), (60, 200, 60), (255, 170, 40))
@@ -257,20 +251,11 @@ def overlay(
             f"{locations.redacted(target)} is a recording. Name another file to write."
         )
     annotation = Annotation(opened, entries, recording_id)
-    filesystem, path = locations.resolve(source)
-    with locations.reaching(source):
-        is_there = stat(filesystem, path) is not None
-    if not is_there:
-        raise InputError(
-            f"{locations.redacted(source)} is not there. Say where it is now with --video."
-        )
     folder, _, name = target.rpartition("/")
     with (
-        filesystem.open(path, "rb") as file,
+        footage.opened(entry, source, "Say where it is now with --video.") as file,
         Files(folder or "/", drafts="").replacing(name) as draft,
     ):
-        if content_digest(file) != entry.outcome.content:
-            raise InputError(f"{locations.redacted(source)} is not the video that was measured.")
         if not _encode(
             _drawn(file, entry, annotation, (start_s, end_s), blur),
             start_s,
@@ -287,16 +272,9 @@ def _same(first: str, second: str) -> bool:
 def _drawn(
     file: BinaryIO, entry: Entry, annotation: Annotation, window: tuple[float, float], blur: bool
 ) -> Iterator[tuple[float, np.ndarray]]:
-    max_gap_s = json.loads(entry.outcome.settings or "{}")["max_gap_s"]
-    settings = Extraction(samples_per_s=FPS, max_gap_s=max_gap_s)
-    camera = Camera(entry.outcome.rotation_deg, entry.outcome.raw_frame_rate)
-    with container.opened(file) as (source, stream):
-        sampler = Sampler(source, stream, settings, [window], camera=camera)
-        for sample in sampler:
-            if sample.picture and sampler.upright:
-                bgr = sample.picture.bgr
-                annotation.draw(bgr, sample.t_s, sampler.upright.to_full_size, blur)
-                yield sample.t_s, bgr
+    for t_s, bgr, to_stored in footage.pictures(file, entry, window, FPS):
+        annotation.draw(bgr, t_s, to_stored, blur)
+        yield t_s, bgr
 
 
 def _encode(

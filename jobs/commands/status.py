@@ -59,7 +59,7 @@ def _status(state: StoreState) -> dict[str, Any]:
             for name, (kind, error) in sorted(problems.items())
         ],
         "failed_sessions": [asdict(session) for session in derived.failed_sessions(files)],
-        "homes": _homes(state),
+        **_panel(state),
         "damaged_dates": sorted(damage.dates_to_rebuild - state.index.stale_dates),
         "recipes": catalogue.recipes(),
         "runs": [
@@ -74,23 +74,28 @@ def _status(state: StoreState) -> dict[str, Any]:
     }
 
 
-def _homes(state: StoreState) -> list[dict[Any, Any]]:
-    """Return each home's footage and problems, as of the last aggregation."""
+def _panel(state: StoreState) -> dict[str, list[dict[Any, Any]]]:
+    """Return each home's footage and problems, and each date's homes, as last aggregated."""
     failed = [session.household_id for session in derived.failed_sessions(state.files)]
+    dates = [
+        d for d in sorted(state.index.derived) if state.files.exists(paths.of_date("sessions", d))
+    ]
     try:
-        homes = coverage.homes(
-            state.sessions(
-                [
-                    date
-                    for date in sorted(state.index.derived)
-                    if state.files.exists(paths.of_date("sessions", date))
-                ]
-            ),
-            failed,
-        )
+        sessions = state.sessions(dates)
     except LostFileError:  # the rest of the status is then needed all the more
-        return []
-    return homes.astype(object).where(pd.notna(homes), None).to_dict("records")
+        return {"homes": [], "dates": []}
+    homes = coverage.homes(sessions, failed)
+    return {
+        "homes": homes.astype(object).where(pd.notna(homes), None).to_dict("records"),
+        "dates": coverage.in_tabulation(sessions).to_dict("records"),
+    }
+
+
+def has_problems(found: dict[str, Any]) -> bool:
+    """Whether a status calls for the operator."""
+    is_behind = not (found["aggregated"] or found["running"])
+    lists = found["problems"], found["failed_sessions"], found["damaged_dates"]
+    return is_behind or any(lists) or any(home["problems"] for home in found["homes"])
 
 
 def _include_receipts(state: StoreState) -> None:

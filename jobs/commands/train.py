@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("hpe")
 
-DETECTOR_STEPS, FACE_STEPS, EYE_STEPS, FINE_TUNING_STEPS = 27_000, 12_000, 20_000, 600
+DETECTOR_STEPS, FACE_STEPS, EYE_STEPS, FINE_TUNING_STEPS = 27_000, 12_000, 15_000, 600
 PORTRAITS_SEEN, PORTRAITS_KEPT = 12_000, 3_600
 SKIN_PORTRAITS = 2_000
 
@@ -42,7 +42,8 @@ class Sources:
     people: Path | None = None
     """The boxes and keypoints of the people in `coco`."""
     heads: Path | None = None
-    """Rendered ones."""
+    homes: Sequence[Path] = ()
+    """Both are what `hpe stage` wrote."""
 
     def required(self, name: str, purpose: str) -> Path:
         """Check that an option was given and that its paths exist. Return the first."""
@@ -152,6 +153,21 @@ def _people(request: Request) -> Path:
     return path
 
 
+def _viewers(request: Request) -> Path:
+    sources, path = request.sources, request.out / weights.VIEWERS
+    *_, fairface = (
+        sources.required(n, "Fitting the judges") for n in ("homes", "coco", "fairface")
+    )
+    from hpe.jobs.commands.train_viewers import CLIPS_A_HOME, train
+
+    photographs = itertools.chain(
+        *map(pictures.read, sources.coco), pictures.read(fairface).split("train")
+    )
+    each = request.steps or CLIPS_A_HOME
+    weights.save(path, train(sources.homes, photographs, request.work, each, request.seed))
+    return path
+
+
 def _fine_tuned(request: Request) -> Path:
     from hpe.training import faces
 
@@ -201,6 +217,7 @@ TRAINERS: dict[str, list[Callable[[Request], Path]]] = {
     "face": [_face],
     "eyes": [_eyes],
     "people": [_people],
+    "viewers": [_viewers],
     "fine-tune": [_fine_tuned],
     "coarse-to-fine": [_coarse_to_fine],
     "dirichlet-forest": [_dirichlet_forest],

@@ -1,4 +1,4 @@
-"""Compare a store with seconds that someone has coded."""
+"""Compare a store with what coders saw: in a table of their own, or in `hpe review`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import accuracy_score, cohen_kappa_score, recall_score
+from sklearn.metrics import accuracy_score, recall_score
 
 from hpe.jobs.inputs.truth import STATES, coded_seconds
 from hpe.jobs.locations import Location
+from hpe.jobs.metrics.agreement import kappa, of_codes
 from hpe.jobs.metrics.uncertainty import ratio
 from hpe.jobs.store.configuration import SettingsLike, settings_of
 from hpe.jobs.store.reading import Store
+from hpe.jobs.store.reviewed import Reviewed
+from hpe.jobs.store.state import StoreState
 from hpe.schemas.errors import InputError
 
 REACH_FACES = 2.0
@@ -30,10 +33,42 @@ class Validation:
     ads: pd.DataFrame
     ads_by_recording: pd.DataFrame
 
+    @property
+    def headline(self) -> str:
+        error, found, coded = (self.overall[n] for n in ("rate_error", "found_rate", "coded_rate"))
+        if np.isnan(error):
+            return "There is no rate to compare, since hpe or the coders found nobody."
+        both = f"hpe has {found:.1%}, and the coders {coded:.1%}"
+        return f"The rate's error is {100 * error:+.1f} points: {both}."
 
-def validate(store: Location, truth: Location, *, settings: SettingsLike = None) -> Validation:
+
+def _of_the_review(store: Store) -> Validation:
+    codes = Reviewed(store.files).codes(StoreState(store.files))
+    if codes.empty:
+        raise InputError(f"{store.files.name} has no codes. Use `hpe review`, or give --truth.")
+
+    def figures(rows: pd.DataFrame) -> dict[str, Any]:
+        return {name.replace("bias", "rate_error"): v for name, v in of_codes(rows).items()}
+
+    words = {"watching": "attentive", "not watching": "away", "not a person": "absent"}
+    said = [codes.present == 0, 2 * codes.attentive >= codes.present]
+    seconds = codes.assign(
+        state=codes.answer.map(words), found=np.select(said, ["absent", "attentive"], "away")
+    )
+    each = [{"recording_id": name} | figures(rows) for name, rows in codes.groupby("recording_id")]
+    brief = pd.DataFrame(each)[["recording_id", "rate_error", "found_rate", "coded_rate", "clips"]]
+    table = confusion(seconds.state, seconds.found)
+    return Validation(seconds, figures(codes), brief, table, pd.DataFrame(), pd.DataFrame())
+
+
+def validate(
+    store: Location, truth: Location | None = None, *, settings: SettingsLike = None
+) -> Validation:
+    """Without `truth`, the store's own codes from `hpe review` are used."""
     opened = Store(store)
     opened.require_aggregated()
+    if truth is None:
+        return _of_the_review(opened)
     coded = coded_seconds(truth, settings_of(settings, {}, opened.files).inputs)
     recordings = opened.table("recordings").set_index("recording_id")
     unknown = sorted(set(coded.recording_id) - set(recordings.index))
@@ -68,15 +103,23 @@ def validate(store: Location, truth: Location, *, settings: SettingsLike = None)
 
     def figures(rows: pd.DataFrame) -> dict[str, Any]:
         names = rows.recording_id.unique()
-        return agreement(rows.state, rows.found) | {
-            "seats": len(rows[["recording_id", "seat"]].drop_duplicates()),
-            "viewers": len(
-                viewers[viewers.recording_id.isin(names)][
-                    ["recording_id", "viewer_id"]
-                ].drop_duplicates()
-            ),
-            "seconds_in_no_seat": int(extra.recording_id.isin(names).sum()),
+        ours = viewers[viewers.recording_id.isin(names)]
+        found_rate = ours.attentive_s.sum() / (ours.present_s.sum() or np.nan)
+        coded_rate = (rows.state[rows.state.isin(STATES[:2])] == "attentive").mean()
+        rates = {
+            "rate_error": found_rate - coded_rate,
+            "found_rate": found_rate,
+            "coded_rate": coded_rate,
         }
+        return (
+            rates
+            | agreement(rows.state, rows.found)
+            | {
+                "seats": len(rows[["recording_id", "seat"]].drop_duplicates()),
+                "viewers": len(ours[["recording_id", "viewer_id"]].drop_duplicates()),
+                "seconds_in_no_seat": int(extra.recording_id.isin(names).sum()),
+            }
+        )
 
     by_recording = [
         {"recording_id": n} | figures(rows) for n, rows in seconds.groupby("recording_id")
@@ -101,6 +144,11 @@ def _compared(
     seated = np.full(len(coded), -1)
     places, faces = coded[["x", "y"]].to_numpy(), viewers[["x", "y"]].to_numpy()
     lacking = 1 - viewers.present_s.to_numpy()
+    if np.isnan(places).all():  # then the seats go from left to right, in the order of their rows
+        is_there, reach = coded.state.isin(STATES[:2]), 0.5
+        order = pd.Series(coded.seat.factorize()[0], coded.index).where(is_there)
+        places = order.groupby(coded.second).rank().to_numpy()[:, None]
+        faces = viewers.x.where(lacking <= 0.5).groupby(viewers.second).rank().to_numpy()[:, None]
     by_second = viewers.groupby("second").indices
     for second, seats in coded.groupby("second").indices.items():
         if second in by_second:
@@ -130,13 +178,12 @@ def agreement(coded: pd.Series, found: pd.Series) -> dict[str, Any]:
     specificity, sensitivity = recall_score(
         *attentive, labels=[False, True], average=None, zero_division=np.nan
     )
-    varies = len({*coded, *found}) > 1  # or agreement by chance is certain
     return {
         "seat_seconds": len(coded),
         "accuracy": float(accuracy_score(coded, found)),
         "sensitivity": float(sensitivity),
         "specificity": float(specificity),
-        "kappa": float(cohen_kappa_score(coded, found)) if varies else float("nan"),
+        "kappa": kappa(coded, found),
     }
 
 

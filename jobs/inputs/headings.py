@@ -85,6 +85,7 @@ MANIFEST = Layout(
         "frame_rate": "fps",
         "camera_above_m": "cameraabove",
         "camera_right_m": "cameraright",
+        "ignore": "ignorezones",
     },
 )
 
@@ -143,11 +144,13 @@ TUNING_LOG = Layout(
 CODED_SECONDS = Layout(
     "a table of coded seconds",
     "truth_columns",
-    ("recording_id", "second", "seat", "x", "y", "state"),
+    ("recording_id", "seat", "state"),
     {
         "recording_id": _RECORDING,
         "second": "",
-        "seat": "",
+        "start": "from",
+        "end": "to",
+        "seat": "person viewer",
         "x": "",
         "y": "",
         "state": "",

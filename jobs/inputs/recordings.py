@@ -16,6 +16,7 @@ from hpe.jobs.inputs import headings, listed, numbers, sheet, timestamps
 from hpe.jobs.inputs.listed import Listed, default_id, listed_file, stat, stat_all, time_in_path
 from hpe.jobs.inputs.sheet import Problems
 from hpe.jobs.locations import Location
+from hpe.schemas import zones
 from hpe.schemas.choices import MAX_FRAME_RATE, MAX_OFFSET_M
 from hpe.schemas.errors import InputError
 from hpe.schemas.rows import CAMERA_POSITION, Description
@@ -50,26 +51,26 @@ def read_manifest(location: Location, settings: Inputs, problems: Problems) -> l
     unset = set() if is_weighted else {"weight"}
     columns = frozenset(rows.columns.keys() - unset | set(map(headings.plain, rows.others)))
     named = [(row, where) for row, where in enumerate(found) if where]
-    listed, zones = [], rows["timezone"]
+    listed, zone_names = [], rows["timezone"]
     for (row, where), info in zip(named, stat_all([where for _, where in named]), strict=True):
         decomposed = unicodedata.normalize("NFD", where)  # as a Mac writes accents
         if info is None and decomposed != where and (info := stat_all([decomposed])[0]):
             where = decomposed
         listed.append(item := listed_file(where, info, descriptions[row]))
-        item.columns, item.zone_name = columns, zones[row]
+        item.columns, item.zone_name = columns, zone_names[row]
         if began := starts[row]:
             item.start_at(began, is_stated=True)
     return listed
 
 
 def _starts(rows: sheet.Sheet, settings: Inputs) -> list[datetime | None]:
-    times, days, zones = rows["start_time"], rows["date"], rows["timezone"]
+    times, days, zone_names = rows["start_time"], rows["date"], rows["timezone"]
     calendar = timestamps.Calendar(
         settings.timezone, settings.date_order or timestamps.proven_order({*times, *days})
     )
     given = [row for row, text in enumerate(times) if not numbers.is_nothing(text)]
     return rows.parsed(
-        "start_time", lambda row: calendar.moment(times[row], days[row], zones[row]), given
+        "start_time", lambda row: calendar.moment(times[row], days[row], zone_names[row]), given
     )
 
 
@@ -139,6 +140,9 @@ def _descriptions(rows: sheet.Sheet) -> list[Description]:
         agreed = {home: of_one.pop() for home, of_one in of_home.items() if len(of_one) == 1}
         return [agreed.get(home, v) for home, v in zip(homes, values, strict=True)]
 
+    ignored = rows.parsed(
+        "ignore", lambda row: zones.as_text(zones.parse(rows["ignore"][row])), filled("ignore")
+    )
     above_m, right_m = map(metres, CAMERA_POSITION)
     rotations = rows.parsed("rotation_deg", rotation, filled("rotation_deg"))
     frame_rates = rows.parsed("frame_rate", frame_rate, filled("frame_rate"))
@@ -169,6 +173,7 @@ def _descriptions(rows: sheet.Sheet) -> list[Description]:
                 stated_frame_rate=frame_rates[row],
                 camera_above_m=above_m[row],
                 camera_right_m=right_m[row],
+                ignore=ignored[row],
                 segments={
                     heading: cells[row] for heading, cells in rows.others.items() if cells[row]
                 },

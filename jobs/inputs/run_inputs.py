@@ -10,8 +10,10 @@ from hpe.jobs.inputs import ad_log, recordings, timestamps, tuning_log
 from hpe.jobs.inputs.creatives import CreativeFolder
 from hpe.jobs.inputs.creatives import find as find_creatives
 from hpe.jobs.inputs.sheet import Problems
+from hpe.jobs.inputs.targets import read as read_targets
 from hpe.jobs.locations import Location
 from hpe.schemas.errors import InputError
+from hpe.schemas.index import Shares
 from hpe.schemas.settings import Inputs
 
 T = TypeVar("T")
@@ -25,6 +27,7 @@ class RunInputs:
     replaces: Location | None = None
     """The stored log that `ads` or `tuning` corrects, if that has another path."""
     creatives: CreativeFolder | None = None
+    targets: Shares | None = None
 
 
 def read(
@@ -34,6 +37,7 @@ def read(
     settings: Inputs,
     replaces: Location | None = None,
     creatives: Location | None = None,
+    targets: Location | None = None,
 ) -> RunInputs:
     _check(settings)
     problems = Problems()
@@ -53,6 +57,7 @@ def read(
         attempt(tuning_log.read, tuning),
         replaces,
         attempt(find_creatives, creatives),
+        attempt(read_targets, targets),
     )
     problems.raise_any()
     if inputs.listing and inputs.creatives:

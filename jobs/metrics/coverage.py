@@ -8,6 +8,8 @@ from hpe.jobs.metrics.uncertainty import NOBODY, ratio
 MAX_DARK_SHARE = 0.1
 MAX_LOST_SHARE = 0.02
 MAX_UNLOGGED_SHARE = 0.1
+MAX_UNSURE_SHARE = 0.5
+STOPPED, MIN_STOPPED_DAYS = "stopped sending", 2
 MIN_FACE_PX = 18
 MAX_GAZE_OFFSET_DEG = 14
 """Gaze that rests further from the screen than this suggests a camera that is not on it."""
@@ -107,13 +109,39 @@ def problem_counts(listed: pd.DataFrame) -> pd.DataFrame:
     return counts.sort_index().rename_axis("problem").reset_index(name="homes")
 
 
+def counted(sessions: pd.DataFrame) -> pd.DataFrame:
+    """Return the sessions that put their home in the tabulation of their date."""
+    return sessions[(sessions.measured_s > 0) & (sessions.weight > 0)]
+
+
+def in_tabulation(sessions: pd.DataFrame) -> pd.DataFrame:
+    each = counted(sessions).groupby("date").household_id.nunique()
+    return (
+        each.reindex(sorted(set(sessions.date)), fill_value=0)
+        .rename_axis("date")
+        .reset_index(name="homes")
+    )
+
+
+def _have_stopped(sessions: pd.DataFrame) -> pd.Series:
+    """Flag the homes that have been silent for longer than is usual for them, or else for the
+    panel. Where most homes come only once, as in a copy test, none has stopped."""
+    days = sessions[["household_id"]].assign(day=pd.to_datetime(sessions.date))
+    days = days.drop_duplicates().sort_values("day")
+    usual = days.groupby("household_id").day.diff().dt.days.groupby(days.household_id).median()
+    silent = (days.day.max() - days.groupby("household_id").day.max()).dt.days
+    is_a_panel = usual.notna().mean() >= 1 / 2
+    return (silent >= MIN_STOPPED_DAYS) & (silent > usual.fillna(usual.median())) & is_a_panel
+
+
 def homes(sessions: pd.DataFrame, failed_homes: list[str]) -> pd.DataFrame:
     """`sessions` also count their `failed_recordings`. `failed_homes` had a session left out."""
-    amounts = ["duration_s", "skipped_s", "dark_s", "lost_s", "unlogged_s", "viewers"]
+    amounts = ["duration_s", "skipped_s", "dark_s", "lost_s", "unlogged_s", "unsure_s", "viewers"]
     sums = sessions.groupby("household_id")[[*amounts, "failed_recordings"]].sum()
     decoded_s = sums.duration_s - sums.skipped_s
     table = pd.DataFrame(
         {
+            "last_seen": sessions.groupby("household_id").date.max(),
             "hours": sums.duration_s / 3600,
             "dark_share": ratio(sums.dark_s, decoded_s),
             "lost_share": ratio(sums.lost_s, decoded_s),
@@ -124,12 +152,16 @@ def homes(sessions: pd.DataFrame, failed_homes: list[str]) -> pd.DataFrame:
     )
     flags = pd.DataFrame(
         {
+            STOPPED: _have_stopped(sessions),
+            "TV off or not heard": sessions.tv_off.eq(True).groupby(sessions.household_id).mean()
+            > 1 / 2,
             "dark or covered": table.dark_share > MAX_DARK_SHARE,
             "gaps": table.lost_share > MAX_LOST_SHARE,
             "tiny faces": table.face_px < MIN_FACE_PX,
             "failed recordings": table.failed_recordings > 0,
             "channel without a log": sums.unlogged_s > MAX_UNLOGGED_SHARE * sums.duration_s,
             "not aggregated": sums.index.isin(failed_homes),
+            "unsure who is a person": sums.unsure_s > MAX_UNSURE_SHARE * decoded_s,
             "nobody seen": (sums.viewers == 0) & (decoded_s > sums.lost_s),
         }
     ).join(misplaced_cameras(sessions))

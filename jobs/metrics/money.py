@@ -17,24 +17,46 @@ MOVED_SHARE, MIN_BUY_SHARE = 0.1, 0.02
 """Of the budget: the most that a move takes, and the least buy that can give or receive it."""
 PRICE = "cost_per_1000_attentive_s"
 
-# `panel` has the homes that were measured, each with its mean weight.
-_REACH = """
-    SELECT ad_id,
-        total(weight * (viewings > 0)::INT) / (SELECT sum(weight) FROM panel) AS reach,
-        share(weight * viewings, weight * (viewings > 0)::INT) AS frequency,
-        total(weight * (attended > 0)::INT) / (SELECT sum(weight) FROM panel) AS attentive_reach,
-        share(weight * attended, weight * (attended > 0)::INT) AS attentive_frequency
-    FROM (
+MIN_REPORTING_SHARE = 0.75
+"""A home that reported on fewer of an ad's dates than this, against the median, is left out."""
+
+# `reporting` has a row for each home and date in the tabulation. No ad is all ads together.
+_PANELS = f"""
+    CREATE OR REPLACE TABLE panels AS
+    WITH aired AS (
+        SELECT ad_id, list(DISTINCT date ORDER BY date) AS dates FROM airings
+        WHERE selected AND session_id IS NOT NULL GROUP BY ROLLUP (ad_id)
+    ),
+    panel AS (
+        SELECT dates, household_id, avg(weight) AS weight,
+            bool_and(household_stated) AS household_stated
+        FROM (SELECT dates, unnest(dates) AS date FROM (SELECT DISTINCT dates FROM aired))
+        JOIN reporting USING (date) GROUP BY dates, household_id
+        QUALIFY count(*) >= {MIN_REPORTING_SHARE} * median(count(*)) OVER (PARTITION BY dates)
+    ),
+    seen AS (
         SELECT ad_id, household_id, sum(viewings) AS viewings, sum(attended_airings) AS attended
         FROM homes GROUP BY GROUPING SETS ((household_id), (ad_id, household_id))
-    ) LEFT JOIN panel USING (household_id)
-    GROUP BY ad_id ORDER BY ad_id NULLS FIRST
+    )
+    SELECT aired.ad_id, panel.* EXCLUDE (dates), panel_weight, viewings, attended
+    FROM aired JOIN panel USING (dates)
+    JOIN (SELECT dates, sum(weight) AS panel_weight FROM panel GROUP BY dates) USING (dates)
+    LEFT JOIN seen ON seen.ad_id IS NOT DISTINCT FROM aired.ad_id
+        AND seen.household_id = panel.household_id
+    WHERE aired.ad_id IS NULL OR viewings IS NOT NULL
+"""
+_REACH = """
+    SELECT ad_id,
+        total(weight * (viewings > 0)::INT) / any_value(panel_weight) AS reach,
+        share(weight * viewings, weight * (viewings > 0)::INT) AS frequency,
+        total(weight * (attended > 0)::INT) / any_value(panel_weight) AS attentive_reach,
+        share(weight * attended, weight * (attended > 0)::INT) AS attentive_frequency
+    FROM panels GROUP BY ad_id ORDER BY ad_id NULLS FIRST
 """
 _FREQUENCIES = f"""
-    SELECT panel.*, at_least, 1.0 AS home, (coalesce(attended, 0) >= at_least)::DOUBLE AS reached
-    FROM panel LEFT JOIN (
-        SELECT household_id, sum(attended_airings) AS attended FROM homes GROUP BY household_id
-    ) USING (household_id), (SELECT unnest({FREQUENCIES}) AS at_least)
+    SELECT household_id, household_stated, weight, at_least, 1.0 AS home,
+        (coalesce(attended, 0) >= at_least)::DOUBLE AS reached
+    FROM panels, (SELECT unnest({FREQUENCIES}) AS at_least) WHERE ad_id IS NULL
 """
 # A spot's price buys the whole market, so it counts once, on the date on which it aired.
 _SPOTS = """
@@ -53,12 +75,9 @@ _ATTENDED = """
 
 def reach(db: Database, sessions: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Return each ad's reach after that of all together, and the share of homes by frequency."""
-    homes = sessions.groupby("household_id").agg(
-        weight=("weight", "mean"),
-        household_stated=("household_stated", "all"),
-        measured_s=("measured_s", "sum"),
-    )
-    db.name(panel=homes[homes.measured_s > 0].reset_index())
+    days = sessions.groupby(["household_id", "date"], as_index=False)
+    db.name(reporting=days.agg({"weight": "mean", "household_stated": "all"}))
+    db.run(_PANELS)
     often = uncertainty.rates(db.rows(_FREQUENCIES), ["at_least"], ("reached", "home"), "reach")
     return {"reach": db.frame(_REACH).round(12), "frequency": often.reset_index()}
 

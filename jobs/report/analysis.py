@@ -7,7 +7,18 @@ import pyarrow as pa
 
 from hpe.jobs.inputs import creatives
 from hpe.jobs.locations import Location
-from hpe.jobs.metrics import ads, claims, coverage, database, money, tallies, uncertainty, wear_out
+from hpe.jobs.metrics import (
+    ads,
+    agreement,
+    claims,
+    coverage,
+    database,
+    money,
+    raking,
+    tallies,
+    uncertainty,
+    wear_out,
+)
 from hpe.jobs.metrics.database import Database
 from hpe.jobs.metrics.model import Fit
 from hpe.jobs.metrics.uncertainty import MIN_HOUSEHOLDS
@@ -26,6 +37,7 @@ from hpe.jobs.report.selection import (
 )
 from hpe.jobs.store import derived
 from hpe.jobs.store.reading import Store
+from hpe.jobs.store.reviewed import Reviewed
 from hpe.jobs.store.state import StoreState
 from hpe.schemas import paths, tables
 from hpe.schemas.choices import Impressions
@@ -213,6 +225,11 @@ def _analysis(db: Database, store: Store, state: StoreState, selection: Selectio
     shown_an_ad = db.frame(
         "SELECT count(DISTINCT household_id) AS homes FROM homes WHERE recorded_s > 0"
     ).homes[0]
+    counted = coverage.counted(sessions).groupby(["household_id", "date"]).weight.mean()
+    weights, shares = counted.groupby("household_id").sum(), state.index.targets.shares
+    described = (
+        e.described for date in selection.dates * bool(shares) for e in state.catalogue.read(date)
+    )
     recipes = state.catalogue.recipes(selection.dates)
     mixed = (
         f"These figures pool recordings that were measured with {len(recipes)} different sets of "
@@ -227,6 +244,7 @@ def _analysis(db: Database, store: Store, state: StoreState, selection: Selectio
         recent_days=None,
         homes=int(shown_an_ad) if selection.where else len(listed),
         panel_homes=len(listed),
+        effective_homes=float(weights.sum() ** 2 / max((weights**2).sum(), 1e-300)),
         hours=float(listed.hours.sum()),
         unlogged_hours=float(listed.unlogged_hours.sum()),
         is_weighted=sessions.weight.nunique() > 1,
@@ -248,10 +266,16 @@ def _analysis(db: Database, store: Store, state: StoreState, selection: Selectio
         usual_seconds=claims.usual_curves(db, rivals.lengths_s if selected.has_rivals else None),
         sensitivity=claims.sensitivity(db),
         homes=coverage.problem_counts(listed),
+        in_tabulation=coverage.in_tabulation(sessions),
+        panel=raking.beside_the_population(raking.panel_of(described, shares), weights, shares),
+        validation=agreement.for_a_report(Reviewed(store.files).codes(state)),
         failed_sessions=failed_dates.value_counts().sort_index().reset_index(name="sessions"),
         clocks=coverage.clocks(sessions),
         settings=_settings(settings.model_dump(include={"attention", "ads"}), recipes),
-        **money.reach(db, sessions),
+        **money.reach(
+            db,
+            coverage.counted(sessions),
+        ),
         **_money(db, fit, state, selection, settings.inputs.impressions, household_ids),
         **wear_out.tables(db, fit),
         **_breakdowns(db, fit, selection, household_ids),

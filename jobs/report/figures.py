@@ -20,6 +20,8 @@ class About:
     homes: int
     """Those that were shown a selected ad, or without conditions, all that were recorded."""
     panel_homes: int
+    effective_homes: float
+    """Kish's number, for the panel's weights."""
     hours: float
     unlogged_hours: float
     """Of the panel's hours, those on channels that no ad log covers."""
@@ -64,6 +66,9 @@ class Analysis:
     not_counted: pd.DataFrame
     unrated: pd.DataFrame
     homes: pd.DataFrame
+    in_tabulation: pd.DataFrame
+    panel: pd.DataFrame
+    validation: pd.DataFrame
     failed_sessions: pd.DataFrame
     clocks: pd.DataFrame
     heard: pd.DataFrame

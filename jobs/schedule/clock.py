@@ -34,6 +34,7 @@ SAME_START_S = 2.5
 MIN_FRAGMENT_S = 4.0
 """A shorter piece of an ad at the edge of a file is often too short to be found."""
 EDGE_S = 0.5
+MIN_SILENT_S, MAX_SILENT_SHARE = 30, 0.05
 
 Span = tuple[float, float]
 
@@ -177,6 +178,13 @@ class SessionSound:
         end_s = min(guess.end_s for guess in heard.guesses)
         goes_on = any(part.from_s <= heard.to_s + EDGE_S < part.to_s for part in self.listened)
         return goes_on and heard.to_s < end_s - EDGE_S
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether the TV was evidently off: no ad was heard, and hardly anything else."""
+        listened_s = sum(part.to_s - part.from_s for part in self.listened)
+        is_quiet = self.audible_s(0, np.inf) <= MAX_SILENT_SHARE * listened_s
+        return is_quiet and listened_s >= MIN_SILENT_S and not self.heard
 
     def audible_s(self, from_s: float, to_s: float) -> float:
         return sum(max(0.0, min(to_s, end) - max(from_s, start)) for start, end in self.audible)

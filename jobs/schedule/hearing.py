@@ -13,7 +13,7 @@ from hpe.schemas import paths
 from hpe.schemas.observations import Guess, Heard
 
 AMBIGUOUS, DISPLACED = "ambiguous", "another ad heard"
-FAST_FORWARDED, TUNED_AWAY = "fast-forwarded", "tuned away"
+FAST_FORWARDED, TUNED_AWAY, TV_OFF = "fast-forwarded", "tuned away", "TV off"
 MIN_PAIRING_S = 3.0
 MAX_MOVE_S = 60.0
 """An ad that is heard this near to an unheard spot of its own is that spot, or else a stray."""
@@ -35,6 +35,8 @@ def with_heard(logged: pd.DataFrame, session: Session, creatives: Creatives) -> 
     The log's times must already be on the session's corrected clock.
     """
     rows = logged.copy()
+    if session.sound and session.sound.is_silent:
+        rows["uncounted"] = TV_OFF
     # Unless some ad was heard, nothing shows that the microphone can hear the TV at all.
     if session.sound and session.sound.heard:
         merger = _Merger(rows, session.session_id, session.sound, creatives.searched)

@@ -58,6 +58,8 @@ class Session:
     camera_position: tuple[tuple[str, float], ...] = ()
     """Those of `CAMERA_POSITION` that the manifest states, with their values."""
     utc_offset_s: float | None = None
+    ignore: str = ""
+    """The zones in which nobody is a viewer."""
     unlogged: tuple[tuple[str, float], ...] = ()
     """The channels on its screen that no ad log covers, each with its seconds."""
     has_tuning: bool = False
@@ -75,6 +77,7 @@ class Session:
         clock, sound = self.clock, self.sound
         return {
             "audible_s": sound.audible_s(0, self.duration_s) if sound else None,
+            "tv_off": sound.is_silent if sound else None,
             "clock_ads": sum(stretch.ads for stretch in clock.stretches) if clock else None,
             "clock_correction_s": round(clock.correction_s, 1) + 0.0 if clock else None,
             "clock_drift_s_per_h": round(-3600 * clock.main.drift, 1) + 0.0 if clock else None,
@@ -230,5 +233,6 @@ def _session(entries: list[Entry]) -> Session:
         tuple(recordings),
         _camera_position(entries[0]),
         first.utc_offset_s,
+        ";".join(sorted({entry.described.ignore or "" for entry in entries} - {""})),
         sound=clock.joined(hearings) if hearings else None,
     )

@@ -8,7 +8,9 @@ import hashlib
 import itertools
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -18,17 +20,20 @@ from hpe.attention import parameters
 from hpe.cluster.isolation import Call, Fault
 from hpe.cluster.pool import Pool
 from hpe.jobs import progress
+from hpe.jobs.metrics import raking
 from hpe.jobs.schedule import airings, hearing
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import DateSchedule, Matcher
 from hpe.jobs.stages import roll_up, tasks
 from hpe.jobs.store import derived, results
+from hpe.jobs.store.catalogue import household_key
+from hpe.jobs.store.reviewed import Reviewed
 from hpe.jobs.store.state import StoreState
 from hpe.jobs.store.writing import StoreWriter
 from hpe.schemas import paths, rows, tables
 from hpe.schemas.arrow import Columns, table_of
 from hpe.schemas.errors import LostFileError
-from hpe.schemas.index import DerivedDate
+from hpe.schemas.index import DerivedDate, Index
 from hpe.schemas.rows import FailedSession
 from hpe.schemas.settings import Settings
 
@@ -54,7 +59,7 @@ def stand_in(
     if not rows:
         began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
         summary: Columns = dict.fromkeys(tables.SESSIONS.names, 0)
-        summary |= {"start_time": began, "face_px": None, "gaze_offset_deg": None}
+        summary |= {"start_time": began, "unsure_s": 0, "face_px": None, "gaze_offset_deg": None}
         summary |= {"duration_s": [session.duration_s], "lost_s": session.duration_s}
         summary |= session.schedule_columns | session.sound_columns
         for name in ("session_id", "household_id", "household_stated", "weight"):
@@ -131,12 +136,37 @@ def _hashed(array: np.ndarray) -> str:
     return hashlib.sha256(array.tobytes()).hexdigest()[:16]
 
 
+def _as_the_panel_has_them(schedule: DateSchedule, index: Index, cap: float) -> list[Session]:
+    """Give the sessions the zones that were drawn, and the weights that the targets call for."""
+    weights: dict[str, dict[str, float]] = {}
+    homes: dict[str, list[rows.Description]] = defaultdict(list)
+    described = {entry.described.recording_id: entry.described for entry in schedule.entries}
+    for session in schedule.sessions if index.targets.shares else ():
+        homes[session.date] += [
+            described[r.recording_id] for r in session.recordings if r.extraction
+        ]
+    for date, of_date in homes.items():
+        panel = raking.panel_of(of_date, index.targets.shares)
+        weights[date] = raking.of_one_date(panel, index.targets, cap)
+    return [
+        replace(
+            session,
+            weight=float(weights.get(session.date, {}).get(session.household_id, session.weight)),
+            ignore=f"{session.ignore};{index.drawn_zones.get(session.household_id, '')}",
+        )
+        for session in schedule.sessions
+    ]
+
+
 class _Batch:
     def __init__(
         self, store: StoreWriter, dates: list[str], settings: Settings, pool: Pool
     ) -> None:
         self._store, self._dates, self._settings, self._pool = store, dates, settings, pool
         self._schedule = schedule = DateSchedule.load(store.state, dates)
+        schedule.sessions[:] = _as_the_panel_has_them(
+            schedule, store.index, settings.ads.max_weight
+        )
         lost = results.lost_files(store.files, schedule.entries)
         self._unreadable = {
             session.session_id: f"{cause} Restore it, or run on the recording again."
@@ -243,6 +273,7 @@ def update(store: StoreWriter, settings: Settings, pool: Pool, verify: bool = Fa
     index = store.index
     store.commit()
     _mark_for_new_rules(store, settings)
+    _mark_for_new_zones(store)
     derived.align_airings(store)
     index.stale_dates |= index.retry_dates
     _mark_for_lost_files(store, verify)
@@ -270,10 +301,19 @@ def _mark_for_new_rules(store: StoreWriter, settings: Settings) -> None:
     columns = [schema.names for schema in tables.BY_DATE.values()]
     has_stopped = bool(store.state.creatives.register.printed and not settings.inputs.creatives)
     store.index.has_stopped_listening = has_stopped
-    digest = paths.digest(rules, settings.ads.model_dump(), columns, has_stopped)
+    digest = paths.digest(
+        rules, settings.ads.model_dump(), columns, has_stopped, store.index.targets
+    )
     if store.index.aggregated_with != digest:
         store.index.aggregated_with = digest
         store.index.stale_dates |= store.state.dates
+
+
+def _mark_for_new_zones(store: StoreWriter) -> None:
+    drawn = Reviewed(store.files).zones()
+    changed = {home for home, _ in drawn.items() ^ store.index.drawn_zones.items()}
+    store.index.stale_dates |= store.state.catalogue.table.dates_with(map(household_key, changed))
+    store.index.drawn_zones = drawn
 
 
 def _mark_for_lost_files(store: StoreWriter, verify: bool) -> None:

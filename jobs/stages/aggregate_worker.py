@@ -240,10 +240,10 @@ def derive(
     people = timeline.viewers(session.session_id, classified, grid)
     began = None if session.start_s is None else datetime.fromtimestamp(session.start_s, UTC)
     stated: Columns = {"household_stated": session.household_stated, "start_time": began}
-    stated |= session.sound_columns
+    stated |= session.sound_columns | {"unsure_s": classified.unsure_s}
     parts = {
         "sessions": [timeline.summary(grid, people, attention) | stated | session.schedule_columns],
-        "tracks": timeline.tracks(seen, classified.motionless_track_ids, people),
+        "tracks": timeline.tracks(seen, classified.set_aside, people),
         "spans": timeline.spans(grid, people),
         "viewer_seconds": timeline.viewer_seconds(seen, people),
     }

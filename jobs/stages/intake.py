@@ -18,7 +18,10 @@ _FIELDS = {
     "start_time": ("start_time", "start_stated", "local_date", "utc_offset_s"),
     "rotation_deg": ("stated_rotation_deg",),
     "frame_rate": ("stated_frame_rate",),
-    **{name: (name,) for name in ("clock_offset_s", "channel", "weight", *CAMERA_POSITION)},
+    **{
+        name: (name,)
+        for name in ("clock_offset_s", "channel", "weight", "ignore", *CAMERA_POSITION)
+    },
 }
 """The fields of a `Description` that each column of a manifest sets."""
 

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -20,7 +20,7 @@ from hpe.attention.session import Observed, SampleGrid, Searches, SessionBodies,
 from hpe.attention.viewers import Sightings, Viewer
 from hpe.jobs.schedule.layout import PlacedRecording, Session
 from hpe.jobs.store.files import Files, with_schema
-from hpe.schemas import observations, paths, tables
+from hpe.schemas import observations, paths, tables, zones
 from hpe.schemas.arrow import Columns, runs
 from hpe.schemas.errors import StoreError
 from hpe.schemas.settings import Attention
@@ -94,7 +94,8 @@ def read_footage(files: Files, session: Session) -> Footage:
     brightness, change, noise = (frames[n].to_numpy() for n in ("brightness", "change", "noise"))
     skimmed = frames["skimmed"].fill_null(False).to_numpy()
     observed = continuity.as_one_recording(stored.observed, brightness, change, noise, skimmed)
-    return Footage(observed, stored.used)
+    ignored = [zone for part in session.ignore.split(";") for zone in zones.parse(part)]
+    return Footage(replace(observed, zones=ignored), stored.used)
 
 
 def _joined(files: Files, session: Session) -> tuple[Footage, pa.Table]:
@@ -133,6 +134,7 @@ def _joined(files: Files, session: Session) -> tuple[Footage, pa.Table]:
         rows.track_id = rows.stored_track_id = rows.track_id + rows.recording * TRACKS_A_PART
         rows.sure = rows.confidence >= (IDENTITY.sure_confidence if part.confirmed else 0)
         if part.shrunk_gaze:
+            rows.eyes_readable[rows.eyes_readable < EYES.min_readable] = 0
             rows.gaze_deg += (1 - EYES.shrunk_trust) * (rows.angles_deg[:, :2] - rows.gaze_deg)
         faces.append(rows)
         if "bodies" in part.tables:
@@ -249,12 +251,12 @@ def summary(grid: SampleGrid, people: list[Timeline], settings: Attention) -> Co
     }
 
 
-def tracks(footage: Footage, motionless_ids: set[int], people: list[Timeline]) -> list[Columns]:
+def tracks(footage: Footage, set_aside: dict[int, str], people: list[Timeline]) -> list[Columns]:
     faces = footage.observed.faces
     stored, firsts = np.unique(faces.stored_track_id, return_index=True)
     found, joined = stored.tolist(), faces.track_id[firsts].tolist()
     owners = {track: viewer.viewer_id for viewer in people for track in viewer.observed.track_ids}
-    reasons = dict.fromkeys(motionless_ids, "motionless") | dict.fromkeys(owners)
+    reasons = set_aside | dict.fromkeys(owners)
     return [
         {
             "recording_id": [footage.used[t // TRACKS_A_PART].part.recording_id for t in found],

@@ -83,14 +83,17 @@ class StoreState:
         return as_frame(pa.concat_tables(parts or [schema.empty_table()]))
 
     def sessions(self, dates: Collection[str]) -> pd.DataFrame:
-        """Return that table, with how many of each session's recordings failed."""
+        """Return that table, with each session's date and how many of its recordings failed."""
         failed: Counter[str] = Counter()
         for date in dates:
             of_date = self.catalogue.table.read(date).filter(
                 pc.field("status") == Status.FAILED.value
             )
             failed.update(of_date["session_id"].to_pylist())
-        rows = self.frame("sessions", dates)
+        parts = [self.rows("sessions", date, tables.SESSIONS) for date in dates]
+        rows = as_frame(pa.concat_tables(parts or [tables.SESSIONS.empty_table()]))
+        each = (date for date, part in zip(dates, parts, strict=True) for _ in range(len(part)))
+        rows["date"] = pd.array(list(each), "str")
         return rows.assign(failed_recordings=[failed[name] for name in rows.session_id])
 
 

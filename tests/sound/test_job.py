@@ -258,6 +258,14 @@ def test_only_good_sound_says_that_a_logged_ad_was_not_heard(panel, caplog):
     assert sorted(hpe.analyse(panel.out).unheard_ads.ad_id) == ["B", "C"]
 
 
+def test_an_evening_with_the_tv_off_is_no_exposure(panel):
+    record(panel.videos / "off.mov", room(silence(50)))
+    record(panel.videos / "on.mov", room(cut(SHOW, 0, 50)))
+    panel.run(ads=panel.table("ads.csv", "ad_id,start,duration", *TRUE_LOG))
+    assert [row[2] for row in panel.airings("reason")] == ["TV off"] * 3 + [None] * 3
+    assert "TV off or not heard" in hpe.status(panel.out)["homes"][0]["problems"]
+
+
 def test_twins_are_not_guessed_at_unless_the_log_says_which(panel, caplog):
     panel.add(B2=np.concatenate([cut(B, 0, 8), cut(C, 0, 4)]), A2=A)
     record(panel.videos / "h.mov", room(cut(SHOW, 0, 10), cut(B, 0, 7), cut(SHOW, 10, 30)))

@@ -41,7 +41,7 @@ def test_every_parameter_enters_its_digest(module, monkeypatch):
         (parameters, "papers/dirichlet.py", "GAMMA_PX"),
         (attention_parameters, "jobs/schedule/clock.py", "TOLERANCE_S"),
         (attention_parameters, "jobs/stages/aggregate_worker.py", "CONTINUOUS_S"),
-        (sound_parameters, "sound/decoding.py", "MAX_SLIP_S"),
+        (sound_parameters, "sound/decoding.py", "LOOK_AHEAD_S"),
     ],
 )
 def test_so_does_a_constant_beside_the_code_that_uses_it(module, path, name, tmp_path, monkeypatch):

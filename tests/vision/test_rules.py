@@ -47,7 +47,7 @@ def test_a_blink_is_no_look_away_even_without_smoothing(tmp_path):
 
 
 def test_unreadable_eyes_leave_it_to_the_head_and_the_share_is_reported(tmp_path):
-    sunglasses = changed(face_rows("r", "c" * 6 + "w" * 2, 0), "eyes_readable", slice(30), 0.1)
+    sunglasses = changed(face_rows("r", "c" * 6 + "w" * 2, 0), "eyes_readable", slice(30), 0.01)
     ads = write(tmp_path / "ads.csv", "recording_id,ad_id,start,duration\nr,A,0,8")
     metrics = aggregated(tmp_path, ("r", sunglasses), ads=ads).ad_metrics.iloc[0]
     assert (metrics.attention_rate, metrics.head_only_share, metrics.closed_share) == (1, 0.75, 0)
@@ -71,6 +71,21 @@ def test_a_high_camera_is_pointed_out_until_its_home_states_it(tmp_path, caplog)
     stated = ("r", "w" * 12, high | {"camera_above_m": 1.05})
     assert attentive_s(tmp_path / "stated", stated, ("other", "w" * 12)) == approx([12, 12])
     assert "the screen" not in caplog.text
+
+
+def test_looks_from_two_seats_that_meet_show_where_the_screen_is(tmp_path):
+    assert attentive_s(tmp_path, ("r", "w" * 16 + "pppp", "w" * 20, {"level": -22})) == approx(
+        [16, 20]
+    )
+
+
+def test_one_viewer_under_a_high_camera_is_unmeasured_and_not_away(tmp_path):
+    store = aggregated(tmp_path, ("r", "w" * 40, {"level": -22}))
+    assert store.spans[["state", "reason"]].values.tolist() == [["unmeasured", "unplaced"]]
+
+
+def test_two_who_hold_phones_all_evening_make_no_screen(tmp_path):
+    assert attentive_s(tmp_path, ("r", "p" * 60, "p" * 60)) == [0, 0]
 
 
 def test_a_child_on_the_floor_looks_up_further_than_the_others(tmp_path):
