@@ -47,7 +47,7 @@ def _demo_plan(number: int) -> homes.Script:
         for n, ad in enumerate(ads)
     ]
     camera = CameraPlan(
-        (640, 360), crf=25, preset="veryslow", key_frame_s=13, noise=1, view_deg=(50, 58)
+        (640, 360), crf=26, preset="veryslow", key_frame_s=13, noise=1, view_deg=(50, 58)
     )
     light = ("ceiling", "day", "ceiling", "lamp")[number % 4]
     feature = "portraits" * (number % 5 == 2)

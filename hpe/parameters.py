@@ -197,6 +197,8 @@ class BodySearch:
     reach_share: float = 0.1
     """Of a body's size: how far outside its box its limbs and its shadow may move things."""
     head_faces: float = 2.0
+    around_heads: float = 1.5
+    least_head_confidence: float = 0.2
     face_tiles: int = 4
     body_tiles: int = 24
     """More tiles notice a smaller limb, and more noise."""

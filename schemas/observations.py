@@ -153,6 +153,7 @@ class Bodies(Record):
         column("head_h", MEASURE, "Height of the head"),
         in_pixels=True,
     )
+    head_misfit: Column = stored(column("head_misfit", MEASURE, "The `misfit` of the head alone"))
     head_confidence: Column = stored(
         column("head_confidence", MEASURE, "That the head shows there; if low, its box is a guess")
     )

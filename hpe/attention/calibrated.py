@@ -74,24 +74,26 @@ def _resting(looks: np.ndarray, elevation: float) -> tuple[np.ndarray, float]:
     return centre, float(weights.mean())
 
 
-def _bias(looks: np.ndarray, step_s: float) -> np.ndarray:
+def _bias(looks: np.ndarray, heads: np.ndarray, step_s: float) -> np.ndarray:
     """Return where one seat's looks at the screen read.
 
     Phones, laps and neighbours lie below and beside the screen, so a peak there teaches nothing,
     however long it is held. Nothing rivals the screen above it, so there a bias may go further.
+    So it may sideways under a head that faces the screen, since no eyes stay turned for long.
     """
-    if len(looks) * step_s < SCREEN.min_learning_s:
-        return np.zeros(2)
-    peaks = (_resting(looks, start) for start in SCREEN.starts_deg)
-    limits = {
-        max(abs(across), -up, up * SCREEN.max_bias_deg / SCREEN.max_rise_deg): (across, up)
-        for (across, up), share in peaks
-        if share >= SCREEN.min_learning_share
-    }
-    nearest = min(limits, default=np.inf)
-    return SCREEN.learnt_share * np.array(
-        limits[nearest] if nearest <= SCREEN.max_bias_deg else (0, 0)
-    )
+    length_s, bias, least = len(looks) * step_s, np.zeros(2), 1.0
+    for start in SCREEN.starts_deg if length_s >= SCREEN.min_learning_s else ():
+        (across, up), share = peak = _resting(looks, start)
+        if share < SCREEN.min_learning_share:
+            continue
+        head_across = np.average(heads[:, 0], weights=_near(looks, peak[0]))
+        is_squint = (
+            abs(head_across) < SCREEN.max_bias_deg and share * length_s > SCREEN.max_glance_s
+        )
+        aside = abs(across) / (SCREEN.max_squint_deg if is_squint else SCREEN.max_bias_deg)
+        if (size := max(aside, -up / SCREEN.max_bias_deg, up / SCREEN.max_rise_deg)) <= least:
+            bias, least = SCREEN.learnt_share * peak[0], size
+    return bias
 
 
 def _distance(
@@ -136,7 +138,8 @@ def departure(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> De
     for seat in _seats(viewer):
         # A head that is held chin up has a bias of its own, which the eyes make up for.
         for rows in seat[eyes[seat]], seat[~eyes[seat]]:
-            gaze[rows] -= _bias(gaze[rows[~closed[rows]]], grid.step_s)
+            awake = rows[~closed[rows]]
+            gaze[rows] -= _bias(gaze[awake], head[awake], grid.step_s)
     half_m = np.array([settings.screen_width_m, settings.screen_height_m]) / 2
     viewing_m = np.maximum(distance_m, half_m[0] / np.tan(np.radians(SCREEN.max_half_width_deg)))
     half_screen = np.degrees(np.arctan(half_m / viewing_m))

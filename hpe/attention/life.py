@@ -99,7 +99,7 @@ def _without_passers(bodies: SessionBodies) -> SessionBodies:
             passed[now] = (is_other & (boxes.overlap(bodies.xywh[now], passers) > 0)).any(axis=1)
     passed &= has_moved(bodies.movement_px, bodies.xywh)
     judged = bodies[:]
-    for name in "movement_px", "deformation_px", "misfit":
+    for name in "movement_px", "deformation_px", "misfit", "head_misfit":
         setattr(judged, name, np.where(passed, np.nan, getattr(bodies, name)))
     return judged
 
@@ -171,7 +171,9 @@ def evidence(spot: Spot, observed: Observed) -> list[Evidence]:
         bodies = spot.bodies[slice(*spot.bodies.sample.searchsorted(span))]
         case = {"restlessness": _restlessness(observed, samples)}
         if len(bodies):
-            case |= _of_movement("body", bodies)
+            case |= _of_movement("body", bodies) | _quantiles(
+                "body_head_misfit", bodies.head_misfit
+            )
             case["body_confidence"] = float(np.median(bodies.confidence))
         found.append(case | (_of_face(faces) if len(faces) else {}))
     return found

@@ -45,6 +45,7 @@ class Life:
     """Of each measurement in a window. The judge must be fitted again if they change."""
     sure_log_odds: float = 1.1
     """A judgement nearer to even odds than this is in doubt."""
+    least_in_step: float = 0.2
     max_reflected_size: float = 0.95
     """Light from a mirror has come further, so a reflection is smaller than its person."""
     lively_quantile: float = 0.7
@@ -223,6 +224,8 @@ class Screen:
     starts_deg: tuple[float, ...] = (0, 13, 26)
     """The elevations from which a seat's bias is looked for, in turn."""
     max_bias_deg: float = 12
+    max_squint_deg: float = 27
+    max_glance_s: float = 8
     max_rise_deg: float = 35
     """The limits of a bias. Raising the first counts a phone that is held high."""
     learnt_share: float = 0.85

@@ -147,12 +147,17 @@ class BodySearch:
             head = boxes.squares_around(face.xywh, BODY_SEARCH.head_faces)
             square = boxes.squares_around(face.xywh, 1)
             face.deformation_px, face.misfit = comparison.deformation(square, head, _NO_BOXES)
-        bodies.deformation_px, bodies.misfit, bodies.framed = np.full((3, len(bodies)), np.nan)
+        unknown = np.full((4, len(bodies)), np.nan)
+        bodies.deformation_px, bodies.misfit, bodies.head_misfit, bodies.framed = unknown
         faceless = ~has_face(bodies, np.reshape([face.xywh for face in faces], (-1, 4)))
         for index in np.flatnonzero(faceless | is_due).tolist():
-            box = bodies.xywh[index]
-            measured = comparison.deformation(box, box, self._hiding(index))
+            box, hidden_by = bodies.xywh[index], self._hiding(index)
+            measured = comparison.deformation(box, box, hidden_by)
             bodies.deformation_px[index], bodies.misfit[index] = measured
+            if bodies.head_confidence[index] >= BODY_SEARCH.least_head_confidence:
+                head = bodies.head_xywh[index]
+                around = boxes.squares_around(head, BODY_SEARCH.around_heads)
+                bodies.head_misfit[index] = comparison.deformation(head, around, hidden_by)[1]
         is_wanted = studied or (is_due and len(bodies))
         if is_wanted and t_s - self._framed_s >= BODY_SEARCH.frames_s:
             self._framed_s, edges = t_s, Edges(comparison.after)
@@ -179,6 +184,10 @@ class BodySearch:
         seen = {face.track_id: face.xywh for face in faces if face.seen}
         is_new = any(self._detections.get(t, 0) < BODY_SEARCH.first_detections for t in seen)
         if not seen or is_new or self._has_strayed(faces):
+            return False
+        # A face that was hidden when its body was detected may have taken that body elsewhere.
+        unhidden = [xywh for track, xywh in seen.items() if track not in self._embodied]
+        if has_face(self.bodies, np.reshape(unhidden, (-1, 4))).any():
             return False
         followed = has_face(self.bodies, np.array(list(seen.values())))
         block = np.array(shape[::-1]) / ACTIVITY_SHAPE[::-1]

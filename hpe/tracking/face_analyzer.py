@@ -1,7 +1,7 @@
 """From rough boxes to faces with poses, by whichever models the run uses."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class FaceAnalyzer:
     def faces(self, picture: Picture) -> Faces:
         """Find every face of one picture, the most confident first."""
         faces = self.confirm(picture, self.detector(picture))
+        if self.face_net is self.estimator:  # from its own box, as a face that is followed is read
+            again = self.read(picture, Detections(faces.xywh, faces.confidence), 0)
+            faces = replace(again, confidence=faces.confidence)
         self.read_eyes([picture] * len(faces), faces, np.arange(len(faces)))
         return faces
 

@@ -106,8 +106,8 @@ def _jittered(rng: Generator, faces: LabelledEyes) -> Bands:
     size, wh = len(faces), faces.xywh[:, 2:]
     slip = np.where(rng.random((size, 1)) < 0.2, 1.8, 1)
     xywh = boxes.from_centres(
-        boxes.centres(faces.xywh) + rng.normal(0, 0.02, (size, 2)) * slip * wh[:, 1:],
-        wh * np.exp(rng.normal(0, 0.05, (size, 1)) * slip),
+        boxes.centres(faces.xywh) + rng.normal(0, 0.025, (size, 2)) * slip * wh[:, 1:],
+        wh * np.exp(rng.normal(0, 0.075, (size, 1)) * slip),
     )
     return Bands.of(xywh, faces.angles_deg + rng.normal(0, ANGLE_JITTER_DEG, (size, 3)) * slip)
 

@@ -12,6 +12,7 @@ from hpe import boxes
 from hpe.attention import assignment, life, likenesses
 from hpe.attention.judges import Evidence
 from hpe.attention.session import Observed, SessionBodies, SessionFaces
+from hpe.schemas.errors import InputError
 from hpe.staging.disturbances import FPS
 from hpe.weights import Arrays
 
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _AGAINST = ("roaming", "restlessness", "pose_error", "gaze_error")
 """These may only speak against a judgement, and the rest for it: that holds in real footage too."""
+_SEEN_BY = {"screen": ("framed", "roaming"), "reflection": ("in_step", "opposed")}
 RARITY = 3
 """Screens and mirrors are rarer in homes than in these clips."""
 MIN_STIR = 0.02
@@ -70,8 +72,15 @@ def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence,
         case = likenesses.evidence(viewer, everyone)
         if kind in ("person", "screen"):
             yield "screen", case, kind == "screen"
-        if kind in ("person", "reflection") and "twin_size" in case:
+        if kind in ("person", "reflection") and likenesses.has_a_twin(case):
             yield "reflection", case, kind == "reflection"
+
+
+def nodes_of(model: HistGradientBoostingClassifier) -> np.ndarray:
+    trees = [tree.nodes for (tree,) in model._predictors]
+    nodes = np.array([np.resize(tree, max(map(len, trees))) for tree in trees])
+    nodes["value"][0] += model._baseline_prediction.item()
+    return nodes
 
 
 def _fitted(name: str, cases: list[tuple[Evidence, bool, str]]) -> Arrays:
@@ -83,7 +92,7 @@ def _fitted(name: str, cases: list[tuple[Evidence, bool, str]]) -> Arrays:
         ]
     evidence, answers, homes = zip(*cases, strict=True)
     names = sorted({key for case in evidence for key, value in case.items() if not np.isnan(value)})
-    names = [key for key in names if name != "screen" or key.endswith(("framed", "roaming"))]
+    names = [key for key in names if key.endswith(_SEEN_BY.get(name, ""))]
     values = np.array([[case.get(key, np.nan) for key in names] for case in evidence])
     signs = [-1 if key in _AGAINST else 1 for key in names]
     model = HistGradientBoostingClassifier(
@@ -96,10 +105,7 @@ def _fitted(name: str, cases: list[tuple[Evidence, bool, str]]) -> Arrays:
         right = [np.mean(said[np.equal(answers, answer)] == answer) for answer in (True, False)]
         text = "%s: on homes left out, %.1f%% of %d are found, and %.1f%% of %d others cleared"
         log.info(text, name, 100 * right[0], sum(answers), 100 * right[1], answers.count(False))
-    trees = [tree.nodes for (tree,) in model.fit(values, answers)._predictors]
-    nodes = np.array([np.resize(tree, max(map(len, trees))) for tree in trees])
-    nodes["value"][0] += model._baseline_prediction.item()
-    return {f"{name}_names": np.array(names), f"{name}_nodes": nodes}
+    return {f"{name}_names": np.array(names), f"{name}_nodes": nodes_of(model.fit(values, answers))}
 
 
 def fit(footage: Iterable[tuple[Observed, Arrays, str]]) -> Arrays:
@@ -108,4 +114,7 @@ def fit(footage: Iterable[tuple[Observed, Arrays, str]]) -> Arrays:
     for observed, truth, home in footage:
         for name, case, answer in cases_of(observed, truth):
             cases[name].append((case, answer, home))
+    for name in "alive", *likenesses.KINDS:
+        if len({answer for _, answer, _ in cases[name]}) < 2:
+            raise InputError(f"These homes give too few cases to fit `{name}`. Stage more of them.")
     return {key: value for name in cases for key, value in _fitted(name, cases[name]).items()}

@@ -131,7 +131,7 @@ def overlay(
     out: Annotated[str, Option(metavar="FILE.mp4", help="The video to write.")],
     start: Annotated[float, Option(help="From this second of the recording.")] = 0,
     end: Annotated[float | None, Option(help="Up to this second.")] = None,
-    blur: Annotated[bool, Option("--blur", help="Blur the faces that were found.")] = False,
+    blur: Annotated[bool, Option("--blur", help="Blur the room, and heads even more.")] = False,
     video: Annotated[
         str | None, Option(metavar="PATH", help="Where the recording is, if it has moved.")
     ] = None,

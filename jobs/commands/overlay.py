@@ -15,7 +15,7 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
 from hpe import angles, boxes
-from hpe.attention.parameters import LINKING, PRESENCE
+from hpe.attention.parameters import LINKING
 from hpe.jobs import locations
 from hpe.jobs.commands import footage
 from hpe.jobs.locations import Location
@@ -26,12 +26,13 @@ from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import StoreState
 from hpe.schemas.errors import InputError, StoreError
-from hpe.schemas.observations import ACTIVITY_SHAPE
 from hpe.schemas.rows import Entry
 
 Colour = tuple[int, int, int]
 _AXIS_COLOURS = ((60, 60, 230), (60, 200, 60), (255, 170, 40))
 BLUR_MARGIN = 1.7
+ROOM_CELLS = 40
+"""Across the picture. A face that is as wide as four of them is seldom missed."""
 
 BLUR_AROUND_S = 1.1
 """A head is blurred this long before and after it was found too, which spans two searches."""
@@ -127,7 +128,6 @@ class Annotation:
         tracks, spans, airings, seconds = map(own, ("tracks", "spans", "airings", "viewer_seconds"))
         self.frames, self.bodies = (store.of_recording(t, name) for t in ("frames", "bodies"))
         self.frames["skimmed"] = self.frames.skimmed.eq(True)  # null where it was not stored
-        self.searches = self.frames[self.frames.activity.notna()]
         self.faces = (
             store.of_recording("faces", name)
             .merge(tracks[tracks.recording_id == name][["track_id", "viewer_id"]], how="left")
@@ -195,21 +195,11 @@ class Annotation:
         areas += list(bodies[headless & (bodies.confidence >= LINKING.firm_confidence)][BOX].values)
         for _, of_viewer in seconds.groupby("viewer_id"):  # a head moves on between two searches
             areas.append(boxes.hull([_around_head(_head(row)) for _, row in of_viewer.iterrows()]))
-        areas += self._moving_blocks(t_s, np.array(bgr.shape[1::-1]) * scale, seconds)
         for xywh in areas:
             _blur(bgr, xywh / scale)
-
-    def _moving_blocks(
-        self, t_s: float, size: np.ndarray, seconds: pd.DataFrame
-    ) -> list[np.ndarray]:
-        """Whatever moves outside the viewers' bodies may be someone who is not yet found."""
-        block = size / ACTIVITY_SHAPE[::-1]
-        searches = self.searches[self.searches.t_s >= t_s].activity[:1]
-        active = [np.flatnonzero(blocks >= PRESENCE.min_activity) for blocks in searches]
-        rows, columns = np.divmod(np.concatenate([np.empty(0, int), *active]), ACTIVITY_SHAPE[1])
-        found = np.column_stack([columns, rows, np.ones((len(rows), 2))]) * np.tile(block, 2)
-        known = seconds[BODY].dropna().to_numpy(float)
-        return list(found[boxes.overlap(found, known).sum(axis=1) == 0])
+        # Someone who keeps still may never have been found, so no part is left sharp.
+        cells = np.rint(np.array(bgr.shape[1::-1]) * ROOM_CELLS / max(bgr.shape)).astype(int)
+        bgr[:] = cv2.resize(boxes.resized(bgr, tuple(cells.clip(1).tolist())), bgr.shape[1::-1])
 
 
 def _head(second: pd.Series) -> np.ndarray:

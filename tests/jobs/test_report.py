@@ -268,6 +268,9 @@ def test_overlay_draws_a_stretch_and_blurs_on_request(demo, tmp_path):
         return np.median(np.abs(np.diff(frame[y + 4 : y + h - 4, x + 4 : x + w - 4, 1], 2, axis=0)))
 
     assert detail(blurred[0]) < detail(plain[0]) / 3
+    # Where nobody was found, only the drawn boxes keep any sharp edge.
+    edges = [(np.abs(np.diff(f[0][..., 1], 2, axis=1)) > 12).mean(axis=1) for f in (plain, blurred)]
+    assert np.quantile(edges[1], 0.1) == 0 < np.quantile(edges[0], 0.3)
 
 
 def test_overlay_does_not_write_over_a_recording(demo):

@@ -16,11 +16,13 @@ from pytest import approx
 
 import hpe
 from hpe import weights
+from hpe.jobs.commands import train_viewers
 from hpe.jobs.evaluation import rendered
 from hpe.perception.eyes import EyeNet
 from hpe.perception.faces import FaceNet
 from hpe.picture import Picture
 from hpe.schemas.errors import InputError
+from hpe.training import viewers
 from tests.conftest import need
 from tests.staging import cli
 
@@ -127,6 +129,20 @@ def test_a_staged_folder_is_run_scored_and_resumed_and_follows_from_its_seed(
     scores = tables["by situation"].set_index("situation")
     assert scores.person_seconds[["all", "slouching", "second_screen"]].tolist() == [14, 3, 8]
     assert scores["found_%"]["all"] >= 75 and tables["mean error of the angles"].yaw_deg.max() < 8
+    with pytest.raises(InputError, match="too few cases to fit"):
+        train_viewers.train(
+            [tmp_path / "a"], iter([np.zeros((90, 90, 3), "u1")]), tmp_path / "work", 2, 0
+        )
+    kinds = {
+        viewers.kind_of(
+            seen.faces[seen.faces.seen][:3],
+            seen.bodies,
+            weights.load(tmp_path / f"work/truth/{name}.npz"),
+        )
+        for name, seen in train_viewers.observed_in(tmp_path / "work/store")
+        if seen.faces.seen.any()
+    }
+    assert "person" in kinds
     content, untouched = video.read_bytes(), (tmp_path / "a/home2.mp4").stat().st_mtime_ns
     video.unlink()
     stage.stage(tmp_path / "a", assets, 3, 2, 8 / 60, workers=1)

@@ -1,0 +1,60 @@
+"""The fitted judgements, on real people: still watchers, photographs, screens and mirrors."""
+
+import itertools
+
+import numpy as np
+from pytest import approx
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+import hpe
+from hpe import boxes
+from hpe.attention.judges import Judge
+from hpe.jobs.evaluation import people
+from hpe.staging import camera
+from hpe.training import viewers
+
+CASES = {"poster_refocus": 2, "poster_shadows": 2, "poster_zoomed": 2, "bare_wall": 2}
+CASES |= {"mirror": 1, "second_screen": 1}
+
+
+def test_posters_screens_and_reflections_are_no_viewers(shared, tmp_path, no_report):
+    store = hpe.run(shared / "cases/people", tmp_path / "store").store
+    assert store.sessions.set_index("session_id").viewers.to_dict() == CASES
+    reasons = store.tracks.dropna(subset="reason").groupby("session_id").reason.agg(set)
+    assert "reflection" in reasons["mirror"] and "screen" in reasons["second_screen"]
+    assert store.viewer_seconds.query("session_id == 'second_screen'").attentive_s.sum() < 1
+
+
+def test_a_watcher_who_keeps_still_for_six_seconds_is_a_viewer_and_a_photograph_is_not(
+    shared, tmp_path, no_report
+):
+    rng = np.random.default_rng(0)
+    room = next(people.samples_of(shared / "homes/eyes_down.mp4", 1)).bgr
+    near = [
+        picture.bgr
+        for picture in itertools.islice(people.samples_of(shared / "clips/webcam.mp4", 5), 30)
+    ]
+    wall = boxes.resized(boxes.resized(room, (6, 4)), (640, 360))
+    far = [wall.copy() for _ in near]
+    for frame, close in zip(far, near, strict=True):
+        frame[-120:, 240:400] = boxes.resized(close, (160, 120))
+    for name, frames in ("near", near), ("far", far):
+        plan = camera.CameraPlan(frames[0].shape[1::-1], 5)
+        camera.film(tmp_path / f"{name}.mp4", people.with_noise(rng, frames), plan)
+        camera.film(
+            tmp_path / f"{name} photograph.mp4",
+            people.with_noise(rng, people.shaken(rng, frames[0], 6)),
+            plan,
+        )
+    found = hpe.run(tmp_path, tmp_path / "store").store.sessions.set_index("session_id").viewers
+    assert found.to_dict() == {"near": 1, "far": 1, "near photograph": 0, "far photograph": 0}
+
+
+def test_a_judge_gives_what_scikit_learn_fitted():
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((300, 3)) < 0.2, np.nan, rng.normal(size=(300, 3)))
+    model = HistGradientBoostingClassifier(max_iter=20).fit(values, np.nansum(values, axis=1) > 0.3)
+    judge = Judge(np.array(list("abc")), viewers.nodes_of(model))
+    cases = [{name: v for name, v in zip("abc", row, strict=True) if v == v} for row in values]
+    assert judge.log_odds(cases) == approx(model.decision_function(values))
+    assert not len(judge.log_odds([]))
