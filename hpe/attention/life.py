@@ -114,7 +114,8 @@ def _of_movement(part: str, rows: SessionFaces | SessionBodies) -> Evidence:
     """Movement is in units of what noise would make at that size."""
     unit_px = least_movement_px(rows.xywh)
     return (
-        _quantiles(f"{part}_movement", rows.movement_px / unit_px)
+        _quantiles(f"{part}_deformed_misfit", rows.deformation_px / unit_px * rows.misfit)
+        | _quantiles(f"{part}_movement", rows.movement_px / unit_px)
         | _quantiles(f"{part}_deformation", rows.deformation_px / unit_px)
         | _quantiles(f"{part}_misfit", rows.misfit)
     )
@@ -146,11 +147,9 @@ def _of_face(faces: SessionFaces) -> Evidence:
     found = _of_movement("face", faces) | _quantiles("face_change", faces.face_change)
     found["face_px"] = float(np.median(faces.size))
     if not np.isnan(faces.pose_error_deg).all():  # an estimator of classes flips on a picture too
-        found["pose_error"] = float(np.median(faces.pose_error_deg))
-        found["head_turns"] = _spread(faces.angles_deg[:, :2])
+        found["head_turns"] = _spread(faces.angles_deg[:, :2]) / np.median(faces.pose_error_deg)
     if len(eyes := faces[faces.eyes_readable > 1 / 2]) > len(faces) / 2:
-        found["gaze_error"] = float(np.median(eyes.gaze_error_deg))
-        found["eye_turns"] = _spread(eyes.gaze_deg)
+        found["eye_turns"] = _spread(eyes.gaze_deg) / np.median(eyes.gaze_error_deg)
         found["blinks"] = float(eyes.eyes_closed.max() - np.median(eyes.eyes_closed))
     return found
 
@@ -210,9 +209,14 @@ def _moves(spot: Spot, step_s: float) -> bool:
 
 
 def log_odds(spot: Spot, observed: Observed) -> float:
-    """That it is alive. People doze, so the livelier of its windows decide."""
+    """That it is alive. People doze, so a few windows will do if they are beyond doubt."""
     sign = 1 if _moves(spot, observed.grid.step_s) else -1
     if not (windows := evidence(spot, observed)):
         return sign * np.inf
-    odds = judges.shipped("alive").log_odds(windows)
-    return float(np.quantile(odds, LIFE.lively_quantile)) + sign * LIFE.movement_log_odds
+    usual, best = np.quantile(
+        judges.shipped("alive").log_odds(windows), (1 / 2, 1 - LIFE.min_lively_share)
+    )
+    is_headless = not spot.tracks and np.isnan(spot.bodies.head_misfit).mean() > 1 / 2
+    return float(
+        max(usual, best - LIFE.passing_log_odds) + is_headless * sign * LIFE.movement_log_odds
+    )

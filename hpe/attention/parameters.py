@@ -37,7 +37,7 @@ class Life:
     min_turn_change: float = 0.3
     """A face that kept its place has moved if its pose and its picture both changed this much."""
     min_lively_share: float = 0.1
-    """Where only movement is known, what moves in fewer of its seconds is no person."""
+    """What shows life in less of its time is no person."""
     max_still_change: float = 0.04
     window_searches: int = 10
     max_windows: int = 40
@@ -45,12 +45,13 @@ class Life:
     """Of each measurement in a window. The judge must be fitted again if they change."""
     sure_log_odds: float = 1.1
     """A judgement nearer to even odds than this is in doubt."""
-    least_in_step: float = 0.2
+    least_in_step: float = 0.33
     max_reflected_size: float = 0.95
     """Light from a mirror has come further, so a reflection is smaller than its person."""
-    lively_quantile: float = 0.7
+    passing_log_odds: float = 4
+    """An arm or a shadow that passes a picture may give a window this much."""
     movement_log_odds: float = 1.0
-    """Added for moving in that share of seconds, which real people do more than rendered ones."""
+    """Added if a box without a head moves. Renders have few such people."""
     same_spot_faces: float = 0.25
     same_spot_iou: float = 0.6
     """Faces this near, and bodies that overlap this much, are judged together."""

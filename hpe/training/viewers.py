@@ -1,5 +1,6 @@
 """Fit the judgements of who is a person, on what the job observed in footage with exact truth."""
 
+import itertools
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,15 +19,20 @@ from hpe.weights import Arrays
 
 log = logging.getLogger(__name__)
 
-_AGAINST = ("roaming", "restlessness", "pose_error", "gaze_error")
+_AGAINST = ("roaming", "restlessness")
 """These may only speak against a judgement, and the rest for it: that holds in real footage too."""
 _SEEN_BY = {"screen": ("framed", "roaming"), "reflection": ("in_step", "opposed")}
 RARITY = 3
 """Screens and mirrors are rarer in homes than in these clips."""
 MIN_STIR = 0.02
 """Someone whose head moved by less of its size gave no sign, and teaches nothing."""
-_OF_THE_NETWORKS = ("pose_", "head_", "gaze_", "eye_", "blinks", "body_")
+_OF_THE_NETWORKS = ("head_", "eye_", "blinks", "body_")
 """The papers' pipelines measure none of these, so some cases are also given without them."""
+_LENT = ("body_movement", "body_deform", "body_misfit", "face_movement_high")
+"""What a neighbour's limb can put into a picture's box."""
+
+Case = tuple[Evidence, bool, str]
+"""With the right answer, and the home that it comes from."""
 
 
 def kind_of(faces: SessionFaces, bodies: SessionBodies, truth: Arrays) -> str:
@@ -83,13 +89,24 @@ def nodes_of(model: HistGradientBoostingClassifier) -> np.ndarray:
     return nodes
 
 
-def _fitted(name: str, cases: list[tuple[Evidence, bool, str]]) -> Arrays:
-    if name == "alive":
-        cases = cases + [
-            ({k: v for k, v in case.items() if not k.startswith(_OF_THE_NETWORKS)}, answer, home)
-            for case, answer, home in cases[::3]
-            if "face_px" in case
-        ]
+def _with_harder_ones(cases: list[Case]) -> list[Case]:
+    """Add cases without the networks' readings, and pictures before which someone moves an arm."""
+    bare = [
+        ({k: v for k, v in case.items() if not k.startswith(_OF_THE_NETWORKS)}, answer, home)
+        for case, answer, home in cases[::3]
+        if "face_px" in case
+    ]
+    headed = (c for c in cases if not c[1] and c[0].keys() & {"face_px", "body_head_misfit_low"})
+    living = itertools.cycle(case for case, answer, _ in cases if answer)
+    crossed = [
+        (case | {k: v for k, v in other.items() if k in case and k.startswith(_LENT)}, False, home)
+        for (case, _, home), other in zip(headed, living, strict=False)
+    ]
+    return cases + bare + crossed
+
+
+def _fitted(name: str, cases: list[Case]) -> Arrays:
+    cases = _with_harder_ones(cases) if name == "alive" else cases
     evidence, answers, homes = zip(*cases, strict=True)
     names = sorted({key for case in evidence for key, value in case.items() if not np.isnan(value)})
     names = [key for key in names if key.endswith(_SEEN_BY.get(name, ""))]
