@@ -8,15 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import fsspec
-import paramiko
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from hpe.schemas import errors, paths
 from hpe.schemas.errors import HpeError, InputError, OutageError
-
-SILENCE_S = 60.0
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 Location = str | os.PathLike[str]
 
@@ -33,35 +29,6 @@ _URL = re.compile(
 """A chained URL's first link with a path, and the links on either side. IPv6 has `::` too."""
 ANSWERS = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
 """Errors that a working server gives about a path. Any other means that it cannot be reached."""
-
-
-class KnownHosts(paramiko.MissingHostKeyPolicy):
-    """fsspec loads no known hosts, so it asks this of every server, before any password is sent."""
-
-    def missing_host_key(
-        self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey
-    ) -> None:
-        known = paramiko.HostKeys()
-        with contextlib.suppress(FileNotFoundError):
-            known.load(str(Path.home() / ".ssh/known_hosts"))
-        is_listed = known.lookup(hostname) is not None
-        is_local = hostname.removeprefix("[").partition("]")[0] in _THIS_MACHINE
-        if not (known.check(hostname, key) if is_listed else is_local):
-            client.close()
-            raise InputError(
-                f"The key of {hostname}, {key.fingerprint}, is not "
-                f"{'the one ' * is_listed}in ~/.ssh/known_hosts. If it is the server's own, add "
-                "it there, on the driver and on every worker."
-            )
-
-
-def _sftp_options() -> dict[str, object]:
-    return {"host_key_policy": KnownHosts, "timeout": SILENCE_S, "channel_timeout": SILENCE_S}
-
-
-def _limit_sftp_silence(connection: paramiko.SFTPClient) -> None:
-    if channel := connection.get_channel():
-        channel.settimeout(SILENCE_S)
 
 
 def redacted(text: str) -> str:
@@ -126,11 +93,11 @@ def _connect(text: str, url: re.Match[str]) -> tuple[AbstractFileSystem, str]:
     options: dict[str, Any] = {"use_listings_cache": False} if cached else {}
     if not (scheme := re.search(r"(?:^|::)(sftp|ssh)://", text)):
         return fsspec.url_to_fs(text, **options)
-    # paramiko is an extra
+    from hpe.jobs import sftp  # paramiko is an extra
 
-    filesystem, path = fsspec.url_to_fs(text, **options, **{scheme[1]: _sftp_options()})
+    filesystem, path = fsspec.url_to_fs(text, **options, **{scheme[1]: sftp.options()})
     if scheme.start() == 0:
-        _limit_sftp_silence(filesystem.ftp)
+        sftp.limit_silence(filesystem.ftp)
     return filesystem, path
 
 

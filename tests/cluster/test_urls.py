@@ -10,7 +10,7 @@ import pytest
 
 import hpe
 from hpe.jobs import locations
-from hpe.jobs.locations import KnownHosts
+from hpe.jobs.sftp import KnownHosts
 from hpe.jobs.store.files import Files
 from hpe.schemas.errors import OutageError
 from tests.cluster.conftest import free_port, listening, until
@@ -66,7 +66,7 @@ def test_a_night_over_sftp(sftp, night, tmp_path):
 
 
 def test_an_sftp_server_that_falls_silent_is_an_outage(sftp, tmp_path, monkeypatch):
-    monkeypatch.setattr("hpe.jobs.locations.SILENCE_S", 2)
+    monkeypatch.setattr("hpe.jobs.sftp.SILENCE_S", 2)
     relay, server = sftp
     files = Files(f"{server}{tmp_path}")
     relay.is_silent = True
