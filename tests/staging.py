@@ -102,10 +102,15 @@ def command(*arguments):
     return [sys.executable, "-P", "-m", "hpe", *map(str, arguments)]
 
 
-def cli(*arguments, cwd=None, env=None):
-    """Run the command line's `main`. Only another environment needs a process of its own."""
-    if env:
-        return subprocess.run(command(*arguments), capture_output=True, text=True, cwd=cwd, env=env)
+def cli_process(*arguments, **options):
+    """For what a process reads only as it starts, such as its environment and its limits."""
+    return subprocess.run(
+        command(*arguments), capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def cli(*arguments, cwd=None):
+    """Run the command line's `main` in this process, which is a second quicker."""
     out, err, code, log = io.StringIO(), io.StringIO(), 0, logging.getLogger("hpe")
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
         patch.chdir(cwd or ".")

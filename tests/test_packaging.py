@@ -16,7 +16,7 @@ from hpe import weights
 from hpe.perception import runtime
 from hpe.schemas.errors import EXTRA_OF_MODULE
 from hpe.video import container
-from tests.staging import cli, film, frames, write
+from tests.staging import cli_process, film, frames, write
 
 ROOT = Path(__file__).parents[1]
 
@@ -43,7 +43,7 @@ def test_the_wheel_is_one_whole_package_that_runs_on_its_own(tmp_path, clip, mon
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info" not in name} == wanted
         wheel.extractall(tmp_path / "site")
-    checkouts_build = cli("--version").stdout
+    checkouts_build = cli_process("--version").stdout
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     where = subprocess.run(
         [sys.executable, "-c", "import hpe.jobs; print(hpe.jobs.__file__)"],
@@ -52,8 +52,8 @@ def test_the_wheel_is_one_whole_package_that_runs_on_its_own(tmp_path, clip, mon
         text=True,
     )
     assert where.stdout.startswith(str(tmp_path / "site"))
-    assert cli("--version", cwd=tmp_path).stdout == checkouts_build
-    assert cli("run", clip, "--out", tmp_path / "store", cwd=tmp_path).returncode == 0
+    assert cli_process("--version", cwd=tmp_path).stdout == checkouts_build
+    assert cli_process("run", clip, "--out", tmp_path / "store", cwd=tmp_path).returncode == 0
 
 
 def test_a_title_that_is_not_utf_8_does_not_keep_a_video_shut(tmp_path):
@@ -155,9 +155,9 @@ def own_port(monkeypatch):
 
 def test_a_default_night_needs_no_extra_and_a_deck_does(without_extras, clip, tmp_path):
     ads = write(tmp_path / "ads.csv", "ad_id,start,duration\nx,0,4")
-    done = cli("run", clip, "--ads", ads, "--out", tmp_path / "store")
+    done = cli_process("run", clip, "--ads", ads, "--out", tmp_path / "store")
     assert done.returncode == 0 and "75%" in done.stdout, done.stderr
-    done = cli("report", tmp_path / "store", "--out", tmp_path / "out/deck.pptx")
+    done = cli_process("report", tmp_path / "store", "--out", tmp_path / "out/deck.pptx")
     assert done.returncode == 2 and "`slides` extra" in done.stderr
     assert not list(tmp_path.glob("out/*"))
 
@@ -172,6 +172,6 @@ def test_a_default_night_needs_no_extra_and_a_deck_does(without_extras, clip, tm
     ],
 )
 def test_a_command_says_which_extra_it_lacks(without_extras, own_port, tmp_path, arguments, extra):
-    done = cli(*arguments.format(port=own_port).split(), cwd=tmp_path)
+    done = cli_process(*arguments.format(port=own_port).split(), cwd=tmp_path)
     assert done.returncode == 2 and f"`{extra}` extra" in done.stderr, done.stderr
     assert "Traceback" not in done.stderr

@@ -17,14 +17,14 @@ from hpe.schemas import paths, tables
 from tests import scripted
 from tests.cluster.conftest import gone, until
 from tests.jobs.stopping import stopped_at_each_change
-from tests.staging import assert_same, cli, command, write
+from tests.staging import assert_same, cli_process, command, write
 
 
 def test_a_video_that_crashes_hangs_or_eats_memory_fails_alone(hazards, videos, tmp_path):
     for name in ("crash", "hang", "greedy", "flaky"):
         shutil.copy(videos / "a.mp4", videos / f"{name}.mp4")
     settings = write(tmp_path / "hpe.toml", "[job]\nstall_s = 12\nmemory_mb = 500")
-    done = cli(
+    done = cli_process(
         "extract",
         f"hazard://{videos}",
         "--out",
@@ -62,7 +62,7 @@ def test_a_fault_of_the_program_exits_1_blames_no_video_and_writes_no_report(
     night, tmp_path, broken
 ):
     broken("import av; av.open = lambda: None")
-    done = cli("run", night[0], "--ads", night[1], "--out", tmp_path / "store")
+    done = cli_process("run", night[0], "--ads", night[1], "--out", tmp_path / "store")
     assert done.returncode == 1 and "hpe itself failed" in done.stderr, done.stderr
     assert "TypeError" in done.stderr and "(4 times)" in done.stderr
     assert not (tmp_path / "store/report.html").exists()
@@ -129,7 +129,7 @@ def test_a_stopped_driver_leaves_no_process_and_the_next_run_finishes(gated, spa
     assert driver.wait(60) == code and "Traceback" not in driver.said()
     assert children and until(lambda: gone(children))
     gated.open()
-    again = cli(*gated.arguments)
+    again = cli_process(*gated.arguments)
     assert again.returncode == 0 and "2 extracted now" in again.stdout
     assert_same(hpe.Store(gated.store), gated.undisturbed)
     assert hpe.status(gated.store)["runs"][0]["ended"] == ("killed" if code < 0 else "interrupted")
@@ -138,7 +138,7 @@ def test_a_stopped_driver_leaves_no_process_and_the_next_run_finishes(gated, spa
 def test_a_second_run_is_refused_a_killed_child_is_replaced_and_only_loopback_is_used(gated, spawn):
     driver = spawn(command(*gated.arguments, "--workers", 1))
     gated.reached()
-    second = cli(*gated.arguments)
+    second = cli_process(*gated.arguments)
     assert second.returncode == 2 and "Another run is writing" in second.stderr
     assert hpe.status(gated.store)["running"]
     processes = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children()]
@@ -163,7 +163,7 @@ def note(event, arguments):
 sys.addaudithook(note)"""
     (tmp_path / "sitecustomize.py").write_text(watch)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    assert cli("run", clip, "--out", tmp_path / "store").returncode == 0
+    assert cli_process("run", clip, "--out", tmp_path / "store").returncode == 0
     assert set((tmp_path / "hosts").read_text().split()) == {"127.0.0.1"}
 
 
@@ -172,14 +172,14 @@ sys.addaudithook(note)"""
 def test_a_disk_that_takes_no_more_stops_the_run_and_blames_no_video(night, tmp_path):
     arguments = "run", night[0], "--ads", night[1], "--out", tmp_path / "store"
     hpe.run(night[0] / "a.mp4", tmp_path / "store")
-    full = cli(
+    full = cli_process(
         *arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
     )
     assert (
         full.returncode == 1 and "File too large" in full.stderr and "Traceback" not in full.stderr
     )
     assert hpe.Store(tmp_path / "store").recordings.status.tolist() == ["ok"]
-    assert cli(*arguments).returncode == 0
+    assert cli_process(*arguments).returncode == 0
     assert_same(hpe.Store(tmp_path / "store"), night[2])
 
 
@@ -226,7 +226,7 @@ def test_stopping_at_every_write_of_an_aggregation_doubles_and_loses_nothing(
 
 def test_a_store_of_a_newer_format_is_refused(tmp_path):
     (tmp_path / "store.json").write_text(json.dumps({"format_version": paths.FORMAT_VERSION + 1}))
-    done = cli("aggregate", tmp_path)
+    done = cli_process("aggregate", tmp_path)
     assert (
         done.returncode == 2 and "Upgrade hpe" in done.stderr and len(list(tmp_path.iterdir())) == 1
     )

@@ -16,7 +16,7 @@ from hpe.schemas.errors import OutageError, StoreError
 from tests.cluster.conftest import free_port, listening, spawning, until
 from tests.cluster.relay import Relay
 from tests.conftest import need
-from tests.staging import assert_same, cli, command, write
+from tests.staging import assert_same, cli_process, command, write
 
 KEY, SECRET = "dummy-access-key", "dummy-secret-key"
 
@@ -103,15 +103,15 @@ def test_a_night_on_s3(s3, night, monkeypatch):
         "--out",
         "s3://panel/store",
     )
-    runs = [cli(*arguments), cli(*arguments)]
+    runs = [cli_process(*arguments), cli_process(*arguments)]
     assert [run.returncode for run in runs] == [0, 0], runs[0].stderr
     assert "0 extracted now" in runs[1].stdout
     assert_same(hpe.Store("s3://panel/store"), night[2])
-    runs.append(cli("forget", "s3://panel/store", "--household", "a"))
+    runs.append(cli_process("forget", "s3://panel/store", "--household", "a"))
     assert set(hpe.Store("s3://panel/store").faces.recording_id) == {"b", "gated", "z"}
 
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", f"{SECRET}-wrong")
-    runs.append(cli(*arguments))
+    runs.append(cli_process(*arguments))
     assert runs[-1].returncode == 2 and "Traceback" not in runs[-1].stderr
     written = b"".join(s3.cat(s3.find("panel/store")).values()).decode("latin-1")
     written += hpe.Store("s3://panel/store").recordings.to_csv() + "".join(
@@ -129,11 +129,11 @@ def test_an_outage_stops_the_run_and_blames_no_video(impatient, s3, gated, spawn
     assert driver.wait(200) == 1, driver.said()
     assert "s3://panel/stopped cannot be reached" in driver.said()
     assert "Traceback" not in driver.said()
-    down = cli("status", "s3://panel/stopped")
+    down = cli_process("status", "s3://panel/stopped")
     assert down.returncode == 1 and "cannot be reached" in down.stderr
     s3.relay.come_back()
     assert hpe.status("s3://panel/stopped")["problems"] == []
-    assert cli(*arguments).returncode == 0
+    assert cli_process(*arguments).returncode == 0
     assert_same(hpe.Store("s3://panel/stopped"), gated.undisturbed)
 
 
@@ -179,4 +179,4 @@ def test_recordings_on_a_server_that_is_down_are_not_taken_for_bad_videos(
     gated.open()
     assert driver.wait(200) == 1 and "whose server was down: 1" in driver.said()
     s3.relay.come_back()
-    assert cli(*arguments).returncode == 0
+    assert cli_process(*arguments).returncode == 0

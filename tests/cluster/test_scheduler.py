@@ -11,7 +11,7 @@ from distributed import LocalCluster
 import hpe
 from tests.cluster.conftest import free_port, listening, until
 from tests.conftest import need
-from tests.staging import assert_same, cli, command
+from tests.staging import assert_same, cli_process, command
 
 DASK = sys.executable, "-m", "dask"
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
@@ -62,7 +62,7 @@ def test_a_lost_scheduler_ends_the_run_and_the_next_finishes(gated, cluster, spa
     assert driver.wait(120) == 1 and "The cluster was lost" in driver.said()
     worker.kill()
     gated.open()
-    assert cli(*gated.arguments).returncode == 0
+    assert cli_process(*gated.arguments).returncode == 0
     assert_same(hpe.Store(gated.store), gated.undisturbed)
 
 
@@ -88,7 +88,7 @@ def test_tls(night, cluster, tmp_path, monkeypatch):
     dask = cluster("tls")
     dask.worker()
     shutil.copytree(night[0], tmp_path / "videos")
-    done = cli(
+    done = cli_process(
         "run",
         "videos",
         "--ads",
@@ -114,6 +114,6 @@ def test_a_worker_with_other_code_is_refused_at_the_start(clip, cluster, tmp_pat
     )
     dask = cluster()
     dask.worker(PYTHONPATH=str(other.parent))
-    done = cli("run", clip, "--out", tmp_path / "store", "--scheduler", dask.address)
+    done = cli_process("run", clip, "--out", tmp_path / "store", "--scheduler", dask.address)
     assert done.returncode == 2 and "Install the same on these workers" in done.stderr
     assert not (tmp_path / "store").exists()

@@ -15,7 +15,7 @@ from hpe.jobs.store.files import Files
 from hpe.schemas.errors import OutageError
 from tests.cluster.conftest import free_port, listening, until
 from tests.cluster.relay import Relay
-from tests.staging import assert_same, cli, write
+from tests.staging import assert_same, cli_process, write
 
 PASSWORD = "dummy-password"
 SFTP_SERVER = f"""
@@ -54,12 +54,12 @@ def sftp(spawn, tmp_path, monkeypatch):
 def test_a_night_over_sftp(sftp, night, tmp_path):
     (relay, server), store = sftp, tmp_path / "store"
     arguments = "run", f"{server}{night[0]}", "--ads", f"{server}{night[1]}", "--out"
-    runs = [cli(*arguments, f"{server}{store}") for _ in range(2)]
+    runs = [cli_process(*arguments, f"{server}{store}") for _ in range(2)]
     assert [run.returncode for run in runs] == [0, 0], [run.stderr for run in runs]
     assert "0 extracted now" in runs[1].stdout
     assert_same(hpe.Store(f"{server}{store}"), night[2])
     relay.go_away()
-    runs.append(cli(*arguments, store))
+    runs.append(cli_process(*arguments, store))
     assert runs[-1].returncode == 1 and "cannot be reached" in runs[-1].stderr
     said = "".join(run.stdout + run.stderr for run in runs)
     assert PASSWORD not in said + hpe.Store(store).recordings.to_csv() and "Traceback" not in said
@@ -154,10 +154,10 @@ sys.addaudithook(refuse)"""
     (tmp_path / "sitecustomize.py").write_text(hook)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     for where in videos, videos / "**/*.mp4":
-        done = cli("extract", where, "--out", videos / "store")
+        done = cli_process("extract", where, "--out", videos / "store")
         assert done.returncode == 3 and "locked: The folder cannot be read" in done.stdout
         ids = hpe.Store(videos / "store").recordings.recording_id
         assert ids.tolist() == ["a", "linked/c", "sub/b"]
-    done = cli("check", videos)
+    done = cli_process("check", videos)
     assert "not named like a video: camera.xyz\n" in done.stderr and "parquet" not in done.stderr
     assert "Unreadable: gone: The link leads nowhere" in done.stdout

@@ -113,7 +113,12 @@ def test_spend_and_reach_are_the_brands_own(store, acme):
     assert acme.spend.set_index("ad_id").attentive_cpm[ZAPPED] == approx(5.1 / attended)
     assert surf.cpm == 5
     weights = store.sessions.groupby("household_id").weight.first()
-    counts = rows[rows.attended].groupby("household_id").airing_id.nunique()
+    days = (
+        store.sessions[store.sessions.date.isin(rows.date)].groupby("household_id").date.nunique()
+    )
+    weights = weights[days.index[days >= 0.75 * days.median()]]
+    seen = rows[rows.attended & rows.household_id.isin(weights.index)]
+    counts = seen.groupby("household_id").airing_id.nunique()
     reach = acme.reach.set_index("ad_id").loc[ZAPPED]
     assert reach.attentive_reach == approx(weights[counts.index].sum() / weights.sum())
     assert reach.attentive_frequency == approx(np.average(counts, weights=weights[counts.index]))
@@ -194,7 +199,7 @@ def test_a_bad_selection_is_refused_and_writes_nothing(store, tmp_path, options,
 
 
 def test_the_frames_are_those_of_their_seconds(creatives, sent):
-    frames = scenes.read(creatives, [(ZAPPED, 10), (BETTER, 10), ("ACM-2", 12)])
+    frames = scenes.read(creatives, [(ZAPPED, 0, 10), (BETTER, 0, 10), ("ACM-2", 0, 12)])
     greys = [np.mean(Image.open(io.BytesIO(jpeg))) for jpeg in frames.pop(ZAPPED).values()]
     assert greys == approx(20 * np.arange(10), abs=4) and not frames
     page = (sent / "r.html").read_text(encoding="utf-8")

@@ -24,7 +24,7 @@ from hpe.picture import Picture
 from hpe.schemas.errors import InputError
 from hpe.training import viewers
 from tests.conftest import need
-from tests.staging import cli
+from tests.staging import cli_process
 
 if find_spec("anny") and find_spec("moderngl"):
     from hpe.jobs.commands import stage
@@ -194,5 +194,5 @@ def test_what_is_missing_is_named(assets, tmp_path):
         stage.stage(tmp_path / "out", tmp_path / "assets", 0, 1, 1)
     if sys.platform == "linux":
         no_driver = os.environ | {"__EGL_VENDOR_LIBRARY_FILENAMES": str(tmp_path / "none.json")}
-        done = cli("stage", tmp_path / "new", "--assets", assets, env=no_driver)
+        done = cli_process("stage", tmp_path / "new", "--assets", assets, env=no_driver)
         assert done.returncode == 2 and "apt install libegl1" in done.stderr

@@ -12,7 +12,7 @@ from hpe.picture import Picture
 from hpe.schemas.errors import ModelError
 from hpe.schemas.settings import Extraction
 from tests import staging
-from tests.staging import Person, cli
+from tests.staging import Person
 
 
 def picture(**person):
@@ -86,7 +86,7 @@ def test_yunet_is_checked_and_nothing_takes_its_place(tmp_path, monkeypatch):
         published.locate_yunet(tmp_path)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
-    done = cli("pose", "any.jpg", "--detector", "yunet")
+    done = cli_process("pose", "any.jpg", "--detector", "yunet")
     assert done.returncode == 2 and "--model-dir" in done.stderr
 
 
@@ -108,7 +108,7 @@ def test_the_models_fit_their_budgets():
 def test_pose_prints_csv_and_goes_on_after_a_bad_image(tmp_path):
     cv2.imwrite(str(tmp_path / "=a,b.png"), picture(yaw=56))
     (tmp_path / "bad.jpg").write_text("no")
-    done = cli("pose", "bad.jpg", "=a,b.png", cwd=tmp_path)
+    done = cli_process("pose", "bad.jpg", "=a,b.png", cwd=tmp_path)
     rows = staging.read_csv(done.stdout)
     assert done.returncode == 3 and "bad.jpg is not an image" in done.stderr
     assert list(rows) == [
