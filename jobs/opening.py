@@ -30,6 +30,7 @@ def finish_forgetting(store: StoreWriter) -> None:
     }
     recording_ids = [entry.described.recording_id for of_date in gone.values() for entry in of_date]
     runs.erase(store.files, recording_ids)
+    store.files.clear(paths.PIECES)
     Reviewed(store.files).forget(state, set(recording_ids))
     for date in (date for date, entries in gone.items() if entries):
         store.check_lock()

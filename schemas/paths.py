@@ -18,6 +18,7 @@ INDEX = "_state/index.json"  # names the current version of every file in the ve
 TALLIES = "_state/tallies"
 RECEIPTS = "_state/receipts"
 STAGED = "_state/staged"  # rows that a worker has finished, and the driver has not yet taken in
+PIECES = "_state/pieces"  # of long videos; they outlast a stopped run, so that the next resumes
 HEARING_RECEIPTS = "_state/heard"
 CREATIVES = "_state/creatives.json"
 PRINTS = "_state/prints"  # of the creatives, and never of a room

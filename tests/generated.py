@@ -50,6 +50,20 @@ def portraits(folder, count):
     return _pictures(folder, count, lambda rng: np.full((128, 128, 3), rng.uniform(40, 200)), 100)
 
 
+def heads(folder, count):
+    """A table of heads at known angles, like the one that `hpe stage --heads` writes."""
+    folder.mkdir()
+    rows = ["file,yaw_deg,pitch_deg,roll_deg"]
+    for number, yaw in enumerate(np.linspace(-40, 40, count).round()):
+        wall = np.full((96, 96, 3), 120, np.float32)
+        cv2.imwrite(
+            str(folder / f"{number}.png"), _on(wall, 0, np.array([yaw, 0, 0]), 48, (48, 48))
+        )
+        rows.append(f"{number}.png,{yaw},0,0")
+    (folder / "heads.csv").write_text("\n".join(rows))
+    return folder / "heads.csv"
+
+
 def scenes(folder, count):
     """Rooms with a face, like COCO's. They are grey, since the teachers below go by colour."""
 

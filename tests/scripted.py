@@ -10,10 +10,12 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
+from hpe.cluster.isolation import Fault
 from hpe.jobs import opening
 from hpe.jobs.store.files import Files
 from hpe.schemas import observations, paths
 from hpe.schemas.arrow import table_of
+from hpe.schemas.errors import StoreError
 from hpe.schemas.rows import Description, Entry, Outcome
 
 RATE, DAY = 5, "2026-03-01"
@@ -129,4 +131,8 @@ class InProcess:
     def map(self, name, calls, ordered=False):
         for index, call in enumerate(calls):
             module, function = call.function.split(":")
-            yield index, getattr(__import__(module, fromlist=[function]), function)(*call.arguments)
+            try:
+                result = getattr(__import__(module, fromlist=[function]), function)(*call.arguments)
+            except StoreError as error:
+                result = Fault("raised", f"StoreError: {error}", "", ("StoreError", "HpeError"))
+            yield index, result

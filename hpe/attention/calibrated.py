@@ -16,6 +16,8 @@ from hpe.attention.session import SampleGrid, SessionFaces
 from hpe.schemas.arrow import runs
 from hpe.schemas.settings import Attention
 
+_USUAL_TOLERANCE_DEG = Attention().yaw_tolerance_deg, Attention().pitch_tolerance_deg
+
 
 def _direction(angles_deg: np.ndarray) -> np.ndarray:
     yaw, pitch = np.radians(angles_deg[:, :2]).T
@@ -147,7 +149,9 @@ def departure(viewer: SessionFaces, grid: SampleGrid, settings: Attention) -> De
     # A head covers only part of a look across the screen, and the eyes add what cannot be seen.
     of_head = half_screen * SCREEN.head_share, tolerance / SCREEN.errors_in_a_tolerance
     stated = viewer.gaze_error_deg[stand_in, None] / SCREEN.head_error_deg
-    of_gaze = half_screen, of_head[1] * stated.clip(SCREEN.least_error_share, 1)
+    # What a user adds to a tolerance widens the limit for every gaze alike.
+    usual = np.minimum(tolerance, _USUAL_TOLERANCE_DEG) / SCREEN.errors_in_a_tolerance
+    of_gaze = half_screen, of_head[1] - usual * (1 - stated.clip(SCREEN.least_error_share, 1))
     chosen = (np.where(eyes[:, None], *pair) for pair in zip(of_gaze, of_head, strict=True))
     distance, downwards = _distance(gaze, *chosen)
     head_distance, head_downwards = _distance(head, *of_head)

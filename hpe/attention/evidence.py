@@ -45,11 +45,12 @@ def are_parts(first: Viewer, second: Viewer) -> bool:
 def is_face_on_body(wearer: Viewer, other: Viewer) -> bool:
     """A fold or a print passes for a face at times, and it goes wherever its wearer does."""
     faces, sightings = other.faces[other.faces.seen], wearer.sightings
-    if (
-        not len(faces)
-        or faces.sure.mean() > IDENTITY.max_false_sure_share
-        or body_odds(other.bodies) > IDENTITY.min_evidence
-    ):
+    if not len(faces) or body_odds(other.bodies) > IDENTITY.min_evidence:
+        return False
+    head_px = np.median(sightings.head_xywh[:, 2:].max(axis=1))
+    # Someone so much further off would be hidden by the wearer, however sure the face.
+    is_tiny = np.median(faces.size) < IDENTITY.max_print_heads * head_px
+    if faces.sure.mean() > IDENTITY.max_false_sure_share and not is_tiny:
         return False
     _, rows, own = np.intersect1d(sightings.sample, faces.sample, return_indices=True)
     on_body = boxes.paired_overlap(sightings.body_xywh[rows], faces.xywh[own]) > LINKING.max_overlap

@@ -217,6 +217,5 @@ def log_odds(spot: Spot, observed: Observed) -> float:
         judges.shipped("alive").log_odds(windows), (1 / 2, 1 - LIFE.min_lively_share)
     )
     is_headless = not spot.tracks and np.isnan(spot.bodies.head_misfit).mean() > 1 / 2
-    return float(
-        max(usual, best - LIFE.passing_log_odds) + is_headless * sign * LIFE.movement_log_odds
-    )
+    prior = LIFE.face_log_odds if spot.tracks else is_headless * sign * LIFE.movement_log_odds
+    return float(max(usual, best - LIFE.passing_log_odds) + prior)

@@ -43,7 +43,7 @@ class Life:
     max_windows: int = 40
     quantiles: tuple[float, ...] = 0.3, 0.6, 0.85
     """Of each measurement in a window. The judge must be fitted again if they change."""
-    sure_log_odds: float = 1.1
+    sure_log_odds: float = 0.7
     """A judgement nearer to even odds than this is in doubt."""
     least_in_step: float = 0.33
     max_reflected_size: float = 0.95
@@ -52,6 +52,8 @@ class Life:
     """An arm or a shadow that passes a picture may give a window this much."""
     movement_log_odds: float = 1.0
     """Added if a box without a head moves. Renders have few such people."""
+    face_log_odds: float = 0.7
+    """Added for a face. Real watchers keep stiller than rendered ones, and furniture has none."""
     same_spot_faces: float = 0.25
     same_spot_iou: float = 0.6
     """Faces this near, and bodies that overlap this much, are judged together."""
@@ -127,7 +129,8 @@ class Identity:
     """Two boxes that overlap this much are parts of one person, unless in this share of searches
     they lie apart, show two heads, or are both confident."""
     max_false_sure_share: float = 0.5
-    """A face that is sure less often than this, and keeps to another's body, is part of it."""
+    max_print_heads: float = 0.25
+    """A face that is less often sure, or smaller, and keeps to another's body, is part of it."""
     neighbours_in_time: tuple[int, int] = (12, 120)
     """How many later tracklets each is compared with, in the first round and in the second."""
 
@@ -204,15 +207,15 @@ class Screen:
     """Where the screen is for a viewer, and how much of that may be learnt from their gaze."""
 
     face_height_m: float = 0.19
-    max_half_width_deg: float = 15
+    max_half_width_deg: float = 18
     """Someone very near the camera is not taken to be as near to a large screen."""
     odds_at_centre: float = 20
     """That a gaze which reads as the screen's centre is on it. Raising it counts nearby phones."""
     errors_in_a_tolerance: float = 2.05
     """At those odds, this puts the limit for a head at its tolerance past the screen."""
-    head_error_deg: tuple[float, float] = (28, 16)
+    head_error_deg: tuple[float, float] = (26, 20)
     """The stated error at which a gaze says no more than the head, sideways and down."""
-    least_error_share: tuple[float, float] = (0.38, 0.7)
+    least_error_share: tuple[float, float] = (0.5, 0.85)
     """Of a head's error. The network cannot know of the camera's place and the screen's size."""
     head_share: tuple[float, float] = (0.5, 0.25)
     """Of a look across the screen, and of one down it; the eyes do the rest."""
@@ -221,15 +224,15 @@ class Screen:
     seat_faces: float = 1.5
     min_learning_s: float = 2.0
     min_learning_share: float = 0.1
-    resting_spread_deg: tuple[float, float] = (8, 5)
+    resting_spread_deg: tuple[float, float] = (12, 6)
     starts_deg: tuple[float, ...] = (0, 13, 26)
     """The elevations from which a seat's bias is looked for, in turn."""
-    max_bias_deg: float = 12
+    max_bias_deg: float = 15
     max_squint_deg: float = 27
     max_glance_s: float = 8
     max_rise_deg: float = 35
     """The limits of a bias. Raising the first counts a phone that is held high."""
-    learnt_share: float = 0.85
+    learnt_share: float = 0.55
     """People do not look at the very centre, so not all of a peak's offset is bias."""
     ahead_deg: float = 22
     resting_quantile: float = 0.7

@@ -1,12 +1,14 @@
 """The vision pipeline: one video in, its frames, tracked faces and bodies out."""
 
+import io
 import itertools
+import json
 import math
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import astuple, fields, replace
-from typing import BinaryIO
+from dataclasses import astuple, dataclass, fields, replace
+from typing import BinaryIO, Self
 
 import numpy as np
 
@@ -14,8 +16,8 @@ from hpe.parameters import BODY_SEARCH, SEARCH, TURNING
 from hpe.perception import models
 from hpe.perception.faces import FaceNet
 from hpe.picture import Picture
-from hpe.schemas.choices import MAX_DISSENT, Camera
-from hpe.schemas.observations import Bodies, Faces
+from hpe.schemas.choices import MAX_DISSENT, WHOLE, Camera, Piece, Turn, turn_of
+from hpe.schemas.observations import ACTIVITY_SHAPE, Bodies, Faces
 from hpe.schemas.settings import Extraction
 from hpe.tracking.body_search import BodySearch
 from hpe.tracking.face_analyzer import FaceAnalyzer
@@ -25,9 +27,10 @@ from hpe.video import container, quality
 from hpe.video.frames import Frames, without_gaps
 from hpe.video.gate import StillnessGate
 from hpe.video.quality import FrameStatistics, SeenFaces, changed_share
-from hpe.video.sampling import Sample, Sampler, TimeRange
+from hpe.video.sampling import Extent, Sample, Sampler, TimeRange
 
 BURST = 10
+TRACKS_A_PIECE = 1_000_000
 
 
 def _any_moved(before: Picture, after: Picture, xywh: np.ndarray) -> bool:
@@ -52,9 +55,7 @@ class Orientation:
         """The thumbnail of the last picture in which no turn showed a face."""
 
     def vote(self, t_s: float, picture: Picture, small: np.ndarray, followed: list[Faces]) -> None:
-        if t_s - self._voted_s < SEARCH.every_s or (
-            self._votes[0] >= TURNING.min_votes and not self._best()
-        ):
+        if t_s - self._voted_s < SEARCH.every_s or self.turn.proved_upright:
             return
         self._voted_s = t_s
         for deg, (before, xywh) in self._last_found.items():
@@ -107,14 +108,15 @@ class Orientation:
         return best if votes >= needed and self._votes[0] <= MAX_DISSENT * votes else 0
 
     @property
-    def has_seen_upright(self) -> bool:
-        return self._votes[0] > 0
+    def turn(self) -> Turn:
+        """The clockwise turn that the picture needs, by the votes so far."""
+        best, upright = self._best(), self._votes[0]
+        return Turn(best, upright > 0, upright >= TURNING.min_votes and not best)
 
-    def turn_deg(self, finished: bool) -> int:
-        """Return the clockwise turn that the picture needs, or 0. A quarter turn waits for the
-        end, since someone who is lying down may yet get up."""
-        best = self._best()
-        return best if finished or (best == 180 and self._votes[180] >= TURNING.early_votes) else 0
+    @property
+    def is_upside_down(self) -> bool:
+        """A quarter turn must wait for the end, since someone who is lying down may yet get up."""
+        return self._votes[180] >= TURNING.early_votes and self._best() == 180
 
 
 class TurnedCameraError(Exception):
@@ -124,17 +126,65 @@ class TurnedCameraError(Exception):
         self.rotation_deg = rotation_deg
 
 
+@dataclass(frozen=True)
+class Survey:
+    """What the samples of one piece showed, before any of them is judged."""
+
+    t_s: np.ndarray
+    after_skim: np.ndarray
+    statistics: np.ndarray
+    """Rows of `FrameStatistics`."""
+    seen: np.ndarray
+    """For each face that was seen: the time, its track, its motion and its change."""
+    smears_s: np.ndarray
+    searched_s: np.ndarray
+    compared_s: np.ndarray
+    activity: np.ndarray
+    """For each of `compared_s`, the searches that had an earlier picture to go by."""
+    extent: Extent
+    turn: Turn
+
+    def to_bytes(self) -> bytes:
+        members, buffer = vars(self).copy(), io.BytesIO()
+        members["facts"] = json.dumps([members.pop("extent"), members.pop("turn")], default=float)
+        np.savez_compressed(buffer, **members)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        arrays = dict(np.load(io.BytesIO(content)))
+        extent, turn = json.loads(arrays.pop("facts").item())
+        return cls(**arrays, extent=Extent(*extent), turn=Turn(*turn))
+
+
+OnRows = Callable[[list[Faces], list[Bodies], float], None]
+"""Gets rows as they are made, and the factor to full-size pixels."""
+
+
 def observe(
     file: BinaryIO,
     settings: Extraction,
-    on_rows: Callable[[list[Faces], list[Bodies], float], None],
+    on_rows: OnRows,
     windows: Sequence[TimeRange] | None = None,
     on_progress: Callable[[float], None] = lambda t_s: None,
     camera: Camera = Camera(),
 ) -> Frames:
-    """`on_rows` gets rows as they are made, and the factor to full-size pixels."""
+    whole = survey(file, settings, on_rows, windows, on_progress, camera, WHOLE)
+    return frames_of([whole], settings, windows)
+
+
+def survey(
+    file: BinaryIO,
+    settings: Extraction,
+    on_rows: OnRows,
+    windows: Sequence[TimeRange] | None,
+    on_progress: Callable[[float], None],
+    camera: Camera,
+    piece: Piece,
+) -> Survey:
     analyzer = models.load(settings)
-    tracker, smears, stillness = Tracker(analyzer), quality.Smears(), StillnessGate()
+    tracker = Tracker(analyzer, 1 + piece.number * TRACKS_A_PIECE)
+    smears, stillness = quality.Smears(), StillnessGate()
     body_search = BodySearch(models.person_detector(settings))
     activity_by_time: dict[float, np.ndarray | None] = {}
     unstated = camera.rotation_deg is None
@@ -143,11 +193,11 @@ def observe(
     )
     times, after_skim, statistics, seen = array("d"), array("b"), array("f"), array("d")
     with container.opened(file) as (source, stream):
-        sampler = Sampler(source, stream, settings, windows, on_progress, camera)
+        sampler = Sampler(source, stream, settings, windows, on_progress, camera, piece)
 
-        def emit(rows: list[Faces], bodies: list[Bodies], finished: bool = False) -> None:
-            if orientation and (turn_deg := orientation.turn_deg(finished)):
-                raise TurnedCameraError(turn_deg)
+        def emit(rows: list[Faces], bodies: list[Bodies]) -> None:
+            if orientation and piece == WHOLE and orientation.is_upside_down:
+                raise TurnedCameraError(180)
             assert sampler.upright is not None
             for faces in (columns for columns in rows if len(columns)):
                 motion_px = np.linalg.norm(faces.motion, axis=1)
@@ -189,16 +239,41 @@ def observe(
                     sample.t_s, sample.picture, small, [row for row in latest if row.seen]
                 )
             previous, sampler.still_room = small, stillness.room
-        emit(tracker.finish(), [], finished=True)
-        t_s = np.array(times)
-        measures = np.array(statistics).reshape(-1, len(fields(FrameStatistics)))
-        columns = np.reshape(seen, (-1, 4))
-        seen_faces = SeenFaces(np.searchsorted(t_s, columns[:, 0]), *columns[:, 1:].T)
-        reason = quality.reasons(t_s, measures, seen_faces, smears.found)
-        skimmed = np.roll(np.array(after_skim, bool), -1)
-        frames = without_gaps(t_s, reason, skimmed, measures, sampler, settings, windows)
-    upright = bool(orientation and orientation.has_seen_upright)
-    return replace(frames, activity_by_time=activity_by_time, faces_upright=upright)
+        emit(tracker.finish(), [])
+        compared = {t_s: blocks for t_s, blocks in activity_by_time.items() if blocks is not None}
+        return Survey(
+            np.array(times),
+            np.array(after_skim, bool),
+            np.array(statistics).reshape(-1, len(fields(FrameStatistics))),
+            np.reshape(seen, (-1, 4)),
+            np.reshape(smears.found, (-1, 2)),
+            np.array(list(activity_by_time), float),
+            np.array(list(compared), float),
+            np.array(list(compared.values()), np.uint8).reshape(-1, *ACTIVITY_SHAPE),
+            sampler.extent,
+            orientation.turn if orientation else Turn(),
+        )
+
+
+def frames_of(
+    pieces: list[Survey], settings: Extraction, windows: Sequence[TimeRange] | None
+) -> Frames:
+    """Judge a whole video's samples together, since a freeze or a gap may span its pieces."""
+    if turn_deg := turn_of([piece.turn for piece in pieces]):
+        raise TurnedCameraError(turn_deg)
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(piece, name) for piece in pieces])
+
+    t_s, measures, seen = joined("t_s"), joined("statistics"), joined("seen")
+    seen_faces = SeenFaces(np.searchsorted(t_s, seen[:, 0]), *seen[:, 1:].T)
+    reason = quality.reasons(t_s, measures, seen_faces, joined("smears_s"))
+    skimmed = np.roll(joined("after_skim"), -1)
+    frames = without_gaps(t_s, reason, skimmed, measures, pieces[-1].extent, settings, windows)
+    activity = dict.fromkeys(joined("searched_s").tolist())
+    activity.update(zip(joined("compared_s").tolist(), joined("activity"), strict=True))
+    upright = any(piece.turn.seen_upright for piece in pieces)
+    return replace(frames, activity_by_time=activity, faces_upright=upright)
 
 
 def _have_moved(faces: list[Faces], bodies: Bodies) -> list[bool]:

@@ -51,13 +51,13 @@ def _has_stayed(track: Track, face: Faces) -> bool:
 class Tracker:
     """Rows come out a second or two late, since a newcomer is traced back to their arrival."""
 
-    def __init__(self, analyzer: FaceAnalyzer) -> None:
+    def __init__(self, analyzer: FaceAnalyzer, first_id: int = 1) -> None:
         self._analyzer = analyzer
         self._search = NewcomerSearch(analyzer.detector)
         self._tracks: list[Track] = []
         self._recent: deque[_TrackedSample] = deque()
         self._settled: list[_TrackedSample] = []
-        self._ids = itertools.count(1)
+        self._ids = itertools.count(first_id)
 
     def step(
         self,

@@ -24,6 +24,10 @@ _AGAINST = ("roaming", "restlessness")
 _SEEN_BY = {"screen": ("framed", "roaming"), "reflection": ("in_step", "opposed")}
 RARITY = 3
 """Screens and mirrors are rarer in homes than in these clips."""
+PEOPLE_ODDS = 2
+"""That something which passes for a person is one, before any sign of life."""
+MIN_SWAYING_PX = 24
+"""A smaller face takes on the movement of whatever passes it."""
 MIN_STIR = 0.02
 """Someone whose head moved by less of its size gave no sign, and teaches nothing."""
 _OF_THE_NETWORKS = ("head_", "eye_", "blinks", "body_")
@@ -90,7 +94,8 @@ def nodes_of(model: HistGradientBoostingClassifier) -> np.ndarray:
 
 
 def _with_harder_ones(cases: list[Case]) -> list[Case]:
-    """Add cases without the networks' readings, and pictures before which someone moves an arm."""
+    """Add cases without the networks' readings, pictures before which someone moves an arm, and
+    people who sway as rigidly as a picture would if it could leave its wall."""
     bare = [
         ({k: v for k, v in case.items() if not k.startswith(_OF_THE_NETWORKS)}, answer, home)
         for case, answer, home in cases[::3]
@@ -102,7 +107,14 @@ def _with_harder_ones(cases: list[Case]) -> list[Case]:
         (case | {k: v for k, v in other.items() if k in case and k.startswith(_LENT)}, False, home)
         for (case, _, home), other in zip(headed, living, strict=False)
     ]
-    return cases + bare + crossed
+    moving = (c for c, answer, _ in cases if answer and c.get("face_movement_usual", 0) > 1 / 2)
+    flat = [c for c in cases if not c[1] and c[0].get("face_movement_usual") == 0]
+    flat = [c for c in flat if c[0]["face_px"] >= MIN_SWAYING_PX]
+    swaying = [
+        (case | {k: v for k, v in other.items() if "_movement" in k}, True, home)
+        for (case, _, home), other in zip(flat, itertools.cycle(moving))
+    ]
+    return cases + bare + crossed + swaying
 
 
 def _fitted(name: str, cases: list[Case]) -> Arrays:
@@ -112,10 +124,11 @@ def _fitted(name: str, cases: list[Case]) -> Arrays:
     names = [key for key in names if key.endswith(_SEEN_BY.get(name, ""))]
     values = np.array([[case.get(key, np.nan) for key in names] for case in evidence])
     signs = [-1 if key in _AGAINST else 1 for key in names]
+    for_people = PEOPLE_ODDS * answers.count(False) / answers.count(True)
     model = HistGradientBoostingClassifier(
         learning_rate=0.06, max_iter=200, max_depth=3, min_samples_leaf=8, l2_regularization=2,
         max_features=0.3, monotonic_cst=signs, early_stopping=False, random_state=0,
-        class_weight="balanced" if name == "alive" else {False: RARITY, True: 1},
+        class_weight={False: RARITY, True: 1} if name != "alive" else {False: 1, True: for_people},
     )  # fmt: skip
     if len(set(homes)) >= 5:
         said = cross_val_predict(model, values, answers, groups=homes, cv=GroupKFold())

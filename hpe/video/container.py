@@ -103,6 +103,11 @@ def has_loose_clock(container: InputContainer) -> bool:
     return container.format.name in ("mpegts", "mpeg")
 
 
+def has_index(container: InputContainer) -> bool:
+    """Whether a seek lands on a key frame, and keeps the timestamps."""
+    return container.format.name.startswith(("mov", "matroska"))
+
+
 def lead_s(container: InputContainer, stream: VideoStream) -> float:
     """Return how long the sound ran before the picture, as when a recorder awaits a key frame."""
     starts = [

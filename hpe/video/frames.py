@@ -10,7 +10,7 @@ from hpe.parameters import FRAME_QUALITY
 from hpe.schemas.settings import Extraction
 from hpe.schemas.states import Unmeasured
 from hpe.video.quality import FrameStatistics
-from hpe.video.sampling import Sampler, TimeRange
+from hpe.video.sampling import Extent, TimeRange
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,13 @@ def without_gaps(
     reason: np.ndarray,
     skimmed: np.ndarray,
     statistics: np.ndarray,
-    sampler: Sampler,
+    extent: Extent,
     settings: Extraction,
     windows: Sequence[TimeRange] | None,
 ) -> Frames:
-    assert sampler.upright is not None
-    read_s = max([sampler.end_s, *t_s[-1:] + sampler.interval_s])
+    read_s = max([extent.read_s, *t_s[-1:] + extent.interval_s])
     # Containers round their lengths, and count a last frame in different ways.
-    end_s = round(sampler.declared_s if sampler.declared_s > read_s + 0.5 else read_s, 3)
+    end_s = round(extent.declared_s if extent.declared_s > read_s + 0.5 else read_s, 3)
     gaps = _gaps(t_s, skimmed, end_s, 1 / settings.samples_per_s)
     extra = [piece for gap in gaps for piece in _pieces(*gap, windows, read_s)]
     t_s = np.append(t_s, [start for start, _ in extra])
@@ -83,8 +82,8 @@ def without_gaps(
         change,
         noise,
         {},
-        sampler.upright.full_size,
-        sampler.raw_frame_rate,
+        extent.full_size,
+        extent.raw_frame_rate,
         max(0.0, end_s - read_s),
     )
 

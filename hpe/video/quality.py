@@ -193,7 +193,7 @@ def reasons(
     t_s: np.ndarray,
     statistics: np.ndarray,
     faces: SeenFaces,
-    smears: list[tuple[float, float]],
+    smears: np.ndarray,
 ) -> np.ndarray:
     """Return each sample's `Unmeasured` reason or None, from rows of `FrameStatistics`."""
     brightness, highlights, structure, change, noise = statistics.T

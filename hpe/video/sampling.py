@@ -1,5 +1,6 @@
 """Decode a video's pictures at a steady rate, and account for damage and for every gap."""
 
+import itertools
 import math
 import re
 from collections import deque
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import av
 import av.logging
@@ -18,7 +20,7 @@ from av.video.stream import VideoStream
 
 from hpe.parameters import FRAME_QUALITY, SKIMMING
 from hpe.picture import Picture
-from hpe.schemas.choices import MAX_FRAME_RATE, Camera
+from hpe.schemas.choices import MAX_FRAME_RATE, WHOLE, Camera, Outline, Piece
 from hpe.schemas.errors import VideoError
 from hpe.schemas.settings import Extraction
 from hpe.video import container as formats
@@ -157,6 +159,16 @@ class Sample:
     """Whether the time since the sample before was only skimmed."""
 
 
+class Extent(NamedTuple):
+    """How far a video was read, and what it is like."""
+
+    read_s: float
+    interval_s: float
+    declared_s: float
+    full_size: tuple[int, int]
+    raw_frame_rate: float | None
+
+
 class Sampler:
     """Iterate once. `windows` limits decoding to those stretches; None means all."""
 
@@ -168,20 +180,23 @@ class Sampler:
         windows: Sequence[TimeRange] | None = None,
         on_progress: Callable[[float], None] = lambda t_s: None,
         camera: Camera = Camera(),
+        piece: Piece = WHOLE,
     ) -> None:
         assert stream.time_base is not None
         self._container, self._stream, self._settings = container, stream, settings
-        self._windows, self._on_progress, self._camera = windows, on_progress, camera
+        self._windows, self._on_progress, self._camera = piece.within(windows), on_progress, camera
+        self._piece, self._must_seek = piece, piece.can_seek and piece.from_s > 0
         self._tick_s = float(stream.time_base)
         self.raw_frame_rate = self._raw_frame_rate() if formats.is_raw(container) else None
         """What times a raw stream's frames; None in a file that has timestamps."""
         rate = self.raw_frame_rate or float(stream.average_rate or 25)
         lead_s = formats.lead_s(container, stream)
         self._interval_s = 1 / (rate if rate <= MAX_FRAME_RATE else 25)
+        max_gap_s = settings.max_gap_s if formats.has_loose_clock(container) else None
         self._clock = PacketClock(
             self._tick_s,
             self._interval_s,
-            settings.max_gap_s if formats.has_loose_clock(container) else None,
+            math.inf if self._must_seek else max_gap_s,
             lead_s if lead_s <= settings.max_gap_s else 0,
         )
         self._in_stored_order = formats.stamps_in_stored_order(container)
@@ -235,9 +250,28 @@ class Sampler:
             declared = self.end_s + whole / av.time_base - self._any_stream_to_s
         return max(self.end_s, declared or 0)
 
+    @property
+    def extent(self) -> Extent:
+        assert self.upright is not None
+        size = self.upright.full_size
+        return Extent(self.end_s, self.interval_s, self.declared_s, size, self.raw_frame_rate)
+
+    def outline(self) -> Outline:
+        """Read every packet, in place of iterating, and decode none."""
+        keys_s = [0.0]
+        for timed in self._clock(self._packets()):
+            self._read_to_s = max(self._read_to_s, timed.t_s)
+            self._on_progress(timed.t_s)
+            keys_s += [timed.t_s] * timed.packet.is_keyframe
+        steps_s = (later - key for key, later in itertools.pairwise([*keys_s, self.end_s]))
+        can_seek = formats.has_index(self._container) and not self._clock.shifts_s
+        return Outline(self.end_s, max(steps_s), can_seek)
+
     def __iter__(self) -> Iterator[Sample]:
         was_wanted = True
         for timed in self._clock(self._packets()):
+            if self.upright and self._read_to_s > self._piece.to_s + 1:
+                break
             if not timed.packet.is_discard:
                 self._read_to_s = max(self._read_to_s, timed.t_s)
             self._on_progress(timed.t_s)
@@ -330,7 +364,7 @@ class Sampler:
         for failures in range(MAX_READ_FAILURES):
             follows_failure = failures > 0
             try:
-                for packet in self._container.demux():
+                for packet in self._from_the_piece():
                     if packet.pts is not None:
                         tick_s = ticks_s.get(packet.stream_index, 0)
                         end_s = (packet.pts + (packet.duration or 0)) * tick_s
@@ -344,10 +378,19 @@ class Sampler:
             except (av.FFmpegError, IndexError):  # damage can pass for a packet of a new stream
                 continue
 
+    def _from_the_piece(self) -> Iterator[Packet]:
+        """The start is read first in any case, since it sets the clock and the picture's size."""
+        for packet in self._container.demux():
+            yield packet
+            if self._must_seek and self.upright:
+                self._must_seek = False
+                stamp = (self._piece.from_s - 1 + self._clock.origin_s) / self._tick_s
+                self._container.seek(round(stamp), stream=self._stream)
+                yield from self._container.demux()
+                return
+
     def _near_window(self, t_s: float, slack_s: float = 1.0) -> bool:
-        return self._windows is None or any(
-            start <= t_s + ROUNDING_S < end + slack_s for start, end in self._windows
-        )
+        return any(start <= t_s + ROUNDING_S < end + slack_s for start, end in self._windows)
 
     def _slot(self, t_s: float) -> int:
         return math.floor((t_s + ROUNDING_S) * self._settings.samples_per_s)

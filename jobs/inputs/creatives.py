@@ -144,8 +144,13 @@ def _read_table(location: str, problems: Problems) -> tuple[dict[str, dict[str, 
 def spans(text: str) -> list[tuple[float, float]]:
     """Read seconds of an ad such as `0-3; 27.5-30`. Spans that overlap count once."""
     found: list[tuple[float, float]] = []
-    text = re.sub(r",(?=\s|[\d.]+\s*-)", ";", text)
-    parts = [_SPAN.fullmatch(part.strip()) for part in text.split(";") if part.strip()]
+    parts = [
+        _SPAN.fullmatch(part.strip())
+        for listed in re.split(r";|,\s", text)
+        # Within one span, a comma is a decimal mark.
+        for part in (listed.split(",") if listed.count("-") > 1 else [listed])
+        if part.strip()
+    ]
     ends = [[float(end.replace(",", ".")) for end in part.groups()] for part in parts if part]
     if len(ends) < len(parts) or any(start >= end for start, end in ends):
         raise ValueError("is not a list of seconds such as 0-3; 27-30.")

@@ -170,6 +170,10 @@ def with_stated_ads(logged: pd.DataFrame, session: Session) -> pd.DataFrame:
     ]
     if not rows:
         return logged
+    if session.start_s is not None:  # without times, the files' order need not be that of viewing
+        rows = [
+            row | {"position": turn, "break_size": len(rows)} for turn, row in enumerate(rows, 1)
+        ]
     types = logged.dtypes.to_dict() | {"spot_id": "str"}  # without rows, it has no type
     stated = pd.DataFrame(rows, columns=logged.columns).astype(types)
     return pd.concat([logged.astype(types), stated], ignore_index=True)

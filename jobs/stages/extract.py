@@ -15,7 +15,7 @@ from hpe.jobs.inputs.listed import Listed
 from hpe.jobs.schedule.clock import SessionSound
 from hpe.jobs.schedule.layout import Session
 from hpe.jobs.schedule.matching import Matcher
-from hpe.jobs.stages import tasks
+from hpe.jobs.stages import pieces, tasks
 from hpe.jobs.stages.intake import Intake
 from hpe.jobs.stages.tasks import Recipe, Task, Windows, cause_of, is_the_programs, merged
 from hpe.jobs.store import results
@@ -25,6 +25,7 @@ from hpe.jobs.store.logs import Logs
 from hpe.jobs.store.runs import Run
 from hpe.jobs.store.state import StoreState
 from hpe.jobs.store.writing import StoreWriter
+from hpe.schemas import paths
 from hpe.schemas.choices import MAX_DISSENT, Camera
 from hpe.schemas.rows import Entry, Outcome
 from hpe.schemas.settings import Ads, Job, Settings
@@ -257,14 +258,13 @@ def compare(
     return answers
 
 
-def _call(task: Task, job: Job) -> Call:
+def _limits_of(task: Task, job: Job) -> Limits:
     size_mb = task.size / 1e6
-    limits = Limits(
+    return Limits(
         deadline_s=job.stall_s + job.deadline_s_per_mb * max(size_mb, 10),
         stall_s=job.stall_s,
         memory_mb=job.memory_mb + size_mb / 10,
     )
-    return Call(EXTRACT, (task,), limits)
 
 
 def _failure(task: Task, fault: Fault) -> Outcome | str:
@@ -293,9 +293,11 @@ def extract_all(tasks: list[Task], store: StoreWriter, pool: Pool, job: Job, run
             entry.outcome = task.outcome(Status.PENDING)
     store.mark_stale()
     store.commit()
+    tasks = pieces.extracted(tasks, pool, lambda task: _limits_of(task, job))
+    store.check_lock()
     batch = results.open_batch(store.files)
-    calls = (_call(replace(task, batch=batch), job) for task in tasks)
-    work = [task.size + 1e5 for task in tasks]
+    calls = (Call(EXTRACT, (replace(task, batch=batch),), _limits_of(task, job)) for task in tasks)
+    work = [task.size * (not task.pieces_s) + 1e5 for task in tasks]
     with progress.showing("Extracting", len(tasks), sum(work)) as advance:
         for index, result in pool.map("extract", calls):
             name = tasks[index].recording_id
@@ -313,4 +315,5 @@ def extract_all(tasks: list[Task], store: StoreWriter, pool: Pool, job: Job, run
             run.count(entry)
     store.commit()
     results.close_batch(store.files)
+    store.files.clear(paths.PIECES)
     return program_faults

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow as pa
 from hpe.cluster.child import heartbeat
 from hpe.jobs import locations
 from hpe.jobs.stages.tasks import (
+    END_BYTES,
     PAUSES_S,
     ReadError,
     Recipe,
@@ -23,10 +24,10 @@ from hpe.jobs.stages.tasks import (
 from hpe.jobs.store import results
 from hpe.jobs.store.files import Files, RowSink
 from hpe.perception import models
-from hpe.perception.pipeline import TurnedCameraError, observe
+from hpe.perception.pipeline import Survey, TurnedCameraError, frames_of, observe, survey
 from hpe.schemas import observations, paths, tables
 from hpe.schemas.arrow import Record, table_of
-from hpe.schemas.choices import Camera
+from hpe.schemas.choices import WHOLE, Camera, Outline, Piece, Turn
 from hpe.schemas.errors import ModelError, VideoError
 from hpe.schemas.observations import Bodies, Faces
 from hpe.schemas.rows import Outcome
@@ -34,7 +35,7 @@ from hpe.schemas.settings import Extraction
 from hpe.schemas.states import Status, Unmeasured
 from hpe.video import container
 from hpe.video.frames import Frames
-from hpe.video.sampling import Sampler
+from hpe.video.sampling import Sampler, TimeRange
 
 TRIAL_S = 10.0
 
@@ -52,6 +53,15 @@ def probe(location: str, settings: Extraction, camera: Camera) -> tuple[float, i
                 break
         codec = stream.codec_context
         return declared_s or sampler.declared_s, codec.width * codec.height
+
+
+def outline(task: Task, min_length_s: float) -> Outline | None:
+    """Return None for a video that says that it is shorter."""
+    with opened_source(task.location) as file, container.opened(file) as (source, stream):
+        if (container.declared_s(source, stream) or min_length_s) < min_length_s:
+            return None
+        sampler = Sampler(source, stream, task.settings, None, lambda _: heartbeat(), task.camera)
+        return sampler.outline()
 
 
 def trial_s(location: str, settings: Extraction, camera: Camera) -> float:
@@ -90,16 +100,28 @@ class _RowBuffer:
             self._sink.add(record.to_table(self._recording_id))
 
 
-def extract(task: Task) -> Outcome:
-    """Return bad input as an outcome. Raise only what is wrong with the worker or the store."""
+def _begin(task: Task) -> None:
     if Recipe.of(task.settings, models.versions(task.settings)) != task.recipe:
         raise ModelError("A worker's model files are not those of the driver.")
     models.load(task.settings)
     heartbeat()  # only a crash from here on can be the video's doing
+
+
+def extract_piece(task: Task, camera: Camera, piece: Piece) -> tuple[Turn, float]:
+    """Leave a piece for `extract`. Return what it says of the camera, and the seconds it took."""
+    _begin(task)
+    started = time.perf_counter()
+    turn = _stored_piece(task, camera, piece, Files(task.store)).turn
+    return turn, time.perf_counter() - started
+
+
+def extract(task: Task) -> Outcome:
+    """Return bad input as an outcome. Raise only what is wrong with the worker or the store."""
+    _begin(task)
     started = time.perf_counter()
     files = Files(task.store)
     outcome = _with_retries(task, files)
-    outcome.extraction_s = round(time.perf_counter() - started, 3)
+    outcome.extraction_s = round(task.pieces_s + time.perf_counter() - started, 3)
     results.leave_receipt(files, task.batch, task.recording_id, outcome)
     return outcome
 
@@ -132,35 +154,86 @@ def _opening(task: Task) -> str | None:
 
 
 def _extract_upright(task: Task, files: Files) -> Outcome:
-    if task.session_rotation_deg is not None:
-        return _extract(task, replace(task.camera, rotation_deg=task.session_rotation_deg), files)
     try:
-        return _extract(task, task.camera, files)
+        return _extract(task, task.turned(None), files)
     except TurnedCameraError as turned:
-        outcome = _extract(task, replace(task.camera, rotation_deg=turned.rotation_deg), files)
-        return replace(outcome, faces_upright=True)
+        return replace(_extract(task, task.turned(turned.rotation_deg), files), faces_upright=True)
+
+
+def _windows(task: Task) -> list[TimeRange] | None:
+    return None if task.windows is None else [(start, end) for start, end in task.windows]
+
+
+@contextlib.contextmanager
+def _sinks(files: Files, path_of: dict[str, str]) -> Iterator[dict[str, RowSink]]:
+    with (
+        files.writing(path_of["faces"], observations.FACES, ROWS_A_GROUP) as faces,
+        files.writing(path_of["bodies"], observations.BODIES, ROWS_A_GROUP) as bodies,
+    ):
+        yield {"faces": faces, "bodies": bodies}
+
+
+def _survey(task: Task, camera: Camera, piece: Piece, sinks: dict[str, RowSink]) -> Survey:
+    faces, bodies = (_RowBuffer(task.recording_id, sink) for sink in sinks.values())
+
+    def add(face_rows: list[Faces], body_rows: list[Bodies], to_full_size: float) -> None:
+        faces.add(face_rows, to_full_size)
+        bodies.add(body_rows, to_full_size)
+
+    with opened_source(task.location) as source:
+        windows = _windows(task)
+        found = survey(source, task.settings, add, windows, lambda _: heartbeat(), camera, piece)
+    faces.flush()
+    bodies.flush()
+    return found
+
+
+def _paths_of_piece(task: Task, camera: Camera, piece: Piece) -> dict[str, str]:
+    """They are named by all that decides their rows, so that no run resumes from other work."""
+    key = (
+        task.recording_id,
+        task.fingerprint,
+        task.recipe,
+        camera,
+        piece,
+        piece.within(task.windows),
+    )
+    return {name: f"{paths.PIECES}/{paths.digest(*key)}.{name}" for name in tables.BY_RECORDING}
+
+
+def _stored_piece(task: Task, camera: Camera, piece: Piece, files: Files) -> Survey:
+    path_of = _paths_of_piece(task, camera, piece)
+    with contextlib.suppress(FileNotFoundError):
+        return Survey.from_bytes(files.read_bytes(path_of["frames"]))
+    with _sinks(files, path_of) as sinks:
+        found = _survey(task, camera, piece, sinks)
+    files.write_bytes(path_of["frames"], found.to_bytes())  # last, since it marks the piece as done
+    return found
+
+
+def _copied(
+    task: Task, camera: Camera, piece: Piece, files: Files, to: dict[str, RowSink]
+) -> Survey:
+    found, path_of = _stored_piece(task, camera, piece, files), _paths_of_piece(task, camera, piece)
+    for name, sink in to.items():
+        for rows in files.batches(path_of[name], tables.BY_RECORDING[name]):
+            sink.add(rows)
+            heartbeat()
+    return found
 
 
 def _extract(task: Task, camera: Camera, files: Files) -> Outcome:
     staged = {
         name: paths.staged(name, task.batch, task.recording_id) for name in tables.BY_RECORDING
     }
-    windows = None if task.windows is None else [(start, end) for start, end in task.windows]
-    with (
-        files.writing(staged["faces"], observations.FACES, ROWS_A_GROUP) as face_sink,
-        files.writing(staged["bodies"], observations.BODIES, ROWS_A_GROUP) as body_sink,
-    ):
-        faces, bodies = (_RowBuffer(task.recording_id, sink) for sink in (face_sink, body_sink))
-
-        def add(face_rows: list[Faces], body_rows: list[Bodies], to_full_size: float) -> None:
-            faces.add(face_rows, to_full_size)
-            bodies.add(body_rows, to_full_size)
-
-        with opened_source(task.location) as source:
-            content, opening = content_digest(source), opening_digest(source)
-            frames = observe(source, task.settings, add, windows, lambda _: heartbeat(), camera)
-        faces.flush()
-        bodies.flush()
+    with opened_source(task.location, END_BYTES) as source:
+        content, opening = content_digest(source), opening_digest(source)
+    with _sinks(files, staged) as sinks:
+        if task.pieces == (WHOLE,):
+            surveys = [_survey(task, camera, WHOLE, sinks)]
+        else:
+            surveys = [_copied(task, camera, piece, files, sinks) for piece in task.pieces]
+        frames = frames_of(surveys, task.settings, _windows(task))
     files.write_table(staged["frames"], _frame_rows(task.recording_id, frames))
     outcome = task.outcome(*_status(frames))
     outcome.duration_s = round(float(frames.duration_s.sum()), 3)

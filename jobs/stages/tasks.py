@@ -6,13 +6,13 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import BinaryIO, Self, cast
 
 from hpe import parameters
 from hpe.cluster.isolation import Fault
 from hpe.jobs import locations
-from hpe.schemas.choices import Camera
+from hpe.schemas.choices import WHOLE, Camera, Piece
 from hpe.schemas.errors import ModelError, OutageError, ProgramError
 from hpe.schemas.rows import Outcome
 from hpe.schemas.settings import Extraction
@@ -26,7 +26,7 @@ BLOCK_BYTES = 8 << 20
 PAUSES_S = (0.5, 2.0, 6.0)
 """Between the attempts at a file that fails to be read."""
 
-PIPELINE_VERSION = 5
+PIPELINE_VERSION = 6
 """Raise this when the code of decoding or tracking changes its rows. Parameters need no raise."""
 END_BYTES = 65_536
 HEADER_BYTES = 4096
@@ -175,6 +175,14 @@ class Task:
     batch: str = ""
     session_rotation_deg: int | None = None
     """The turn that the other files of its session call for."""
+    pieces: tuple[Piece, ...] = (WHOLE,)
+    pieces_s: float = 0.0
+    """How long workers have taken over them."""
+
+    def turned(self, rotation_deg: int | None) -> Camera:
+        """Return the camera, with the session's turn or else this one, if there is either."""
+        known = (self.session_rotation_deg, rotation_deg, self.camera.rotation_deg)
+        return replace(self.camera, rotation_deg=next((d for d in known if d is not None), None))
 
     def outcome(self, status: str, error: str | None = None) -> Outcome:
         return Outcome(

@@ -106,7 +106,7 @@ def test_one_advertisers_log_in_which_no_programme_recurs_still_finds_the_better
     ("early", "late", "wear"), [("prime time", "afternoon", 0), ("afternoon", "prime time", 0.08)]
 )
 def test_wear_out_is_told_from_a_buy_that_moves(tmp_path, early, late, wear):
-    rows = campaign(count=40, homes=60)
+    rows = campaign(count=80, homes=60)
     has_moved = (rows.brand == "Acme") & (rows.spot_id % 8 > 0)
     rows["daypart"] = rows.daypart.mask(has_moved, np.where(rows.day < DAYS / 2, early, late))
     worn = wear * np.log(rows.viewing) * (rows.brand == "Acme")
@@ -229,7 +229,7 @@ def test_an_impression_is_a_person_or_a_set(tmp_path, impressions, watched_s):
     assert ad.cost_per_attentive_s == approx(60 / 1000 / watched_s)
     found = hpe.analyse(store)
     assert found.buys.cost_per_1000_attentive_s.tolist() == approx([60 / watched_s] * 5)
-    assert found.mix.attentive_s.item() == approx(1000 * watched_s)
+    assert (found.mix.attentive_s / found.mix.impressions).item() == approx(watched_s)
     assert ("empty rooms count" in page.render(View(found))) == (impressions == "sets")
 
 
@@ -241,6 +241,7 @@ def test_a_copy_test_with_rotation_tells_the_ad_from_its_turn(tmp_path):
         for turn, ad_id in enumerate("AB" if home < 15 else "BA"):
             script = ("a" * (2 + 2 * (turn == 0) + 3 * (ad_id == "A") + home % 2)).ljust(10, "s")
             stated = {"session_id": f"s{home}", "segments": {"ad_id": ad_id}}
+            stated["start"] = f"2026-03-01T20:00:{turn}0+00:00"
             files.append((f"h{home}-{turn}", script, stated))
     found = hpe.analyse(hpe.aggregate(scripted.make(tmp_path / "store", *files)).store)
     assert View(found).headline.winner == "A"
@@ -249,7 +250,7 @@ def test_a_copy_test_with_rotation_tells_the_ad_from_its_turn(tmp_path):
     )
 
 
-@pytest.mark.parametrize("text", ["0-2; 8.5-10", "8,5 - 10 s, 0 to 1, 0.5\u20132"])
+@pytest.mark.parametrize("text", ["0-2; 8.5-10", "0-2,8.5-10", "8,5 - 10 s, 0 to 1, 0.5\u20132"])
 def test_seconds_on_the_brand_are_counted_once_each(text):
     curve = pd.DataFrame(
         {"ad_id": "x", "second": range(10), "starter_attention": [1] * 5 + [0.4] * 5}

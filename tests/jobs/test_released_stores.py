@@ -148,7 +148,7 @@ def test_a_format_1_stores_wall_clock_logs_keep_their_days_and_what_they_replace
     tuning.to_parquet(old / formats.TUNING_LOG)
     state = StoreState(Files(old))
     matcher = Matcher(state.logs(state.ad_log.partitions, state.tuning_log.partitions))
-    recording = PlacedRecording("r", "", 0, 1e5, 0, None, (), (1, 1), True, ())
+    recording = PlacedRecording("r", "", 0, 1e5, 0, None, (), (1, 1), True, False, ())
     session = Session("s", "h", True, 1, "2026-03-13", seconds("13 17:00"), (recording,))
     assert sorted(matcher.rows.ad_id[matcher(session, 2e5)["row"]]) == ["y", "z"]
     log = write(tmp_path / "a.csv", "channel,ad_id,start,duration\nA,q,2026-03-13T20:00-05:00,5")

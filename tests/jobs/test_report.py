@@ -184,7 +184,7 @@ def test_homes_with_a_problem_are_named_to_the_operator_alone(in_process, tmp_pa
     assert "dark or covered (1)" in text
     files = [tmp_path / "store/report.html", *(tmp_path / "store/exports").iterdir()]
     assert not any("smiths" in path.read_text(encoding="utf-8") for path in files)
-    assert re.search("the-smiths +dark or covered +33%", cli("status", tmp_path / "store").stdout)
+    assert re.search("the-smiths .* dark or covered +33%", cli("status", tmp_path / "store").stdout)
 
 
 def test_names_stay_text(in_process, tmp_path):

@@ -12,7 +12,7 @@ from hpe.picture import Picture
 from hpe.schemas.errors import ModelError
 from hpe.schemas.settings import Extraction
 from tests import staging
-from tests.staging import Person
+from tests.staging import Person, cli_process
 
 
 def picture(**person):

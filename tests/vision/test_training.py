@@ -108,6 +108,7 @@ def test_the_networks_recipe_is_seeded_and_resumes(pytorch, sitters, tmp_path, m
         generated.portraits(tmp_path / "portraits", 12),
         [generated.scenes(tmp_path / f"scenes-{part}", 1) for part in "ab"],
         generated.stand_in_teachers(tmp_path / "teachers"),
+        heads=generated.heads(tmp_path / "heads", 12),
     )
 
     def trained(name):
