@@ -174,13 +174,16 @@ class BodySearch:
     """How often the corners that show the camera's own motion are chosen."""
     frames_s: float = 4.5
     """How often the edges of screens and mirrors are sought, while someone is studied."""
-    studied_s: tuple[float, float] = (12, 60)
-    """A face's deformation is measured for 12 s when it is new, and then in every 60."""
+    studied_s: tuple[float, float] = (12, 120)
+    """A face's deformation is measured for 12 s when it is new, and then in every 120."""
     refresh_s: float = 10
     """The detector runs this often even on a picture that seems unchanged."""
     followed_refresh_s: float = 7.5
     """And this often while all that changes is within bodies whose faces stay put. Raising it
     saves time, and is slower to find someone who comes out from behind them."""
+    settled_refresh_s: float = 2.9
+    settled_iou: float = 0.6
+    """And this often through other change, while it keeps finding the same people in place."""
     first_detections: int = 3
     """A newcomer's body is detected so often first, since their face may not prove them real."""
     unexplained_activity: int = 50
@@ -197,6 +200,7 @@ class BodySearch:
     reach_share: float = 0.1
     """Of a body's size: how far outside its box its limbs and its shadow may move things."""
     head_faces: float = 2.0
+    other_head_faces: float = 1.6
     around_heads: float = 1.5
     least_head_confidence: float = 0.2
     face_tiles: int = 4

@@ -23,19 +23,19 @@ class Spot:
     """The rows that were seen, in time order."""
     body_rows: np.ndarray
     bodies: SessionBodies
-    """Its movement is unknown where someone was passing."""
+    """Those that speak for it. Their movement is unknown where someone was passing."""
 
 
 def spots(tracks: list[SessionFaces], bodies: SessionBodies) -> list[Spot]:
     """Every track is in one. A box that always moves is in none, and needs no judging."""
     judged, free = _without_passers(bodies), np.ones(len(bodies), bool)
-    found = []
+    found, is_shared = [], _faces_within(tracks, bodies) > 1
     for group in _by_place(tracks):
         faces = _some_faces([tracks[index] for index in group])
         rows = np.concatenate([_under(tracks[index], bodies) for index in group])
         rows = np.unique(rows[free[rows]])
         free[rows] = False
-        found.append(Spot(group, faces, rows, judged[rows]))
+        found.append(Spot(group, faces, rows, judged[rows[~is_shared[rows]]]))
     still = np.flatnonzero(
         ~np.isnan(judged.movement_px) & ~has_moved(judged.movement_px, judged.xywh)
     )
@@ -55,6 +55,17 @@ def _some_faces(tracks: list[SessionFaces]) -> SessionFaces:
     some = every[:: -(-len(every) // LIFE.max_windows)]
     parts = [t[t.seen & np.isin(m, some)] for m, t in zip(minutes, tracks, strict=True)]
     return SessionFaces.joined(parts).in_time_order()
+
+
+def _faces_within(tracks: list[SessionFaces], bodies: SessionBodies) -> np.ndarray:
+    """Count them for each body. The box of someone who sits under a portrait may take in both."""
+    counts = np.zeros(len(bodies), int)
+    for track in tracks:
+        rows = np.arange(*np.searchsorted(bodies.sample, [track.sample[0], track.sample[-1] + 1]))
+        at = np.searchsorted(track.sample, bodies.sample[rows])
+        within = boxes.paired_overlap(bodies.xywh[rows], track.xywh[at]) > LINKING.max_overlap
+        counts[rows] += within & track.sure[at]
+    return counts
 
 
 def _under(track: SessionFaces, bodies: SessionBodies) -> np.ndarray:
@@ -208,8 +219,18 @@ def _moves(spot: Spot, step_s: float) -> bool:
     return bool(signs.sum() >= max(LIFE.min_lively_share * len(signs), min(2, len(signs) / 4)))
 
 
+def _has_turned(faces: SessionFaces, step_s: float) -> bool:
+    """Whether a clear face held two poses that no one picture shows, for a second each."""
+    poses = faces.angles_deg[faces.sure & (faces.pose_error_deg < LIFE.min_turn_deg), :2]
+    held = max(round(1 / step_s), 3, len(poses) // 50)
+    ordered = np.sort(poses, axis=0)
+    return len(poses) > 2 * held and (ordered[-held] - ordered[held]).max() > 3 * LIFE.min_turn_deg
+
+
 def log_odds(spot: Spot, observed: Observed) -> float:
     """That it is alive. People doze, so a few windows will do if they are beyond doubt."""
+    if _has_turned(spot.faces, observed.grid.step_s):
+        return np.inf
     sign = 1 if _moves(spot, observed.grid.step_s) else -1
     if not (windows := evidence(spot, observed)):
         return sign * np.inf

@@ -49,6 +49,13 @@ def _head_px(viewer: Viewer) -> float:
     return float(np.median(viewer.sightings.head_xywh[:, 2:].max(axis=1)))
 
 
+def _cross(one: Viewer, other: Viewer) -> bool:
+    """Nobody changes sides with their own reflection."""
+    _, *rows = np.intersect1d(one.sightings.sample, other.sightings.sample, return_indices=True)
+    apart = one.sightings.head_xywh[rows[0], 0] - other.sightings.head_xywh[rows[1], 0]
+    return bool(min(apart.max(initial=0), -apart.min(initial=0)) > 2 * _head_px(other))
+
+
 def evidence(viewer: Viewer, everyone: list[Viewer]) -> Evidence:
     """Its twin is whichever larger viewer moves most in step with it."""
     heads = boxes.centres(viewer.sightings.head_xywh)
@@ -57,7 +64,7 @@ def evidence(viewer: Viewer, everyone: list[Viewer]) -> Evidence:
     if means := [float(values.mean()) for values in framed if len(values)]:
         case |= {"least_framed": min(means), "most_framed": max(means)}
     larger = (v for v in everyone if _head_px(viewer) < LIFE.max_reflected_size * _head_px(v))
-    twins = (_as_twins(viewer, other) for other in larger)
+    twins = (_as_twins(viewer, other) for other in larger if not _cross(viewer, other))
     return case | max(twins, key=lambda twin: sum(twin.values()), default={})
 
 

@@ -215,7 +215,7 @@ class Screen:
     """At those odds, this puts the limit for a head at its tolerance past the screen."""
     head_error_deg: tuple[float, float] = (26, 20)
     """The stated error at which a gaze says no more than the head, sideways and down."""
-    least_error_share: tuple[float, float] = (0.5, 0.85)
+    least_error_share: tuple[float, float] = (0.6, 0.85)
     """Of a head's error. The network cannot know of the camera's place and the screen's size."""
     head_share: tuple[float, float] = (0.5, 0.25)
     """Of a look across the screen, and of one down it; the eyes do the rest."""

@@ -43,6 +43,20 @@ def _movement_of_faces(bodies: Bodies, faces: list[Faces]) -> np.ndarray:
     return movement_px
 
 
+def _other_heads(face: Faces, faces: list[Faces]) -> np.ndarray:
+    """A head that nods before a portrait must not lend it its movement."""
+    xywh = np.reshape([other.xywh for other in faces if other.seen], (-1, 4))
+    others = xywh[boxes.faces_apart(xywh, face.xywh) > BODY_SEARCH.other_head_faces / 2]
+    return boxes.squares_around(others, BODY_SEARCH.other_head_faces)
+
+
+def _have_settled(before: np.ndarray, bodies: Bodies, faces: list[Faces]) -> bool:
+    likely = bodies[bodies.confidence >= BODY_SEARCH.likely_confidence]
+    stayed = boxes.iou(before, likely.xywh) > BODY_SEARCH.settled_iou
+    shown = has_face(likely, np.reshape([face.xywh for face in faces], (-1, 4)))
+    return bool(len(likely) and shown.all() and stayed.any(0).all() and stayed.any(1).all())
+
+
 def _all_have_lively_faces(bodies: Bodies, faces: list[Faces]) -> bool:
     lively = [f.xywh for f in faces if f.seen and movement.has_moved(f.movement_px, f.xywh)]
     likely = bodies.confidence >= BODY_SEARCH.likely_confidence
@@ -63,8 +77,10 @@ class BodySearch:
         self._detections: dict[int, int] = {}
         """How often the detector has run during each of the tracks."""
         self._can_wait = False
+        self._repeats = 0
+        """How often in a row the detector has found the same people, each with a followed face."""
         self._first_seen_s: dict[int, float] = {}
-        self._framed_s = -math.inf
+        self._framed_s, self._began_s = -math.inf, math.inf
         self._corners = np.empty((0, 2), np.float32)
         self._searched_s = self._detected_s = self._cornered_s = self._waived_s = -math.inf
 
@@ -113,15 +129,16 @@ class BodySearch:
         activity = comparison.activity
         if activity.any() and not after_skim:
             is_explained = self._is_explained(activity, faces, picture.grey.shape)
-            refresh_s = BODY_SEARCH.followed_refresh_s if is_explained else 0
+            is_settled = self._repeats > 1 and not self._has_strayed(faces)
+            unexplained_s = BODY_SEARCH.settled_refresh_s * is_settled
+            refresh_s = BODY_SEARCH.followed_refresh_s if is_explained else unexplained_s
         if t_s - self._detected_s >= refresh_s:
             self._detect(t_s, picture, faces)
         bodies = replace(self.bodies, t_s=np.full(len(self.bodies), t_s))
         for face, head in zip(faces, heads, strict=True):
             if face.seen:
-                face.movement_px = comparison.movement_px(
-                    face.xywh, BODY_SEARCH.face_tiles, _NO_BOXES
-                )
+                others = _other_heads(face, faces)
+                face.movement_px = comparison.movement_px(face.xywh, BODY_SEARCH.face_tiles, others)
             else:
                 face.movement_px = comparison.movement_px(head, BODY_SEARCH.body_tiles, _NO_BOXES)
         # A body moved at least as far as its face did, which mostly saves measuring it.
@@ -140,17 +157,21 @@ class BodySearch:
     ) -> None:
         """Measure, for part of the time, what tells a person from a picture or a screen."""
         length_s, period_s = BODY_SEARCH.studied_s
-        self._first_seen_s = {f.track_id: self._first_seen_s.get(f.track_id, t_s) for f in faces}
-        is_due = t_s % period_s < length_s
+        self._first_seen_s = {face.track_id: t_s for face in faces} | self._first_seen_s
+        self._began_s = min(self._began_s, t_s)
+        is_due = (t_s - self._began_s) % period_s < length_s
         studied = [f for f in faces if is_due or t_s - self._first_seen_s[f.track_id] < length_s]
         for face in studied:
             head = boxes.squares_around(face.xywh, BODY_SEARCH.head_faces)
             square = boxes.squares_around(face.xywh, 1)
-            face.deformation_px, face.misfit = comparison.deformation(square, head, _NO_BOXES)
+            face.deformation_px, face.misfit = comparison.deformation(
+                square, head, _other_heads(face, faces)
+            )
         unknown = np.full((4, len(bodies)), np.nan)
         bodies.deformation_px, bodies.misfit, bodies.head_misfit, bodies.framed = unknown
         faceless = ~has_face(bodies, np.reshape([face.xywh for face in faces], (-1, 4)))
-        for index in np.flatnonzero(faceless | is_due).tolist():
+        is_likely = bodies.confidence >= BODY_SEARCH.likely_confidence
+        for index in np.flatnonzero((faceless & is_likely) | is_due).tolist():
             box, hidden_by = bodies.xywh[index], self._hiding(index)
             measured = comparison.deformation(box, box, hidden_by)
             bodies.deformation_px[index], bodies.misfit[index] = measured
@@ -161,10 +182,10 @@ class BodySearch:
         is_wanted = studied or (is_due and len(bodies))
         if is_wanted and t_s - self._framed_s >= BODY_SEARCH.frames_s:
             self._framed_s, edges = t_s, Edges(comparison.after)
-            for face in faces:
+            for face in studied:
                 face.framed = edges.framed(face.xywh)
-            is_likely = bodies.confidence >= BODY_SEARCH.likely_confidence
-            for index in np.flatnonzero(is_likely).tolist():
+            is_studied = has_face(bodies, np.reshape([face.xywh for face in studied], (-1, 4)))
+            for index in np.flatnonzero(is_studied | (is_likely & is_due)).tolist():
                 bodies.framed[index] = edges.framed(bodies.xywh[index])
 
     def _has_strayed(self, faces: list[Faces]) -> bool:
@@ -213,6 +234,7 @@ class BodySearch:
             while min(small.grey.shape) >= 2 * BODY_SEARCH.min_side_px:
                 small, scale = small.halved(), 2 * scale
             found = self._detector.detect(small.bgr, BODY_SEARCH.min_confidence)
+            before = self.bodies.xywh[self.bodies.confidence >= BODY_SEARCH.likely_confidence]
             xywh, brightness = to_xywh(found.xyxy), cv2.mean(small.grey)[0]
             self.bodies = Bodies.of(
                 len(found),
@@ -224,6 +246,7 @@ class BodySearch:
             ).scaled(scale)
             for colours, box in zip(self.bodies.colours, xywh, strict=True):
                 colours[:] = appearance.body_colours(small, box, brightness)
+            self._repeats = (self._repeats + 1) * _have_settled(before, self.bodies, faces)
         self._embodied = [
             f.track_id for f in faces if f.seen and has_face(self.bodies, f.xywh[None]).any()
         ]

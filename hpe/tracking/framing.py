@@ -1,7 +1,5 @@
 """Whether four straight edges enclose someone, as those of a screen, a mirror or a picture do."""
 
-import itertools
-
 import cv2
 import numpy as np
 
@@ -40,19 +38,25 @@ class Edges:
         ends = np.pad(best, ((0, 0), (0, 0), (0, 1)), constant_values=1)
         return np.cross(ends[:, 0], ends[:, 1])
 
+    def _shown(self, axis: int, points: np.ndarray) -> np.ndarray:
+        """Return the share of each row of points that lies on an edge."""
+        mask, where = self._masks[axis], points.astype(np.float32)
+        on_edge = cv2.remap(mask, where, None, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
+        return np.asarray(on_edge.mean(axis=1))
+
     def framed(self, xywh: np.ndarray) -> float:
         """Return the share of the best frame's weakest side that shows as an edge."""
         order = (0, -1), (1, -1), (0, 1), (1, 1)
         sides = [self._sides(xywh / self._reduction, *side) for side in order]
         if not all(map(len, sides)):
             return 0
-        lines = np.array(list(itertools.product(*sides)))
+        choices = np.indices(list(map(len, sides))).reshape(4, -1)
+        lines = np.stack([side[chosen] for side, chosen in zip(sides, choices, strict=True)], 1)
         corners = np.cross(lines, np.roll(lines, 1, axis=1))
         starts = (corners[..., :2] / corners[..., 2:])[:, :, None]
         points = starts + _ALONG * (np.roll(starts, -1, axis=1) - starts)
-        size = np.array(self._masks[0].shape[::-1])
-        x, y = np.moveaxis(points.round().clip(0, size - 1).astype(int), -1, 0)
-        shown = np.array(self._masks)[np.array([0, 1, 0, 1])[:, None], y, x].mean(axis=2)
+        shown = np.column_stack([self._shown(side % 2, points[:, side]) for side in range(4)])
+        size = np.array(self._masks[0].shape)
         # A larger frame is the room's own, within black bars.
         is_small = np.ptp(starts, axis=1).prod(axis=(1, 2)) < FRAMING.max_area * size.prod()
         return float((shown.min(axis=1) * is_small).max())

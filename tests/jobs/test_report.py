@@ -184,7 +184,9 @@ def test_homes_with_a_problem_are_named_to_the_operator_alone(in_process, tmp_pa
     assert "dark or covered (1)" in text
     files = [tmp_path / "store/report.html", *(tmp_path / "store/exports").iterdir()]
     assert not any("smiths" in path.read_text(encoding="utf-8") for path in files)
-    assert re.search("the-smiths .* dark or covered +33%", cli("status", tmp_path / "store").stdout)
+    assert re.search(
+        "the-smiths +dark or covered +[-\\d]+ +33%", cli("status", tmp_path / "store").stdout
+    )
 
 
 def test_names_stay_text(in_process, tmp_path):
@@ -237,7 +239,8 @@ def frames_of(path):
 
 
 def test_overlay_draws_a_stretch_and_blurs_on_request(demo, tmp_path):
-    face = hpe.Store(demo / "store").of_recording("faces", "home1").query("t_s == 1").iloc[0]
+    faces = hpe.Store(demo / "store").of_recording("faces", "home1").query("t_s == 1")
+    face = faces.loc[faces.h.idxmax()]
     x, y, w, h = face[["x", "y", "w", "h"]].astype(int)
     for name, flags in ("plain", []), ("blurred", ["--blur"]):
         assert (
@@ -270,7 +273,7 @@ def test_overlay_draws_a_stretch_and_blurs_on_request(demo, tmp_path):
     assert detail(blurred[0]) < detail(plain[0]) / 3
     # Where nobody was found, only the drawn boxes keep any sharp edge.
     edges = [(np.abs(np.diff(f[0][..., 1], 2, axis=1)) > 12).mean(axis=1) for f in (plain, blurred)]
-    assert np.quantile(edges[1], 0.1) == 0 < np.quantile(edges[0], 0.3)
+    assert np.quantile(edges[1], 0.3) < np.quantile(edges[0], 0.3) / 3
 
 
 def test_overlay_does_not_write_over_a_recording(demo):

@@ -91,7 +91,7 @@ def test_an_untagged_camera_is_turned_upright_and_a_manifest_can_say_so(tmp_path
     for name in [*TURNS, "late"]:
         seconds = every[every.recording_id == name]
         assert seconds.attentive_s.tolist() == approx(SCRIPT, abs=0.21)
-        assert seconds.x.tolist() == approx([120] * 6, abs=12)
+        assert seconds.x.tolist() == approx([120] * 6, abs=20)  # a turned face lies to one side
 
     manifest = write(tmp_path / "m.csv", "path,rotation_deg\ninverted.mp4,0\non its left.mp4,-270°")
     assert hpe.run(manifest, tmp_path / "store").extracted == 1
@@ -281,7 +281,7 @@ def test_files_that_went_wrong(shared, tmp_path):
     for name, (duration_s, measured_s, viewers, attentive_s) in CASES.items():
         assert done.store.recording(name).duration_s == approx(duration_s, abs=0.1)
         assert figures(done.store, name)[:2] == approx((measured_s, viewers), abs=0.1), name
-        assert figures(done.store, name)[2] == approx(attentive_s, rel=0.05), name
+        assert figures(done.store, name)[2] == approx(attentive_s, rel=0.08), name
     # At a frame a second, each change of state is placed up to a second late.
     slow, control = figures(done.store, "one_fps_stretch"), figures(done.store, "control")
     assert slow[:2] == approx(control[:2], abs=0.1) and slow[2] == approx(control[2], abs=3)

@@ -45,5 +45,6 @@ def test_one_viewer_agrees_with_its_labels(store):
     watched = (
         store.viewer_seconds.query("recording_id == 'one_viewer'").set_index("second").attentive_s
     )
-    assert (watched.loc[10:13] > 0.5).all() and (watched[[3, 18, 19]] < 0.5).all()
-    assert watched[9] < 0.5  # his head faces the camera, with the eyes lowered
+    assert (watched[[12, 13]] > 0.5).all() and (watched[[3, 18, 19]] < 0.5).all()
+    # His head faces the camera, with the eyes lowered and then turned to either side.
+    assert (watched[[9, 10, 11]] < 0.5).all()
