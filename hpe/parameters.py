@@ -181,9 +181,6 @@ class BodySearch:
     followed_refresh_s: float = 7.5
     """And this often while all that changes is within bodies whose faces stay put. Raising it
     saves time, and is slower to find someone who comes out from behind them."""
-    settled_refresh_s: float = 2.9
-    settled_iou: float = 0.6
-    """And this often through other change, while it keeps finding the same people in place."""
     first_detections: int = 3
     """A newcomer's body is detected so often first, since their face may not prove them real."""
     unexplained_activity: int = 50

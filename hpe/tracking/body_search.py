@@ -50,13 +50,6 @@ def _other_heads(face: Faces, faces: list[Faces]) -> np.ndarray:
     return boxes.squares_around(others, BODY_SEARCH.other_head_faces)
 
 
-def _have_settled(before: np.ndarray, bodies: Bodies, faces: list[Faces]) -> bool:
-    likely = bodies[bodies.confidence >= BODY_SEARCH.likely_confidence]
-    stayed = boxes.iou(before, likely.xywh) > BODY_SEARCH.settled_iou
-    shown = has_face(likely, np.reshape([face.xywh for face in faces], (-1, 4)))
-    return bool(len(likely) and shown.all() and stayed.any(0).all() and stayed.any(1).all())
-
-
 def _all_have_lively_faces(bodies: Bodies, faces: list[Faces]) -> bool:
     lively = [f.xywh for f in faces if f.seen and movement.has_moved(f.movement_px, f.xywh)]
     likely = bodies.confidence >= BODY_SEARCH.likely_confidence
@@ -77,8 +70,6 @@ class BodySearch:
         self._detections: dict[int, int] = {}
         """How often the detector has run during each of the tracks."""
         self._can_wait = False
-        self._repeats = 0
-        """How often in a row the detector has found the same people, each with a followed face."""
         self._first_seen_s: dict[int, float] = {}
         self._framed_s, self._began_s = -math.inf, math.inf
         self._corners = np.empty((0, 2), np.float32)
@@ -129,9 +120,7 @@ class BodySearch:
         activity = comparison.activity
         if activity.any() and not after_skim:
             is_explained = self._is_explained(activity, faces, picture.grey.shape)
-            is_settled = self._repeats > 1 and not self._has_strayed(faces)
-            unexplained_s = BODY_SEARCH.settled_refresh_s * is_settled
-            refresh_s = BODY_SEARCH.followed_refresh_s if is_explained else unexplained_s
+            refresh_s = BODY_SEARCH.followed_refresh_s if is_explained else 0
         if t_s - self._detected_s >= refresh_s:
             self._detect(t_s, picture, faces)
         bodies = replace(self.bodies, t_s=np.full(len(self.bodies), t_s))
@@ -234,7 +223,6 @@ class BodySearch:
             while min(small.grey.shape) >= 2 * BODY_SEARCH.min_side_px:
                 small, scale = small.halved(), 2 * scale
             found = self._detector.detect(small.bgr, BODY_SEARCH.min_confidence)
-            before = self.bodies.xywh[self.bodies.confidence >= BODY_SEARCH.likely_confidence]
             xywh, brightness = to_xywh(found.xyxy), cv2.mean(small.grey)[0]
             self.bodies = Bodies.of(
                 len(found),
@@ -246,7 +234,6 @@ class BodySearch:
             ).scaled(scale)
             for colours, box in zip(self.bodies.colours, xywh, strict=True):
                 colours[:] = appearance.body_colours(small, box, brightness)
-            self._repeats = (self._repeats + 1) * _have_settled(before, self.bodies, faces)
         self._embodied = [
             f.track_id for f in faces if f.seen and has_face(self.bodies, f.xywh[None]).any()
         ]

@@ -40,8 +40,8 @@ class Edges:
 
     def _shown(self, axis: int, points: np.ndarray) -> np.ndarray:
         """Return the share of each row of points that lies on an edge."""
-        mask, where = self._masks[axis], points.astype(np.float32)
-        on_edge = cv2.remap(mask, where, None, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
+        mask, (x, y) = self._masks[axis], np.moveaxis(points, -1, 0).astype(np.float32, "C")
+        on_edge = cv2.remap(mask, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
         return np.asarray(on_edge.mean(axis=1))
 
     def framed(self, xywh: np.ndarray) -> float:
