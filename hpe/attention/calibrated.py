@@ -81,20 +81,26 @@ def _bias(looks: np.ndarray, heads: np.ndarray, step_s: float) -> np.ndarray:
 
     Phones, laps and neighbours lie below and beside the screen, so a peak there teaches nothing,
     however long it is held. Nothing rivals the screen above it, so there a bias may go further.
-    So it may sideways under a head that faces the screen, since no eyes stay turned for long.
+    So it may sideways under a head that faces the screen, since no eyes stay turned for long,
+    and a little downwards, since most cameras stand on top of their screen.
     """
     length_s, bias, least = len(looks) * step_s, np.zeros(2), 1.0
     for start in SCREEN.starts_deg if length_s >= SCREEN.min_learning_s else ():
         (across, up), share = peak = _resting(looks, start)
         if share < SCREEN.min_learning_share:
             continue
-        head_across = np.average(heads[:, 0], weights=_near(looks, peak[0]))
+        head_across, head_up = np.average(heads, 0, _near(looks, peak[0]))
         is_squint = (
             abs(head_across) < SCREEN.max_bias_deg and share * length_s > SCREEN.max_glance_s
         )
         aside = abs(across) / (SCREEN.max_squint_deg if is_squint else SCREEN.max_bias_deg)
-        if (size := max(aside, -up / SCREEN.max_bias_deg, up / SCREEN.max_rise_deg)) <= least:
-            bias, least = SCREEN.learnt_share * peak[0], size
+        drop_deg = SCREEN.max_drop_deg if -head_up < SCREEN.max_bias_deg else SCREEN.max_bias_deg
+        if (size := max(aside, -up / drop_deg, up / SCREEN.max_rise_deg)) <= least:
+            bias = peak[0] * (
+                SCREEN.learnt_share,
+                SCREEN.learnt_rise if up > 0 else SCREEN.learnt_share,
+            )
+            least = size
     return bias
 
 
@@ -191,7 +197,7 @@ def placed(viewers: list[SessionFaces], grid: SampleGrid, settings: Attention) -
             is_below = SCREEN.max_bias_deg < -peak[1] < PLACING.max_fall_deg
             if is_level and is_below and (np.abs(landing_m) < PLACING.max_offset_m).all():
                 landings_m.append(landing_m)
-                resting_s += len(seat) * grid.step_s
+                resting_s += len(seat) * grid.step_s * (-peak[1] > SCREEN.max_drop_deg)
     if len(landings_m) > 1 and np.ptp(landings_m, axis=0).max() <= PLACING.meeting_m:
         return settings.model_copy(update={"camera_above_m": -np.mean(landings_m, axis=0)[1]})
     return None if resting_s >= PLACING.min_doubt_s else settings

@@ -231,9 +231,11 @@ class Screen:
     max_squint_deg: float = 27
     max_glance_s: float = 8
     max_rise_deg: float = 35
-    """The limits of a bias. Raising the first counts a phone that is held high."""
-    learnt_share: float = 0.55
-    """People do not look at the very centre, so not all of a peak's offset is bias."""
+    max_drop_deg: float = 21.5
+    """The limits of a bias. Raising the last counts a phone that is held high."""
+    learnt_share: float = 0.45
+    learnt_rise: float = 0.85
+    """Of a peak's offset, and of one upwards. A peak may lie between the screen and its rival."""
     ahead_deg: float = 22
     resting_quantile: float = 0.7
     """Of the gaze's elevation, for the operator. It is above the median, since people look down."""

@@ -35,8 +35,7 @@ def test_the_demo_leaves_a_folder_that_is_not_its_own(videos):
 def test_the_staged_panel(panel_store, shared):
     truth = pd.read_csv(shared / "panel/truth_ads.csv", dtype={"ad_id": str}).set_index("ad_id")
     rates = pd.read_parquet(panel_store / "ad_metrics").set_index("ad_id").attention_rate
-    # Its watchers look up to 15° aside with head and eyes, which is past the screen's edge.
-    assert rates.to_dict() == approx(truth.attention_rate.to_dict(), abs=0.11)
+    assert rates.to_dict() == approx(truth.attention_rate.to_dict(), abs=0.05)
     found = hpe.validate(panel_store, shared / "panel/truth.csv")
     assert found.overall["accuracy"] >= 0.95
     assert found.by_recording.viewers.tolist() == found.by_recording.seats.tolist()
