@@ -34,7 +34,7 @@ from hpe.video.upright import Uprighter
 
 DATA = Path(os.environ.get("HPE_DATA", "../shared"))
 THESIS = "--detector", "viola-jones", "--estimator", "coarse-to-fine"
-PARTS = ["table", "ads", "peers", "stages", "workers", "files", "hour", "sound", "help"]
+PARTS = ["table", "ads", "peers", "stages", "workers", "pieces", "files", "hour", "sound", "help"]
 ROOMS = {
     "four viewers": (4 * "p", [H264, HEVC, NO_B_FRAMES, HOME_CAMERA, SMALL, LARGE]),
     "two thirds empty": ("..pp..", [H264, HEVC, HOME_CAMERA]),
@@ -203,6 +203,11 @@ class Bench:
         folder = self.copies(self.video("pp"), 4)
         ratios = self.runs(lambda: self.seconds(folder) / self.seconds(folder, cores=2))
         show("Eight minutes in four files", [{"two workers' speed over one's": _spread(ratios)}])
+
+    def pieces(self) -> None:
+        video = self.video(12 * "p", HOME_CAMERA)
+        ratios = self.runs(lambda: self.seconds(video) / self.seconds(video, cores=2))
+        show("Twelve minutes in one file", [{"two workers' speed over one's": _spread(ratios)}])
 
     def files(self) -> None:
         short = self.loop(seconds=10)

@@ -84,7 +84,7 @@ def _bias(looks: np.ndarray, heads: np.ndarray, step_s: float) -> np.ndarray:
     So it may sideways under a head that faces the screen, since no eyes stay turned for long,
     and a little downwards, since most cameras stand on top of their screen.
     """
-    length_s, bias, least = len(looks) * step_s, np.zeros(2), 1.0
+    length_s, bias, least = len(looks) * step_s, np.zeros(2), np.inf
     for start in SCREEN.starts_deg if length_s >= SCREEN.min_learning_s else ():
         (across, up), share = peak = _resting(looks, start)
         if share < SCREEN.min_learning_share:
@@ -95,12 +95,11 @@ def _bias(looks: np.ndarray, heads: np.ndarray, step_s: float) -> np.ndarray:
         )
         aside = abs(across) / (SCREEN.max_squint_deg if is_squint else SCREEN.max_bias_deg)
         drop_deg = SCREEN.max_drop_deg if -head_up < SCREEN.max_bias_deg else SCREEN.max_bias_deg
-        if (size := max(aside, -up / drop_deg, up / SCREEN.max_rise_deg)) <= least:
-            bias = peak[0] * (
-                SCREEN.learnt_share,
-                SCREEN.learnt_rise if up > 0 else SCREEN.learnt_share,
-            )
-            least = size
+        # Of two peaks the higher is likelier, so a fall counts three times as much as a rise.
+        size = max(aside, max(up, -3 * up) / SCREEN.max_rise_deg)
+        if aside <= 1 and -drop_deg <= up <= SCREEN.max_rise_deg and size <= least:
+            learnt = SCREEN.learnt_share, SCREEN.learnt_rise if up > 0 else SCREEN.learnt_share
+            bias, least = peak[0] * learnt, size
     return bias
 
 

@@ -20,8 +20,8 @@ EYES_IN_BOX = np.array([0.0, -0.08])
 EYES_SHIFT = np.array([0.15, 0.0])
 """How far they move with the way that the head faces. The box follows them in a nod."""
 CLOSED_OFFSET = 0.55
-"""Training sees more closed eyes than there are. With this taken from the logit, as many faces
-read as closed, at 0.5, as by the teacher. Lowering it takes narrow eyes for closed."""
+"""Training sees more closed eyes than there are, so this is taken from the logit. Lowering it takes
+narrow eyes for closed, and raising it misses sleepers."""
 TURN_SCALE = np.array([1, 1.12])
 """Of the eyes' turn in the head. Real lids follow a look up or down less than trained ones do."""
 AT_REST = np.array([0, 0.028])

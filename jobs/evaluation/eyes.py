@@ -130,7 +130,11 @@ def by_group(
         *(f"{name}: " + portraits.rows[name].astype(str) for name in columns),
         pd.Series(np.where(glasses, "glasses: likely", "glasses: none seen")),
     ]
+    # Most people in portraits look into the lens, so a group's usual gaze shows its bias.
+    gaze_deg = read[(read.readable >= READABLE) & (read.closed < CLOSED)].filter(like="gaze_")
+    usual = pd.concat(gaze_deg.groupby(grouping).median() for grouping in groupings)
     groups = [percent.groupby(grouping) for grouping in groupings]
     table = pd.concat(group.size().to_frame("faces").join(group.mean()) for group in groups)
     table["excess_points"] = table["closed_%"] - table["teacher_closed_%"]
+    table = table.join(usual.add_prefix("median_").add_suffix("_deg"))
     return {"read as closed, by group": table.rename_axis("group").reset_index()}

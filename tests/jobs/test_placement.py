@@ -212,8 +212,8 @@ def modelled(seed, better, homes=100, count=60, each=12):
 
 
 def test_over_many_confounded_campaigns_winners_are_seldom_false_and_seldom_missed():
-    winners, covered, own_covered = np.mean([modelled(seed, 0) for seed in range(200)], axis=0)
-    found = np.mean([modelled(seed, 0.1)[0] for seed in range(200, 300)])
+    winners, covered, own_covered = np.mean([modelled(seed, 0) for seed in range(400)], axis=0)
+    found = np.mean([modelled(seed, 0.1)[0] for seed in range(400, 500)])
     print(f"false {winners:.1%}, covered {covered:.1%} and {own_covered:.1%}, found {found:.1%}")
     assert winners <= 0.06 and min(covered, own_covered) >= 0.93 and found >= 0.9
 
