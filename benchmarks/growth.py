@@ -4,6 +4,7 @@ Memory is the peak of a fresh process that does only the thing measured.
 """
 
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -109,6 +110,7 @@ def long_evening(folder: Path) -> Measured:
     logged = airings.logged(schedule.matcher, schedule.matcher(session, session.duration_s))
     session = replace(session, recordings=(replace(part, duration_s=EVENING_S),))
     arguments = str(history.store), session, logged, Attention(), Ads()
+    os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
     child = Child()  # a worker's, with its allocator and nothing else loaded
     made = child.run(Call("hpe.jobs.stages.aggregate_worker:derive", arguments))
     used_mb = child.run(Call("benchmarks.watching:peak_mb", ()))

@@ -1,8 +1,8 @@
 """What one more night costs, with its report, in a young store and in one a year old. Linux only.
 
 The night is a real `hpe run` on two workers, but for the decoding of its videos, which would cost
-the same in both stores and hide any difference. Costs are processor time, so a busy machine changes
-them little. `history` says how the earlier nights are made.
+the same in both stores and hide any difference. Costs are processor time.
+ `history` says how the earlier nights are made.
 """
 
 import argparse
@@ -14,10 +14,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hpe
+from benchmarks import commands
 from benchmarks import generated_panel as panel
 from benchmarks.history import History
 from benchmarks.watching import peak_mb, show
@@ -69,16 +69,20 @@ def measure(folder: Path, homes: int, nights: int) -> list[dict[str, float]]:
     history.add_aggregated(range(YOUNG_NIGHTS))
     # No file of a store is changed in place, so links make a true copy.
     young = shutil.copytree(history.store, folder / "young", copy_function=os.link)
-    with ThreadPoolExecutor() as threads:
-        first = threads.submit(_one_more_night, young, YOUNG_NIGHTS, homes)
-        say(f"Running one more night on those, and building the rest of the {nights}")
-        history.add_aggregated(range(YOUNG_NIGHTS, panel.CYCLE))
-        history.add_repeated(range(panel.CYCLE, nights))
-        say("Making their tallies")
-        hpe.aggregate(history.store, workers=2)
-    say(f"Running one more night on the {nights}")
-    last = _one_more_night(history.store, nights, homes)
-    return [first.result(), last]
+    say(f"Building the rest of the {nights}")
+    history.add_aggregated(range(YOUNG_NIGHTS, panel.CYCLE))
+    history.add_repeated(range(panel.CYCLE, nights))
+    hpe.aggregate(history.store, workers=2)
+    say("Running one more night on each")
+    costs = [
+        _one_more_night(young, YOUNG_NIGHTS, homes),
+        _one_more_night(history.store, nights, homes),
+    ]
+    say("Timing the other commands")
+    recordings, ads = panel.write_inputs(folder, nights, homes)
+    rows = commands.timed(history.store, recordings, ads, "ad000", "h00000", folder)
+    show(f"Seconds, in {nights + 1} nights of {homes} homes", rows)
+    return costs
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 import hpe
-from benchmarks import footage, listening, watching
+from benchmarks import commands, footage, listening, watching
 from benchmarks.footage import H264, HEVC, HOME_CAMERA, LARGE, LOOP_S, NO_B_FRAMES, SMALL, Encoding
 from benchmarks.watching import Watched, show
 from hpe.jobs.demo import panel
@@ -34,7 +34,18 @@ from hpe.video.upright import Uprighter
 
 DATA = Path(os.environ.get("HPE_DATA", "../shared"))
 THESIS = "--detector", "viola-jones", "--estimator", "coarse-to-fine"
-PARTS = ["table", "ads", "peers", "stages", "workers", "pieces", "files", "hour", "sound", "help"]
+PARTS = [
+    "table",
+    "ads",
+    "peers",
+    "stages",
+    "workers",
+    "pieces",
+    "files",
+    "hour",
+    "sound",
+    "commands",
+]
 ROOMS = {
     "four viewers": (4 * "p", [H264, HEVC, NO_B_FRAMES, HOME_CAMERA, SMALL, LARGE]),
     "two thirds empty": ("..pp..", [H264, HEVC, HOME_CAMERA]),
@@ -231,7 +242,8 @@ class Bench:
     def sound(self) -> None:
         listening.run()
 
-    def help(self) -> None:
+    def commands(self) -> None:
+        show("Seconds, on the demo", commands.on_the_demo(self.scratch))
         show("hpe --help", [{"s": _spread(self.runs(lambda: watching.hpe("--help").seconds))}])
 
 

@@ -44,9 +44,9 @@ def are_parts(first: Viewer, second: Viewer) -> bool:
 
 def is_face_on_body(wearer: Viewer, other: Viewer) -> bool:
     """A fold or a print passes for a face at times, and it goes wherever its wearer does."""
-    faces, sightings = other.faces[other.faces.seen], wearer.sightings
-    if not len(faces) or body_odds(other.bodies) > IDENTITY.min_evidence:
+    if not other.faces.seen.any() or body_odds(other.bodies) > IDENTITY.min_evidence:
         return False
+    faces, sightings = other.faces[other.faces.seen], wearer.sightings
     head_px = np.median(sightings.head_xywh[:, 2:].max(axis=1))
     # Someone so much further off would be hidden by the wearer, however sure the face.
     is_tiny = np.median(faces.size) < IDENTITY.max_print_heads * head_px
