@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 from benchmarks.watching import show
 from hpe.jobs.demo import panel
@@ -65,6 +66,7 @@ def _other(number: int, aired: list[Creative]) -> Creative:
 
 
 def measure(folder: Path, size: int, minutes: int) -> tuple[list[Heard], dict[str, float]]:
+    threadpool_limits(1)  # as on a worker
     started, aired = time.process_time(), []
     for number in range(ON_AIR):
         with (folder / f"{number}.m4a").open("rb") as file:
