@@ -34,7 +34,10 @@ _MEASURED = """
     )
     ORDER BY airing_id
 """
-_UNDER_A_VARIANT = "({0}_starter_attentive_s / nullif({0}_starter_s, 0))::FLOAT AS {0}"
+# An ad that was heard has its time from the recording itself, so no clock can be wrong about it.
+_UNDER_A_VARIANT = f"""
+    if('{{0}}' IN {CLOCK_VARIANTS} AND source IN ('sound', 'both'), NULL,
+        {{0}}_starter_attentive_s / nullif({{0}}_starter_s, 0))::FLOAT AS {{0}}"""
 _ROWS = f"""
     SELECT
         {", ".join(AMOUNTS)}, ad_id, selected, rival, channel, programme, daypart,

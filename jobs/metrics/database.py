@@ -12,6 +12,8 @@ import pyarrow as pa
 Relation = duckdb.DuckDBPyRelation
 MEMORY_MB = 400
 """Beyond this it spills into a temporary folder."""
+GROUPED_SHARE = 1 / 2
+"""A GROUP BY fails unless a part of what it spilled fits, so the limit grows with its input."""
 _MACROS = """
     CREATE MACRO share(part, whole) AS sum(part) / nullif(sum(whole), 0);
     CREATE MACRO total(amount) AS coalesce(sum(amount), 0);
@@ -30,7 +32,7 @@ def frame(rows: Relation) -> pd.DataFrame:
 
 class Database:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
+        self._connection, self._memory_mb = connection, MEMORY_MB
 
     def run(self, sql: str, **parameters: Any) -> None:
         self._connection.execute(sql, parameters or None)
@@ -54,10 +56,16 @@ class Database:
     def stream(self, sql: str, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
         """Run a statement that reads these parts once, as the table `name`."""
         failures: list[BaseException] = []
+        beside = self._connection.cursor()
 
         def batches() -> Iterator[pa.RecordBatch]:
+            read_mb = 0.0
             try:
                 for part in parts:
+                    read_mb += part.nbytes / 1e6
+                    while GROUPED_SHARE * read_mb > self._memory_mb:
+                        self._memory_mb += MEMORY_MB // 4
+                        beside.execute(f"SET memory_limit = '{self._memory_mb}MB'")
                     yield from part.to_batches()
             except (Exception, KeyboardInterrupt) as error:  # DuckDB would keep only its text
                 failures.append(error)
@@ -67,6 +75,7 @@ class Database:
             self.run(sql)
         finally:
             self._connection.unregister(name)
+            beside.close()
         if failures:
             raise failures[0]
 

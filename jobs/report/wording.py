@@ -229,6 +229,7 @@ def _of_ads(analysis: Analysis) -> list[Finding]:
             )
             is_safe = bool(2 * leads.needs_right_clock.sum() <= len(leads))
             advice = f"Replace or rework {title[ad['ad_id']]}." * (is_safe and kind == "behind")
+            sentence = sentence.replace("all 2 other", "both other")
             sentence += "." if is_safe else ", if the clocks are right."
             found.append(Finding(kind, ad["ad_id"], sentence, advice))
     for ad in text.rows(ads[ads.zapped].nlargest(MAX_OF_A_KIND, "tune_away_rate")):
@@ -403,9 +404,10 @@ def robustness(analysis: Analysis) -> str:
     table = analysis.robustness
     if table.empty:
         return ""
+    clocks = "with the cameras' clocks 2 s off each way, and " * ("early" in set(table.variant))
     tried = (
-        "The clear differences between ads were tested again with the cameras' clocks 2 s off each "
-        "way, and with looking at the screen judged a quarter tighter and looser."
+        f"The clear differences between ads were tested again {clocks}"
+        "with looking at the screen judged a quarter tighter and looser."
     )
     if table["reversed"].any():
         return f"{tried} Some turn round."

@@ -88,13 +88,12 @@ def _history(store: StoreWriter, db: Database, name: str) -> set[str]:
     The months before the last seldom change, so their sum is kept too.
     """
     *earlier, last = months = _of_months(store.index, name)
-    if len(earlier) > 1:
-        whole, before = _sum_path(name, earlier), _sum_path(name, earlier[:-1])
-        if whole not in store.index.tallies:
-            parts = [before, earlier[-1]] if before in store.index.tallies else earlier
-            _add_up(db, store.files, name, parts)
-            _keep(store, whole, db.rows(f"FROM {name}"))
-        earlier = [whole]
+    sums = [*earlier[:1], *(_sum_path(name, earlier[:end]) for end in range(2, len(earlier) + 1))]
+    known = max((n for n, path in enumerate(sums) if path in store.index.tallies), default=0)
+    for number in range(known + 1, len(sums)):  # a month at a time, which bounds the memory
+        _add_up(db, store.files, name, [sums[number - 1], earlier[number]])
+        _keep(store, sums[number], db.rows(f"FROM {name}"))
+    earlier = sums[-1:]
     _add_up(db, store.files, name, [*earlier, last])
     return {*months, *earlier}
 

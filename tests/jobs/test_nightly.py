@@ -25,7 +25,8 @@ def test_the_demo_recovers_its_script(demo):
     metrics = pd.read_parquet(demo / "store/ad_metrics").set_index("ad_id")
     assert metrics.attention_rate.to_dict() == approx(panel.scripted_rates().to_dict(), abs=0.07)
     assert metrics.attention_rate_low.notna().all()
-    assert "staged" in (demo / "store/report.html").read_text(encoding="utf-8")
+    page = (demo / "store/report.html").read_text(encoding="utf-8")
+    assert "staged" in page and "2 s off" not in page  # every ad was heard, so no clock is in doubt
 
 
 def test_the_demo_leaves_a_folder_that_is_not_its_own(videos):
