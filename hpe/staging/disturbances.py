@@ -93,7 +93,7 @@ def _inset(
         return None
     rim = int(rng.integers(2, 9)) * (kind == "screen" or rng.random() < 0.6)
     paint = (rng.uniform(0, 40) if kind == "screen" else rng.uniform(0, 220),) * 3
-    gain = np.mean(clip.frames[0]) / np.mean(source.frames[0]) * rng.uniform(0.7, 1.3)
+    gain = np.mean(clip.frames[0]) / (np.mean(source.frames[0]) + 1) * rng.uniform(0.7, 1.3)
 
     def picture(frame: int) -> np.ndarray:
         inner = boxes.crop(source.frames[order[frame]], part, tuple(xywh[2:] - 2 * rim))

@@ -97,7 +97,7 @@ def test_a_crash_at_the_start_and_a_fault_in_aggregation_are_the_programs_too(
 
 def test_a_fault_that_one_video_brings_out_costs_the_night_no_other(night, tmp_path, broken):
     broken(
-        "import hpe.jobs.extraction.video as v; own = v.extract\n"
+        "import hpe.jobs.stages.extract_worker as v; own = v.extract\n"
         "v.extract = lambda task: own(task) if task.recording_id != 'a' else 1 / 0"
     )
     with pytest.raises(hpe.HpeError, match="ZeroDivisionError"):

@@ -271,9 +271,10 @@ def test_overlay_draws_a_stretch_and_blurs_on_request(demo, tmp_path):
         return np.median(np.abs(np.diff(frame[y + 4 : y + h - 4, x + 4 : x + w - 4, 1], 2, axis=0)))
 
     assert detail(blurred[0]) < detail(plain[0]) / 3
-    # Where nobody was found, only the drawn boxes keep any sharp edge.
-    edges = [(np.abs(np.diff(f[0][..., 1], 2, axis=1)) > 12).mean(axis=1) for f in (plain, blurred)]
-    assert np.quantile(edges[1], 0.3) < np.quantile(edges[0], 0.3) / 3
+    # The wall is blurred too, since someone who was never detected could be anywhere.
+    wall = np.s_[30 : int(seconds.body_y.min()) - 25, :, 1]
+    edges = [(np.abs(np.diff(f[0][wall], 2, axis=1)) > 12).mean(axis=1) for f in (plain, blurred)]
+    assert np.median(edges[1]) < np.median(edges[0]) / 5
 
 
 def test_overlay_does_not_write_over_a_recording(demo):
