@@ -70,13 +70,16 @@ def _seen_together(faces: SessionFaces) -> tuple[np.ndarray, np.ndarray]:
 
 def _with_one_track_a_head(faces: SessionFaces) -> SessionFaces:
     """A head gets a second track when it turns, or when one slips onto its hair. So tracks that are
-    seen at once are one, unless they ever show as two heads."""
+    seen at once are one, unless they ever lie far apart, or mostly show as two heads."""
     first, second = _seen_together(faces)
     both_sure = faces.sure[first] & faces.sure[second]
     reach = np.where(both_sure, CONTINUITY.same_head_faces, CONTINUITY.doubtful_same_head_faces)
-    are_two = boxes.faces_apart(faces.xywh[first], faces.xywh[second]) > reach
+    apart = boxes.faces_apart(faces.xywh[first], faces.xywh[second])
     ids, index = np.unique(faces.track_id, return_inverse=True)
     pairs = np.sort(index[[first, second]], axis=0)
+    pair = np.unique(pairs[0] * len(ids) + pairs[1], return_inverse=True)[1]
+    mostly_two = np.bincount(pair, apart > reach) > np.bincount(pair) / 2
+    are_two = mostly_two[pair] | (apart > CONTINUITY.doubtful_same_head_faces)
     distinct = set(zip(*pairs[:, are_two].tolist(), strict=True))
     heads = DisjointSet(range(len(ids)))
     for one, other in dict.fromkeys(zip(*pairs[:, ~are_two].tolist(), strict=True)):
