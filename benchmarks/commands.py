@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-import hpe
 from benchmarks import watching
 
+_HPE, _PYTHON = [sys.executable, "-P", "-m", "hpe"], [sys.executable, "-P", "-c"]
 _OPEN = "import sys, hpe; store = hpe.Store(sys.argv[1])"
 _REVIEW = f"""{_OPEN}; from hpe.jobs.review import server
 page = server.application(store, "token").test_client()
@@ -14,15 +14,14 @@ assert page.get("/api/panel", headers={{"X-Token": "token"}}).status_code == 200
 
 def timed(
     store: Path, recordings: object, ads: object, ad_id: str, home: str, scratch: Path
-) -> list[dict[str, object]]:
+) -> None:
     """The home is forgotten, last of all."""
-    hpe_with, python = [sys.executable, "-P", "-m", "hpe"], [sys.executable, "-P", "-c"]
     commands: dict[str, list[object]] = {
-        "check": [*hpe_with, "check", recordings, "--ads", ads, "--out", store],
-        "status": [*hpe_with, "status", store],
-        "report": [*hpe_with, "report", store, "--out", scratch / "all.html"],
+        "check": [*_HPE, "check", recordings, "--ads", ads, "--out", store],
+        "status": [*_HPE, "status", store],
+        "report": [*_HPE, "report", store, "--out", scratch / "all.html"],
         "report --where": [
-            *hpe_with,
+            *_HPE,
             "report",
             store,
             "--where",
@@ -30,28 +29,23 @@ def timed(
             "--out",
             scratch / "one.html",
         ],
-        "review, its first page": [*python, _REVIEW, store],
-        "hpe.Store(...).ad_metrics": [*python, f"{_OPEN}; store.ad_metrics", store],
-        "forget": [*hpe_with, "forget", store, "--household", home],
+        "review, its first page": [*_PYTHON, _REVIEW, store],
+        "hpe.Store(...).ad_metrics": [*_PYTHON, f"{_OPEN}; store.ad_metrics", store],
+        "forget": [*_HPE, "forget", store, "--household", home],
     }
-    return [{"command": n, "s": watching.watch(c, cores=2).seconds} for n, c in commands.items()]
+    for name, command in commands.items():
+        _time(name, command)
 
 
-def on_the_demo(scratch: Path) -> list[dict[str, object]]:
+def _time(name: str, command: list[object]) -> None:
+    # A generated panel's videos are random bytes, for which `check` exits with 3.
+    print(f"{watching.watch(command, cores=2, codes=(0, 3)).seconds:7.1f} s  {name}", flush=True)
+
+
+def on_the_demo(scratch: Path) -> None:
     demo = scratch / "demo"
     watching.hpe("demo", "--out", demo, cores=2)
     store, recordings = demo / "store", demo / "recordings.csv"
-    with_footage = {
-        "listen": [
-            "listen",
-            recordings,
-            "--creatives",
-            demo / "creatives",
-        ],
-        "overlay": ["overlay", store, "home1", "--out", scratch / "home1.mp4"],
-    }
-    rows: list[dict[str, object]] = [
-        {"command": n, "s": watching.hpe(*c, cores=2).seconds} for n, c in with_footage.items()
-    ]
-    ad_id = hpe.Store(store).ad_metrics.ad_id[0]
-    return rows + timed(store, recordings, demo / "ads.csv", ad_id, "home1", scratch)
+    _time("listen", [*_HPE, "listen", recordings, "--creatives", demo / "creatives"])
+    _time("overlay", [*_HPE, "overlay", store, "home1", "--out", scratch / "home1.mp4"])
+    timed(store, recordings, demo / "ads.csv", "DEMO-DOG", "home1", scratch)

@@ -78,10 +78,10 @@ def measure(folder: Path, homes: int, nights: int) -> list[dict[str, float]]:
         _one_more_night(young, YOUNG_NIGHTS, homes),
         _one_more_night(history.store, nights, homes),
     ]
+    show(f"One more night of {homes:,} homes, with its report", [{**cost} for cost in costs])
     say("Timing the other commands")
-    recordings, ads = panel.write_inputs(folder, nights, homes)
-    rows = commands.timed(history.store, recordings, ads, "ad000", "h00000", folder)
-    show(f"Seconds, in {nights + 1} nights of {homes} homes", rows)
+    recordings, ads = panel.write_inputs(folder, nights + 1, homes)
+    commands.timed(history.store, recordings, ads, "ad000", "h00000", folder)
     return costs
 
 
@@ -94,7 +94,6 @@ def main() -> None:
         parser.error(f"--nights must be at least {panel.CYCLE}")
     with tempfile.TemporaryDirectory() as folder:
         young, old = measure(Path(folder), options.homes, options.nights)
-    show(f"One more night of {options.homes:,} homes, with its report", [{**young}, {**old}])
     factor = PROJECTED_HOMES / options.homes
     projected = {
         "processor hours": factor * old["processor s"] / 3600,

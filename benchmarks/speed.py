@@ -243,7 +243,8 @@ class Bench:
         listening.run()
 
     def commands(self) -> None:
-        show("Seconds, on the demo", commands.on_the_demo(self.scratch))
+        print("\nOn the demo")
+        commands.on_the_demo(self.scratch)
         show("hpe --help", [{"s": _spread(self.runs(lambda: watching.hpe("--help").seconds))}])
 
 
