@@ -2,6 +2,7 @@
 
 import logging
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from pytest import approx
@@ -142,3 +143,10 @@ def test_the_base_frame_rule_trusts_the_first_frame_and_forgives_no_shift(tmp_pa
     recordings = ("late", "sss" + "a" * 9), ("shifts", shifted)
     assert attentive_s(tmp_path, *recordings, rule="base-frame") == approx([3, 4])
     assert attentive_s(tmp_path, rule="calibrated") == approx([9, 12])
+
+
+def test_a_face_on_the_crown_of_a_head_is_no_second_viewer(tmp_path):
+    crown = face_rows("r", "." * 10 + "d" * 20, 1, x=200)
+    rise_px = np.interp(range(len(crown)), (0, 25, 26), (0.62, 0.5, 0)) * crown["h"].to_numpy()
+    crown = changed(crown, "y", slice(None), crown["y"].to_numpy() - rise_px)
+    assert aggregated(tmp_path, ("r", "d" * 15, crown)).sessions.viewers.item() == 1
