@@ -47,9 +47,8 @@ def is_face_on_body(wearer: Viewer, other: Viewer) -> bool:
     if not other.faces.seen.any() or body_odds(other.bodies) > IDENTITY.min_evidence:
         return False
     faces, sightings = other.faces[other.faces.seen], wearer.sightings
-    head_px = np.median(sightings.head_xywh[:, 2:].max(axis=1))
     # Someone so much further off would be hidden by the wearer, however sure the face.
-    is_tiny = np.median(faces.size) < IDENTITY.max_print_heads * head_px
+    is_tiny = np.median(faces.size) < IDENTITY.max_print_heads * wearer.head_px
     if faces.sure.mean() > IDENTITY.max_false_sure_share and not is_tiny:
         return False
     _, rows, own = np.intersect1d(sightings.sample, faces.sample, return_indices=True)

@@ -57,21 +57,25 @@ def _some_faces(tracks: list[SessionFaces]) -> SessionFaces:
     return SessionFaces.joined(parts).in_time_order()
 
 
+def _during(track: SessionFaces, bodies: SessionBodies) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bodies' rows within a track's time, and the track's row for each."""
+    rows = np.arange(*np.searchsorted(bodies.sample, [track.sample[0], track.sample[-1] + 1]))
+    return rows, np.searchsorted(track.sample, bodies.sample[rows])
+
+
 def _faces_within(tracks: list[SessionFaces], bodies: SessionBodies) -> np.ndarray:
     """Count them for each body. The box of someone who sits under a portrait may take in both."""
     counts = np.zeros(len(bodies), int)
     for track in tracks:
-        rows = np.arange(*np.searchsorted(bodies.sample, [track.sample[0], track.sample[-1] + 1]))
-        at = np.searchsorted(track.sample, bodies.sample[rows])
+        rows, at = _during(track, bodies)
         within = boxes.paired_overlap(bodies.xywh[rows], track.xywh[at]) > LINKING.max_overlap
         counts[rows] += within & track.sure[at]
     return counts
 
 
 def _under(track: SessionFaces, bodies: SessionBodies) -> np.ndarray:
-    rows = np.arange(*np.searchsorted(bodies.sample, [track.sample[0], track.sample[-1] + 1]))
-    face_xywh = track.xywh[np.searchsorted(track.sample, bodies.sample[rows])]
-    return np.asarray(rows[boxes.faces_apart(bodies.head_xywh[rows], face_xywh) < 1 / 2])
+    rows, at = _during(track, bodies)
+    return np.asarray(rows[boxes.faces_apart(bodies.head_xywh[rows], track.xywh[at]) < 1 / 2])
 
 
 def _by_place(tracks: list[SessionFaces]) -> list[list[int]]:

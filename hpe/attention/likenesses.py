@@ -45,25 +45,21 @@ def _as_twins(*pair: Viewer) -> Evidence:
     return {name: max(float(value), 0) for name, value in found.items()}
 
 
-def _head_px(viewer: Viewer) -> float:
-    return float(np.median(viewer.sightings.head_xywh[:, 2:].max(axis=1)))
-
-
 def _cross(one: Viewer, other: Viewer) -> bool:
     """Nobody changes sides with their own reflection."""
     _, *rows = np.intersect1d(one.sightings.sample, other.sightings.sample, return_indices=True)
     apart = one.sightings.head_xywh[rows[0], 0] - other.sightings.head_xywh[rows[1], 0]
-    return bool(min(apart.max(initial=0), -apart.min(initial=0)) > 2 * _head_px(other))
+    return bool(min(apart.max(initial=0), -apart.min(initial=0)) > 2 * other.head_px)
 
 
 def evidence(viewer: Viewer, everyone: list[Viewer]) -> Evidence:
     """Its twin is whichever larger viewer moves most in step with it."""
     heads = boxes.centres(viewer.sightings.head_xywh)
-    case = {"roaming": float(np.ptp(heads, axis=0).max() / _head_px(viewer))}
+    case = {"roaming": float(np.ptp(heads, axis=0).max() / viewer.head_px)}
     framed = [rows.framed[~np.isnan(rows.framed)] for rows in (viewer.faces, viewer.bodies)]
     if means := [float(values.mean()) for values in framed if len(values)]:
         case |= {"least_framed": min(means), "most_framed": max(means)}
-    larger = (v for v in everyone if _head_px(viewer) < LIFE.max_reflected_size * _head_px(v))
+    larger = (v for v in everyone if viewer.head_px < LIFE.max_reflected_size * v.head_px)
     twins = (_as_twins(viewer, other) for other in larger if not _cross(viewer, other))
     return case | max(twins, key=lambda twin: sum(twin.values()), default={})
 

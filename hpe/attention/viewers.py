@@ -1,6 +1,7 @@
 """One person's rows of faces and bodies, and when they were sighted."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -48,6 +49,10 @@ class Viewer:
     bodies: SessionBodies
     sightings: Sightings
     track_ids: list[int]
+
+    @cached_property
+    def head_px(self) -> float:
+        return float(np.median(self.sightings.head_xywh[:, 2:].max(axis=1)))
 
 
 def _a_row_a_sample(tracks: list[SessionFaces]) -> SessionFaces:
