@@ -23,12 +23,13 @@ from benchmarks import commands, footage, listening, watching
 from benchmarks.footage import H264, HEVC, HOME_CAMERA, LARGE, LOOP_S, NO_B_FRAMES, SMALL, Encoding
 from benchmarks.watching import Watched, show
 from hpe.jobs.demo import panel
-from hpe.perception import pipeline
+from hpe.perception import pipeline, search
 from hpe.perception.eyes import EyeNet
 from hpe.perception.faces import FaceNet, NetDetector
+from hpe.perception.movement import Comparison
+from hpe.perception.people import PersonDetector
 from hpe.schemas.settings import Extraction
-from hpe.tracking.body_search import BodySearch
-from hpe.tracking.track import Track
+from hpe.video.gate import Gate
 from hpe.video.sampling import Decoder
 from hpe.video.upright import Uprighter
 
@@ -58,8 +59,10 @@ STAGES = [
     (NetDetector, "__call__", "face detector"),
     (FaceNet, "read", "face network"),
     (EyeNet, "read_each", "eye network"),
-    (BodySearch, "__call__", "bodies and movement"),
-    *((Track, method, "following faces") for method in ("compare", "follow", "see", "miss")),
+    (PersonDetector, "detect", "person detector"),
+    (Comparison, "of", "signs of life"),
+    (search, "measure_life", "signs of life"),
+    (Gate, "look", "the gate"),
 ]
 AD_S, ADS_A_BREAK, BREAKS_S = 30, 4, (157, 671)
 
@@ -183,7 +186,7 @@ class Bench:
     def stages(self) -> None:
         spent: defaultdict[str, float] = defaultdict(float)
 
-        def timed(owner: type, method: str, stage: str) -> Any:
+        def timed(owner: object, method: str, stage: str) -> Any:
             inner: Callable[..., Any] = getattr(owner, method)
 
             def wrapper(*arguments: Any) -> Any:

@@ -89,6 +89,11 @@ def same_face(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return overlap(first, second) > CONFIRMATION.same_face_overlap
 
 
+def has_any(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Flag each of the first boxes that holds, or lies in, any of the second."""
+    return np.asarray(same_face(first, second).any(axis=1))
+
+
 def is_same_face(first: list[float], second: list[float]) -> bool:
     """The same for one pair, in a tenth of the time."""
     (x, y, w, h), (other_x, other_y, other_w, other_h) = first, second
@@ -121,9 +126,7 @@ def squares_around(xywh: np.ndarray, margin: float) -> np.ndarray:
     return from_centres(centres(xywh), np.repeat(side, 2, axis=-1))
 
 
-def quick_square(
-    image: np.ndarray, left: int, top: int, side: int, size: int, smooth: bool = True
-) -> np.ndarray:
+def quick_square(image: np.ndarray, left: int, top: int, side: int, size: int) -> np.ndarray:
     """Cut out whole pixels and scale them to `size`: several times cheaper than `crop`."""
     height, width = image.shape[:2]
     x, y = min(max(left, 0), width - 1), min(max(top, 0), height - 1)
@@ -137,7 +140,7 @@ def quick_square(
         patch = cv2.copyMakeBorder(
             patch, before[0], after[0], before[1], after[1], cv2.BORDER_REPLICATE
         )
-    while smooth and len(patch) >= 2 * size:
+    while len(patch) >= 2 * size:
         patch = halved(patch)
     return cv2.resize(patch, (size, size))
 

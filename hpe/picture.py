@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from hpe import boxes
 
+WINDOW_PX, WINDOW_FACES = 96, 3
+_LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 12)
 _NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 
 
@@ -55,6 +58,38 @@ class Picture:
         right, bottom = np.maximum(xywh[:2] + xywh[2:], corner + 2).astype(int) // 2 * 2
         chroma = self.chroma[top // 2 : bottom // 2, left // 2 : right // 2]
         return Picture(self.grey[top:bottom, left:right], chroma), corner
+
+
+class Window(NamedTuple):
+    """A square around a face, seen at a fixed scale, so that any face costs the same."""
+
+    left: int
+    top: int
+    side: int
+
+    @classmethod
+    def around(cls, xywh: np.ndarray) -> "Window":
+        side = max(24, round(max(xywh[2:]) * WINDOW_FACES / 8) * 8)
+        left, top = np.rint((boxes.centres(xywh) - side / 2) / 2).astype(int) * 2
+        return cls(int(left), int(top), side)
+
+    def inside(self, xywh: np.ndarray) -> np.ndarray:
+        return np.asarray((xywh - (self.left, self.top, 0, 0)) * WINDOW_PX / self.side)
+
+    def outside(self, xywh: np.ndarray) -> np.ndarray:
+        return np.add(xywh * self.side / WINDOW_PX, (self.left, self.top, 0, 0))
+
+    def view(self, picture: Picture) -> Picture:
+        halves = (length // 2 for length in (*self, WINDOW_PX))
+        return Picture(
+            boxes.quick_square(picture.grey, *self, WINDOW_PX),
+            boxes.quick_square(picture.chroma, *halves),
+        )
+
+
+def logarithm(grey: np.ndarray) -> np.ndarray:
+    """A change of light only shifts this. Some levels are added, as shadows are mostly noise."""
+    return cv2.LUT(grey, _LOGARITHM)
 
 
 def lbp_codes(grey: np.ndarray) -> np.ndarray:

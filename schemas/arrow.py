@@ -122,6 +122,10 @@ class Record:
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
 
+    def copied(self) -> Self:
+        """Return a record whose fields can be set without changing this one's."""
+        return type(self)(**{name: getattr(self, name) for name in self.__dataclass_fields__})
+
     def scaled(self, factor_xy: np.ndarray | float) -> Self:
         """Return these rows in the pixels of a picture that is so many times larger."""
         result = self[:]

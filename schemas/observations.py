@@ -27,10 +27,16 @@ HISTOGRAM_SHAPE = (2, 3, HISTOGRAM_BINS)
 """Hair, then clothes; lightness, blueness, redness; bins."""
 ACTIVITY_SHAPE = (12, 16)
 """Rows and columns of the blocks into which a picture is divided, whatever its shape."""
+CLEAR_ACTIVITY = 50
 
 T_S = column("t_s", NUMBER, "Time from the recording's first frame")
+MEASURED_S = column(
+    "measured_s", NUMBER, "When it was measured. Before `t_s` if its pixels have not changed since"
+)
 MOVEMENT_PX = column(
-    "movement_px", MEASURE, "Movement against the room since the last search for bodies"
+    "movement_px",
+    MEASURE,
+    "Movement against the room since the last search, where that was measured",
 )
 DEFORMATION_PX = column("deformation_px", MEASURE, "The part of it that no flat picture can make")
 MISFIT = column("misfit", MEASURE, "How much a flat picture leaves unexplained, over its contrast")
@@ -49,11 +55,11 @@ FRAMES = pa.schema(
             "change", MEASURE, "Most grey levels that an 8 px block changed since the row before"
         ),
         column("noise", MEASURE, "Share of the picture in which blocks both rose and fell"),
-        column("searched", FLAG, "Whether it was searched for bodies, every second or two"),
+        column("searched", FLAG, "Whether it was searched for people, about once a second"),
         column(
             "activity",
             pa.list_(pa.uint8()),
-            "Change in 12 by 16 blocks since the last search, in percent",
+            "Change in 12 by 16 blocks since the last search. From 50 it is clear",
         ),
     ]
 )
@@ -69,6 +75,7 @@ class Faces(Record):
     and set it where it is measured; tracking, storing and reading carry every field."""
 
     t_s: Column = stored(T_S)
+    measured_s: Column = stored(MEASURED_S)
     track_id: Column = stored(TRACK_ID)
     xywh: Column = stored(
         column("x", MEASURE, "Left edge of the box, in pixels"),
@@ -97,12 +104,14 @@ class Faces(Record):
     face_change: Column = stored(
         column("face_change", MEASURE, "How much the face changed, over its own contrast")
     )
-    body_change: Column = stored(column("body_change", MEASURE, "The same for hair and shoulders"))
+    body_change: Column = stored(
+        column("body_change", MEASURE, "If unseen: the same for head and shoulders")
+    )
     body_match: Column = stored(
         column("body_match", MEASURE, "If unseen: likeness of the place to the person, -1 to 1")
     )
     colours: Column = stored(
-        column("colours", pa.list_(pa.uint8()), "Histograms of hair and clothes, once a second"),
+        column("colours", pa.list_(pa.uint8()), "Histograms of hair and clothes, now and then"),
         length=math.prod(HISTOGRAM_SHAPE),
     )
     movement_px: Column = stored(MOVEMENT_PX, in_pixels=True)
@@ -138,6 +147,7 @@ class Bodies(Record):
     """The person detector's boxes, weak ones too. Some are furniture or pictures."""
 
     t_s: Column = stored(T_S)
+    measured_s: Column = stored(MEASURED_S)
     xywh: Column = stored(
         column("x", MEASURE, "Left edge of what shows of the person, in pixels"),
         column("y", MEASURE, "Top edge"),
@@ -153,6 +163,13 @@ class Bodies(Record):
         column("head_h", MEASURE, "Height of the head"),
         in_pixels=True,
     )
+    trunk: Column = stored(
+        column("neck_x", MEASURE, "The middle of the shoulders, from the left"),
+        column("neck_y", MEASURE, "The same, from the top"),
+        column("hips_x", MEASURE, "The middle of the hips, which may be hidden or out of view"),
+        column("hips_y", MEASURE, "The same, from the top"),
+        in_pixels=True,
+    )
     head_misfit: Column = stored(column("head_misfit", MEASURE, "The `misfit` of the head alone"))
     head_confidence: Column = stored(
         column("head_confidence", MEASURE, "That the head shows there; if low, its box is a guess")
@@ -162,7 +179,7 @@ class Bodies(Record):
     misfit: Column = stored(MISFIT)
     framed: Column = stored(FRAMED)
     colours: Column = stored(
-        column("colours", pa.list_(pa.uint8()), "Histograms of the box's upper and lower half"),
+        column("colours", pa.list_(pa.uint8()), "Histograms of the trunk's upper and lower half"),
         length=math.prod(HISTOGRAM_SHAPE),
     )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 
 FORMAT_VERSION = 3
 
@@ -44,6 +45,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+@lru_cache(maxsize=1)  # each table asks in turn
 def file_key(recording_id: str) -> str:
     """Return a file name that any id can have, on any file system."""
     readable = re.sub(r"[^A-Za-z0-9]+", "-", recording_id).strip("-")[:40]

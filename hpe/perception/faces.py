@@ -156,26 +156,24 @@ class FaceNet:
         output = self.session.run(None, {"crops": face_input(np.stack(views))})[0]
         return float(Outputs.of(output).face_logit.mean())
 
-    def read(self, picture: Picture, xywh: np.ndarray, both_ways: bool = True) -> Faces:
+    def read(self, picture: Picture, xywh: np.ndarray) -> Faces:
         """Look at all the boxes in one call; each comes back corrected, with its confidence.
 
-        A crop and its mirror image err in different ways, so a pose read `both_ways` errs less.
+        A crop and its mirror image err in different ways, so a pose is read from both.
         """
         squares = boxes.squares_around(xywh, MARGIN)
         output = np.empty((0, OUTPUTS))
         if len(squares):
             views = face_input(np.stack([_crop(picture.grey, square) for square in squares]))
-            views = np.concatenate([views, views[..., ::-1]]) if both_ways else views
+            views = np.concatenate([views, views[..., ::-1]])
             output = self.session.run(None, {"crops": views})[0].astype(float)
         named = Outputs.of(output[: len(squares)])
         side = squares[:, 2:]
         corrected = boxes.from_centres(
             boxes.centres(squares) + named.shift * side, np.exp(named.log_size) * side
         )
-        rotation = named.rotation.reshape(-1, 3, 3)
-        if both_ways:
-            mirror = Outputs.of(output[len(squares) :]).rotation.reshape(-1, 3, 3)
-            rotation = rotation + angles.mirrored(mirror)
+        mirror = Outputs.of(output[len(squares) :]).rotation.reshape(-1, 3, 3)
+        rotation = named.rotation.reshape(-1, 3, 3) + angles.mirrored(mirror)
         return Faces.of(
             len(squares),
             xywh=corrected,

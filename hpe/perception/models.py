@@ -8,12 +8,12 @@ import cv2
 from hpe import weights
 from hpe.papers import detectors
 from hpe.perception import published
+from hpe.perception.analyzer import FaceAnalyzer
 from hpe.perception.eyes import EyeNet
 from hpe.perception.faces import Detector, Estimator, FaceNet, NetDetector
 from hpe.perception.people import PersonDetector
 from hpe.schemas.errors import ModelError
 from hpe.schemas.settings import Extraction
-from hpe.tracking.face_analyzer import FaceAnalyzer
 
 _FILE_OF_DETECTOR = {"net": weights.DETECTOR, "skin": weights.SKIN}
 _FILE_OF_ESTIMATOR = {

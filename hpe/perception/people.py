@@ -1,6 +1,6 @@
 """Our own person detector: one pass of a small network over the whole frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -11,8 +11,8 @@ from hpe.perception.runtime import CPU, open_network
 from hpe.schemas.errors import InputError, ModelError
 
 INPUT = "image"
-OUTPUTS = ("score", "xyxy", "own_head_xyxy", "head_score", "head_xyxy")
-"""For each cell: a person, where that person's head should be, and any head at the cell itself."""
+OUTPUTS = ("score", "xyxy", "own_head_xyxy", "head_score", "head_xyxy", "trunk")
+"""For each cell: a person, where their head should be, any head at the cell, and their trunk."""
 SIDE_MULTIPLE = 32
 MAX_PEOPLE = 32
 MAX_CANDIDATES = 256
@@ -31,14 +31,21 @@ class PersonDetections:
     head_xyxy: np.ndarray
     """The whole head, hair included. Only a guess where `head_score` is low."""
     head_score: np.ndarray
+    trunk: np.ndarray
+    """The x and y of the middle of the shoulders, and of the hips. Either may be hidden."""
 
     def __len__(self) -> int:
         return len(self.score)
 
     def __getitem__(self, which: np.ndarray | slice) -> "PersonDetections":
-        return PersonDetections(
-            self.xyxy[which], self.score[which], self.head_xyxy[which], self.head_score[which]
-        )
+        return PersonDetections(*(values[which] for values in vars(self).values()))
+
+    @staticmethod
+    def joined(parts: "list[PersonDetections]") -> "PersonDetections":
+        """Each person is kept once."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        every = PersonDetections(*map(np.concatenate, columns))
+        return _one_each(every[np.argsort(-every.score, kind="stable")])
 
 
 def to_xywh(xyxy: np.ndarray) -> np.ndarray:
@@ -85,7 +92,7 @@ class PersonDetector:
         # Stretching a little, instead of padding, keeps the frame's edge at the input's edge.
         wh = np.clip(np.rint(ideal / SIDE_MULTIPLE), 1, 64).astype(int) * SIDE_MULTIPLE
         image = brightened(_scaled(bgr, wh))
-        score, xyxy, own_head, head_score, head_xyxy = (
+        score, xyxy, own_head, head_score, head_xyxy, trunk = (
             output[0] for output in self.session.run(OUTPUTS, {INPUT: image[None]})
         )
         xyxy = np.clip(xyxy, 0, np.tile(wh, 2))
@@ -96,6 +103,7 @@ class PersonDetector:
                 xyxy[cells],
                 score[cells],
                 *_matched_heads(own_head[cells], head_xyxy[heads], head_score[heads]),
+                trunk[cells],
             )
         )
         scale = np.tile(frame_wh / wh, 2)
@@ -104,7 +112,30 @@ class PersonDetector:
             found.score,
             (found.head_xyxy * scale).astype(np.float32),
             found.head_score.astype(np.float32),
+            (found.trunk * scale).astype(np.float32),
         )
+
+    def detect_lying(self, bgr: np.ndarray) -> PersonDetections:
+        """Turn the picture each way, since the network is surer of people who stand."""
+        parts = []
+        for way in 1, -1:
+            found = self.detect(np.ascontiguousarray(np.rot90(bgr, way)))
+            xyxy, head, trunk = (
+                _turned_back(points, bgr.shape, way)
+                for points in (found.xyxy, found.head_xyxy, found.trunk)
+            )
+            xyxy, head = (np.sort(box, axis=1).reshape(-1, 4) for box in (xyxy, head))
+            parts.append(
+                PersonDetections(xyxy, found.score, head, found.head_score, trunk.reshape(-1, 4))
+            )
+        both = PersonDetections.joined(parts)
+        return both[np.less(*to_xywh(both.xyxy)[:, [3, 2]].T)]
+
+
+def _turned_back(pairs: np.ndarray, shape: tuple[int, ...], way: int) -> np.ndarray:
+    """Take rows of two points of a picture that `np.rot90` turned. Return them as (n, 2, 2)."""
+    x, y = np.moveaxis(pairs.reshape(-1, 2, 2), -1, 0)
+    return np.stack([shape[1] - y, x] if way > 0 else [y, shape[0] - x], axis=-1)
 
 
 def _scaled(bgr: np.ndarray, wh: np.ndarray) -> np.ndarray:
@@ -150,5 +181,4 @@ def _one_each(ranked: PersonDetections) -> PersonDetections:
         xyxy[best] = np.average(ranked.xyxy[alike], 0, ranked.score[alike] ** 2 + 1e-9)
         free &= ~repeats[best]
         kept.append(best)
-    joined = PersonDetections(xyxy, ranked.score, ranked.head_xyxy, ranked.head_score)
-    return joined[np.array(kept, int)]
+    return replace(ranked, xyxy=xyxy)[np.array(kept, int)]

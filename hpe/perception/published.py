@@ -42,12 +42,12 @@ class YoloxDetector:
         )
 
     def detect(self, bgr: np.ndarray, min_score: float = 0.15) -> PersonDetections:
-        """YOLOX finds no heads: each is a square at the top of the box, with a score of zero."""
+        """YOLOX finds no trunks or heads: each head is a square atop the box, with no score."""
         xyxy, score = self.objects(bgr, PERSON, min_score)
         half = (xyxy[:, 2:] - xyxy[:, :2]).min(axis=1) / 4
         middle, top = (xyxy[:, 0] + xyxy[:, 2]) / 2, xyxy[:, 1]
         head_xyxy = np.stack([middle - half, top, middle + half, top + 2 * half], axis=1)
-        return PersonDetections(xyxy, score, head_xyxy, np.zeros_like(score))
+        return PersonDetections(xyxy, score, head_xyxy, np.zeros_like(score), np.nan * xyxy)
 
     def objects(
         self, bgr: np.ndarray, classes: tuple[int, ...], min_score: float

@@ -152,7 +152,7 @@ class Soundtrack:
 
         def of_the_picture() -> Iterator[tuple[Packet, int]]:
             for packet in self._demuxed(stream, video):
-                if packet.stream.index == stream.index:
+                if packet.stream_index == stream.index:
                     held.append(packet)
                 elif packet.pts is not None:
                     yield packet, packet.pts

@@ -10,6 +10,7 @@ import numpy as np
 from av.video.stream import VideoStream
 from numpy.random import Generator
 
+SAMPLED_FPS = 5
 _BRIGHTNESS = {"dim": 0.06, "backlit": 0.24, "infrared": 0.17}
 _NOISE = {"dim": 3, "backlit": 1.4, "infrared": 2.2, "lamp": 1.4}
 

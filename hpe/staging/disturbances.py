@@ -14,7 +14,7 @@ from numpy.random import Generator
 from hpe import boxes
 from hpe.staging import camera, textures
 
-FPS = 5
+FPS = camera.SAMPLED_FPS
 KINDS = "person", "picture", "screen", "reflection"
 
 
@@ -31,6 +31,12 @@ class Clip:
     @property
     def size(self) -> np.ndarray:
         return np.array(self.frames[0].shape[1::-1])
+
+    @property
+    def truth(self) -> dict[str, np.ndarray]:
+        """As `film` returns it."""
+        boxed = {"faces": self.faces, "unshaken": self.faces, "bodies": self.bodies}
+        return boxed | {"insets": self.faces[:, :0], "kinds": np.array(["person", self.others])}
 
     def at(self, indices: np.ndarray) -> "Clip":
         frames = [self.frames[index] for index in indices]
@@ -104,7 +110,7 @@ def _inset(
     return Inset(kind, xywh, picture)
 
 
-class _WorseCamera:
+class WorseCamera:
     """It may be close up, shake, hunt for its focus, and see flicker and swaying shadows."""
 
     def __init__(self, rng: Generator, clip: Clip, close_up: bool) -> None:
@@ -178,7 +184,7 @@ def film(
     for kind in rng.permutation(kinds)[:3].tolist():
         if inset := _inset(rng, kind, clip, other, photographs, taken):
             insets, taken = [*insets, inset], np.vstack([taken, inset.xywh])
-    lens, moves = _WorseCamera(rng, clip, close_up=rng.random() < 0.25), []
+    lens, moves = WorseCamera(rng, clip, close_up=rng.random() < 0.25), []
 
     def frames() -> Iterator[np.ndarray]:
         for number, frame in enumerate(picture.copy() for picture in clip.frames):

@@ -1,7 +1,7 @@
 """A home from a seed: who is there, the room and its camera, and the truth of every frame."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.random import Generator
 from hpe.staging import behaviour, heads, lighting, meshes, people, postures, rooms, textures
 from hpe.staging.assets import Assets
 from hpe.staging.behaviour import Actor, Role
-from hpe.staging.camera import CameraPlan, Sensor
+from hpe.staging.camera import SAMPLED_FPS, CameraPlan, Sensor
 from hpe.staging.lighting import Lit
 from hpe.staging.meshes import Mesh, box, turned, unit
 from hpe.staging.renderer import Lens
@@ -101,6 +101,17 @@ def plan(seed: int, number: int, seconds: float) -> Script:
         airings,
         blackout_s,
     )
+
+
+def for_fitting(script: Script) -> Script:
+    """Most people get up and come back, to lie down too, and only the job's samples are drawn."""
+    roles = (
+        replace(role, roams=not (role.still or role.dozes or role.posture in ("blanket", "floor")))
+        if not role.holds or role.posture == "lying"
+        else role
+        for role in script.roles
+    )
+    return replace(script, roles=tuple(roles), camera=replace(script.camera, fps=SAMPLED_FPS))
 
 
 def _seats(rng: Generator, layout: FloorPlan, roles: tuple[Role, ...]) -> tuple[list[Seat], bool]:

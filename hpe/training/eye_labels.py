@@ -225,9 +225,7 @@ def located(face_net: FaceNet, bgr: np.ndarray, rough: np.ndarray) -> np.ndarray
     small = boxes.resized(bgr, tuple(round(scale * side) for side in bgr.shape[1::-1]))
     picture = Picture.from_bgr(np.pad(small, [(margin, margin), (margin, margin), (0, 0)], "edge"))
     scale, shift = len(small) / len(bgr), np.array([margin, margin, 0, 0])
-    face = face_net.read(picture, face_net.read(picture, rough[None] * scale + shift, False).xywh)[
-        0
-    ]
+    face = face_net.read(picture, face_net.read(picture, rough[None] * scale + shift).xywh)[0]
     found = np.append((face.xywh - shift) / scale, face.angles_deg)
     return np.where(face.confidence > 0.3, found, np.nan)
 

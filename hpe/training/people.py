@@ -121,8 +121,10 @@ class _Decoding(nn.Module):
         self.network = network
 
     def forward(self, bgr: Tensor) -> tuple[Tensor, ...]:
-        logit, xyxy, own_head_xyxy, head_logit, head_xyxy = decoded(self.network(bgr)[0])
-        return logit.sigmoid(), xyxy, own_head_xyxy, head_logit.sigmoid(), head_xyxy
+        found = decoded(self.network(bgr)[0])
+        return tuple(
+            found._replace(logit=found.logit.sigmoid(), head_logit=found.head_logit.sigmoid())
+        )
 
 
 def _export(network: nn.Module, path: Path) -> None:
@@ -156,9 +158,11 @@ class _Student(nn.Module):
 
     def losses(self, rng: Generator, count: int, size: tuple[int, int]) -> dict[str, Tensor]:
         batch = [person_tiles.compose(rng, self.stock, size) for _ in range(count)]
-        spoiled = np.stack([brightened(person_tiles.spoil(rng, tile.bgr)) for tile in batch])
-        # The teacher sees each tile unspoiled, and no turned one, where it is often wrong.
-        upright = [index for index, tile in enumerate(batch) if not tile.turned]
+        # A render has been through a cheap camera already.
+        worse = (t.bgr if t.is_rendered else person_tiles.spoil(rng, t.bgr) for t in batch)
+        spoiled = np.stack([brightened(bgr) for bgr in worse])
+        # The teacher sees each tile unspoiled, and no turned or rendered one, where it often errs.
+        upright = [index for index, t in enumerate(batch) if not (t.turned or t.is_rendered)]
         imitation = torch.zeros(())
         with loop.mixed_precision(True):
             maps, middle, deep = self.network(torch.as_tensor(spoiled))
@@ -184,6 +188,7 @@ def train_people(
     work: Path,
     out: Path,
     *,
+    frames: Path | None = None,
     seed: int = 0,
     steps: int = STEPS,
     backbone: Path | str | None = BACKBONE,
@@ -191,7 +196,8 @@ def train_people(
     """Train the person detector, and write it to the ONNX file `out`.
 
     `scenes` are Parquet tables of `file` and `image`, and `people` is one of `file`, `x`, `y`, `w`,
-    `h` and `keypoints`. `teachers` is a folder that holds YOLOX-nano; without it, a photograph with
+    `h` and `keypoints`. `frames` is what `hpe stage --frames` wrote.
+    `teachers` is a folder that holds YOLOX-nano; without it, a photograph with
     no label is taken to be empty. `backbone` is a safetensors file, a repository on Hugging Face,
     or None for random weights. A stopped run resumes from its checkpoint in `work`.
     """
@@ -206,10 +212,12 @@ def train_people(
     if backbone is not None:
         path = backbone if isinstance(backbone, Path) else _downloaded(backbone)
         network.backbone.load_published(path)
-    stock = Stock([p for p in person_photographs.read(scenes, people, labeller) if not p.held_out])
+    photographs = [p for p in person_photographs.read(scenes, people, labeller) if not p.held_out]
+    stock = Stock(photographs, person_photographs.rendered(frames) if frames else ())
     log.info(
-        "people: training on %d photographs, with %d people cut out",
+        "people: training on %d photographs and %d renders, with %d people cut out",
         len(stock.photographs),
+        len(stock.rendered),
         len(stock.cutouts),
     )
     student = _Student(network, stock, teacher)

@@ -45,6 +45,8 @@ class Predictions(NamedTuple):
     own_head_xyxy: Tensor
     head_logit: Tensor
     head_xyxy: Tensor
+    trunk: Tensor
+    """The x and y of the middle of the shoulders, and of the hips."""
 
 
 class _HalvingDepthwise(torch.autograd.Function):
@@ -197,10 +199,10 @@ class Neck(nn.Module):
                 "tower": _layer(WIDTH, WIDTH, 3),
             }
         )
-        self.head = nn.Conv2d(WIDTH, 12, 1)
+        self.head = nn.Conv2d(WIDTH, 16, 1)
         with torch.no_grad():
             self.head.weight *= 0.1
-            self.head.bias = nn.Parameter(torch.tensor([-4.0, -4.0] + [0.0] * 10))
+            self.head.bias = nn.Parameter(torch.tensor([-4.0, -4.0] + [0.0] * 14))
 
     def forward(self, fine: Tensor, middle: Tensor, deep: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         layers = self.body
@@ -237,7 +239,8 @@ def decoded(maps: Tensor) -> Predictions:
         return torch.cat([centre - half, centre + half], dim=2)
 
     own_head, head = square(cells[..., 6:9], size / 3), square(cells[..., 9:12], 2 * STRIDE)
-    return Predictions(cells[..., 0], xyxy, own_head, cells[..., 1], head)
+    trunk = torch.cat([centres, centres], dim=1) + size / 3 * cells[..., 12:16]
+    return Predictions(cells[..., 0], xyxy, own_head, cells[..., 1], head, trunk)
 
 
 class PersonNetwork(nn.Module):
@@ -259,6 +262,8 @@ class Targets:
     heads: Tensor
     unsure: Tensor
     unsure_heads: Tensor
+    trunks: Tensor
+    """NaN where a point is not known."""
 
     @staticmethod
     def of(tiles: list[Tile]) -> "Targets":
@@ -271,7 +276,8 @@ class Targets:
                 + [f.xyxy for f in tile.figures if not f.head_known or f.head[2] < MIN_HEAD_PX]
             )
         unsure = [tile.unsure for tile in tiles]
-        return Targets(_padded(people), _padded(heads), _padded(unsure), _padded(unsure_heads))
+        trunks = [[figure.trunk.ravel() for figure in tile.figures] for tile in tiles]
+        return Targets(*map(_padded, (people, heads, unsure, unsure_heads, trunks)))
 
 
 def _head_box(head: np.ndarray) -> np.ndarray:
@@ -354,6 +360,12 @@ def detection_loss(maps: Tensor, targets: Targets) -> Tensor:
     weight = wanted * (side > 0)
     off = (found.own_head_xyxy - own_head).abs().mean(dim=2) / side.clamp(min=STRIDE)
     pointing = (off.log1p() * weight).sum() / weight.sum().clamp(min=1)
+
+    trunk, box = _rows(targets.trunks, owner), _rows(targets.people, owner)
+    weight = wanted[..., None] * trunk.isfinite()
+    unit = (box[..., 2:] - box[..., :2]).mean(dim=2, keepdim=True).clamp(min=STRIDE) / 3
+    off = (found.trunk - trunk.nan_to_num()).abs() / unit
+    pointing += (off.log1p() * weight).sum() / weight.sum().clamp(min=1)
 
     owner, wanted = _assigned(found.head_logit, found.head_xyxy, centres, targets.heads)
     ignored = _distance(centres, targets.unsure_heads).amin(dim=1) < 1

@@ -1,9 +1,9 @@
-"""COCO's photographs: their people, boxed and cut out, and the scenery that looks like a person."""
+"""The person detector's pictures: people, boxed and cut out, and scenery that passes for one."""
 
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ MAX_SIDE_PX = 160
 MAX_THING_PX = 112
 MIN_SIZE_PX = 100
 
+RENDERED_WIDTH_PX = 640
+
 INPUT_PIXELS = 448 * 256
 MIN_SCORE = 0.17
 MAX_PER_PHOTOGRAPH = 3
@@ -47,6 +49,8 @@ class BoxedPerson:
     """Centre x, centre y and side; NaN where the keypoints do not tell."""
     shape: np.ndarray
     """Points spread over the body, so that its box stays tight when it is turned or cut."""
+    trunk: np.ndarray
+    """The middle of the shoulders, and of the hips; NaN where the keypoints do not tell."""
 
     @property
     def size(self) -> float:
@@ -64,7 +68,11 @@ def person_of(xyxy: np.ndarray, keypoints: np.ndarray | None = None) -> BoxedPer
         rows = keypoints.reshape(17, 3)
         points = np.where(rows[:, 2:] > 0, rows[:, :2], np.nan)
     head = _head(points, xyxy)
-    return BoxedPerson(xyxy, points, head, _shape(points, head, xyxy))
+    return BoxedPerson(xyxy, points, head, _shape(points, head, xyxy), _trunk(points))
+
+
+def _trunk(points: np.ndarray) -> np.ndarray:
+    return np.array([_middle(points[SHOULDERS]), _middle(points[HIPS])])
 
 
 def _middle(points: np.ndarray) -> np.ndarray:
@@ -157,6 +165,29 @@ def read(scenes: Sequence[Path], people: Path, teacher: YoloxDetector | None) ->
     return photographs
 
 
+def rendered(frames: Path) -> list[Photograph]:
+    """Read what `hpe stage --frames` wrote."""
+    photographs, nothing = [], np.empty((0, 4))
+    for row in _rows(frames, ["file", "image", "people"]):
+        bgr = np.asarray(cv2.imdecode(np.frombuffer(row["image"], np.uint8), cv2.IMREAD_COLOR))
+        scale, people, unsure = RENDERED_WIDTH_PX / bgr.shape[1], [], []
+        for truth in row["people"]:
+            x, y, w, h = scale * np.array(truth["body"], float)
+            xyxy, points = np.array([x, y, x + w, y + h]), scale * np.array(truth["keypoints"])
+            if not min(w, h) > 0:
+                continue
+            if truth["state"] == "absent":  # a hand or a foot still shows
+                unsure.append(xyxy)
+                continue
+            shown = np.column_stack([points.reshape(-1, 2), truth["keypoints_visible"]])
+            people.append(replace(person_of(xyxy, shown), trunk=_trunk(points.reshape(-1, 2))))
+        bgr = boxes.resized(bgr, (RENDERED_WIDTH_PX, round(scale * len(bgr))))
+        photographs.append(
+            Photograph(row["file"], bgr, people, np.reshape(unsure, (-1, 4)), nothing, nothing)
+        )
+    return photographs
+
+
 def _rows(path: Path, columns: list[str]) -> Iterator[dict[str, Any]]:
     try:
         table = pq.ParquetFile(path).read()
@@ -197,6 +228,7 @@ class Cutout:
     bgra: np.ndarray
     head: np.ndarray
     shape: np.ndarray
+    trunk: np.ndarray
 
 
 def cut_out(photograph: Photograph) -> list[Cutout]:
@@ -224,7 +256,7 @@ def _segmented(bgr: np.ndarray, person: BoxedPerson) -> Cutout:
     mask = np.full((height, width), cv2.GC_BGD, np.uint8)
     for thickness, label in ((1.5, cv2.GC_PR_BGD), (0.55, cv2.GC_PR_FGD), (0.16, cv2.GC_FGD)):
         mask[figure(points, head, (width, height), thickness) > 0] = label
-    return _grabbed(patch, mask, head)
+    return _grabbed(patch, mask, head, _trunk(points))
 
 
 def cut_out_thing(bgr: np.ndarray, xyxy: np.ndarray) -> Cutout:
@@ -235,10 +267,11 @@ def cut_out_thing(bgr: np.ndarray, xyxy: np.ndarray) -> Cutout:
     mask = np.full(wh[::-1], cv2.GC_PR_BGD, np.uint8)
     for share, label in ((0.85, cv2.GC_PR_FGD), (0.35, cv2.GC_FGD)):
         cv2.ellipse(mask, ((wh / 2).tolist(), (wh * share).tolist(), 0), label, -1)
-    return _grabbed(boxes.crop(bgr, xywh, (int(wh[0]), int(wh[1]))), mask, np.full(3, np.nan))
+    patch = boxes.crop(bgr, xywh, (int(wh[0]), int(wh[1])))
+    return _grabbed(patch, mask, np.full(3, np.nan), np.full((2, 2), np.nan))
 
 
-def _grabbed(patch: np.ndarray, mask: np.ndarray, head: np.ndarray) -> Cutout:
+def _grabbed(patch: np.ndarray, mask: np.ndarray, head: np.ndarray, trunk: np.ndarray) -> Cutout:
     mask[[0, -1]] = mask[:, [0, -1]] = cv2.GC_BGD
     cv2.setRNGSeed(1)  # GrabCut starts from k-means
     cv2.grabCut(
@@ -247,7 +280,7 @@ def _grabbed(patch: np.ndarray, mask: np.ndarray, head: np.ndarray) -> Cutout:
     alpha = cv2.medianBlur(255 * np.isin(mask, (cv2.GC_FGD, cv2.GC_PR_FGD)).astype(np.uint8), 3)
     spread = np.argwhere(alpha)[:, ::-1] + 0.5
     shape = spread[np.random.default_rng(0).choice(len(spread), SHAPE_POINTS)]
-    return Cutout(np.dstack([patch, cv2.GaussianBlur(alpha, (3, 3), 0)]), head, shape)
+    return Cutout(np.dstack([patch, cv2.GaussianBlur(alpha, (3, 3), 0)]), head, shape, trunk)
 
 
 def mistakes(model: Path, photographs: list[Photograph]) -> np.ndarray:

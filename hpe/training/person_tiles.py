@@ -1,15 +1,18 @@
 """Compose the person detector's training tiles, and spoil them as a cheap camera would."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
+from hpe import boxes
+from hpe.perception.people import to_xywh
 from hpe.schemas.errors import InputError
 from hpe.training import person_photographs
 from hpe.training.augment import log_uniform
-from hpe.training.person_photographs import Photograph
+from hpe.training.person_photographs import BoxedPerson, Cutout, Photograph
 
 _NOISE = np.random.default_rng(0).standard_normal((640, 640, 3), np.float32)
 _LEVELS = np.arange(256, dtype=np.float32)[:, None, None] / 255
@@ -22,6 +25,7 @@ MIN_HEADLESS_SHARE = 0.35
 MIN_DECOY_PX = 50
 DECOY_SHARE = 0.35
 PASTE_SHARE = 0.3
+RENDERED_SHARE = 0.3
 
 
 def recoloured(rng: Generator, bgr: np.ndarray) -> np.ndarray:
@@ -72,6 +76,7 @@ class PastedPerson:
     head: np.ndarray
     head_known: bool
     """Whether a head that is NaN is known not to show."""
+    trunk: np.ndarray
 
     @property
     def xyxy(self) -> np.ndarray:
@@ -84,6 +89,7 @@ class Tile:
     figures: list[PastedPerson] = field(default_factory=list)
     unsure: list[np.ndarray] = field(default_factory=list)
     turned: bool = False
+    is_rendered: bool = False
 
     def cover(self, bgra: np.ndarray) -> None:
         """Lay a picture of the tile's size over it, and forget what that hides."""
@@ -100,22 +106,22 @@ class Tile:
                 if alpha[row, column] > 0.5:
                     figure.head = np.full(3, np.nan)
 
-    def add(self, move: np.ndarray, shape: np.ndarray, head: np.ndarray, head_known: bool) -> None:
-        wh = self.bgr.shape[1::-1]
-        points = _moved(move, shape)
+    def add(self, move: np.ndarray, person: BoxedPerson | Cutout, head_known: bool) -> None:
+        wh, head = self.bgr.shape[1::-1], person.head
+        points, trunk = _moved(move, person.shape), _moved(move, person.trunk)
         inside = ((points >= 0) & (points <= wh)).all(axis=1)
         if inside.any():
             centre = _moved(move, head[:2])
             shows = ((centre > 0) & (centre < wh)).all()
             head = np.array([*centre, head[2] * _scale(move)]) if shows else np.full(3, np.nan)
-            self.figures.append(PastedPerson(points[inside], len(points), head, head_known))
+            self.figures.append(PastedPerson(points[inside], len(points), head, head_known, trunk))
 
 
 class Stock:
     """The training photographs, and how often each thing in them is looked at."""
 
-    def __init__(self, photographs: list[Photograph]) -> None:
-        self.photographs = photographs
+    def __init__(self, photographs: list[Photograph], rendered: Sequence[Photograph] = ()) -> None:
+        self.photographs, self.rendered = photographs, rendered
         self.people = [(p, person) for p in photographs for person in p.people if person.size >= 40]
         if not self.people:
             raise InputError("No training photograph has a labelled person of 40 px or more.")
@@ -126,8 +132,8 @@ class Stock:
             (p, xyxy) for p in photographs for xyxy in (*p.lookalikes, *p.pets, *p.pets)
         ]
         self.cutouts = [cutout for p in photographs for cutout in person_photographs.cut_out(p)]
-        self.halves = {p.name: cv2.pyrDown(p.bgr) for p in photographs}
-        self.decoys: list[person_photographs.Cutout] = []
+        self.halves = {p.name: cv2.pyrDown(p.bgr) for p in (*photographs, *rendered)}
+        self.decoys: list[Cutout] = []
         self.hardened = False
 
     def harden(self, mistakes: np.ndarray) -> None:
@@ -184,8 +190,19 @@ def _subject(rng: Generator, stock: Stock, side: float) -> tuple[Photograph, np.
     return photograph, rng.random(2) * photograph.bgr.shape[1::-1], log_uniform(rng, 0.4, 1.3)
 
 
+def _rendered_subject(rng: Generator, stock: Stock) -> tuple[Photograph, np.ndarray, float]:
+    """The same, at about the scale at which the job sees a room."""
+    frame = stock.rendered[int(rng.integers(len(stock.rendered)))]
+    points = [boxes.centres(to_xywh(person.xyxy)) for person in frame.people]
+    points.append(rng.random(2) * frame.bgr.shape[1::-1])
+    return frame, points[rng.integers(len(points))], log_uniform(rng, 0.55, 1.3)
+
+
 def _view(rng: Generator, stock: Stock, wh: np.ndarray, turned: bool) -> Tile:
-    photograph, point, scale = _subject(rng, stock, np.sqrt(wh.prod()))
+    is_rendered = not turned and len(stock.rendered) > 0 and rng.random() < RENDERED_SHARE
+    photograph, point, scale = (
+        _rendered_subject(rng, stock) if is_rendered else _subject(rng, stock, np.sqrt(wh.prod()))
+    )
     extent = np.array(photograph.bgr.shape[1::-1])
     scale = max(scale, 0.9 * (wh / extent).max())
     roll = _lying_roll(rng) if turned else rng.normal(0, 7) * (rng.random() < 0.6)
@@ -199,9 +216,9 @@ def _view(rng: Generator, stock: Stock, wh: np.ndarray, turned: bool) -> Tile:
         source, warp = stock.halves[photograph.name], move * (2, 2, 1)
     border = [float(rng.integers(40, 200))] * 3
     pixels = cv2.warpAffine(source, warp, wh.tolist(), borderValue=border)
-    tile = Tile(recoloured(rng, pixels), turned=turned)
+    tile = Tile(recoloured(rng, pixels), turned=turned, is_rendered=is_rendered)
     for person in photograph.people:
-        tile.add(move, person.shape, person.head, person.has_keypoints)
+        tile.add(move, person, person.has_keypoints)
     for xyxy in photograph.unsure:
         corners = _moved(move, xyxy[[[0, 1], [0, 3], [2, 1], [2, 3]]])
         tile.unsure.append(np.concatenate([corners.min(axis=0), corners.max(axis=0)]))
@@ -212,12 +229,10 @@ def _paste_person(rng: Generator, stock: Stock, tile: Tile, wh: np.ndarray) -> N
     """A person turned apart from the room teaches that lying people are found in upright rooms."""
     cutout = stock.cutouts[rng.integers(len(stock.cutouts))]
     move = _paste(rng, cutout, tile, np.sqrt(wh.prod()) * log_uniform(rng, 0.28, 0.95))
-    tile.add(move, cutout.shape, cutout.head, True)
+    tile.add(move, cutout, True)
 
 
-def _paste(
-    rng: Generator, cutout: person_photographs.Cutout, tile: Tile, size_px: float
-) -> np.ndarray:
+def _paste(rng: Generator, cutout: Cutout, tile: Tile, size_px: float) -> np.ndarray:
     """Return the affine map from the cutout to the tile."""
     wh = np.array(tile.bgr.shape[1::-1])
     scale = min(size_px / max(cutout.bgra.shape), 1.5)
@@ -255,6 +270,13 @@ def _paste_scenery(rng: Generator, stock: Stock, tile: Tile, wh: np.ndarray) -> 
 def compose(rng: Generator, stock: Stock, size: tuple[int, int]) -> Tile:
     wh = np.array(size)
     tile = _view(rng, stock, wh, rng.random() < 0.16)
+    # A photograph in a render would stand out by its looks alone.
+    if not tile.is_rendered:
+        _paste_into(rng, stock, tile, wh)
+    return _with_sure_figures(tile, stock.hardened)
+
+
+def _paste_into(rng: Generator, stock: Stock, tile: Tile, wh: np.ndarray) -> None:
     if stock.decoys and rng.random() < DECOY_SHARE:
         for index in rng.integers(len(stock.decoys), size=rng.integers(1, 3)):
             _paste(rng, stock.decoys[index], tile, wh.min() * log_uniform(rng, 0.2, 0.8))
@@ -266,10 +288,13 @@ def compose(rng: Generator, stock: Stock, size: tuple[int, int]) -> Tile:
             _paste_person(rng, stock, tile, wh)
     if rng.random() < 0.3:
         _paste_scenery(rng, stock, tile, wh)
+
+
+def _with_sure_figures(tile: Tile, hardened: bool) -> Tile:
     shown, tile.figures = [figure for figure in tile.figures if len(figure.shape)], []
     for figure in shown:
         extent = np.ptp(figure.shape, axis=0)
-        headless = stock.hardened and np.isnan(figure.head[0])
+        headless = hardened and np.isnan(figure.head[0])
         share = MIN_HEADLESS_SHARE if headless else MIN_VISIBLE_SHARE
         enough = len(figure.shape) >= share * figure.points or figure.head[2] > 20
         if enough and extent.max() >= MIN_PERSON_PX and extent.min() >= 5:

@@ -4,36 +4,59 @@ import itertools
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
-from hpe import boxes
-from hpe.attention import assignment, life, likenesses
-from hpe.attention.judges import Evidence
-from hpe.attention.session import Observed, SessionBodies, SessionFaces
+from hpe import boxes, judges
+from hpe.judges import Evidence
+from hpe.schemas.arrow import runs
 from hpe.schemas.errors import InputError
 from hpe.staging.disturbances import FPS
+from hpe.viewers import assignment, life, likenesses, presence
+from hpe.viewers.session import Observed, SessionBodies, SessionFaces
+from hpe.viewers.viewer import Viewer
 from hpe.weights import Arrays
 
 log = logging.getLogger(__name__)
 
-_AGAINST = ("roaming", "restlessness")
+_AGAINST = (
+    "roaming",
+    "restlessness",
+    "crowded",
+    "unseen_s",
+    "changed",
+    "speed",
+    "upright",
+    "tall",
+    "shrunk",
+)
 """These may only speak against a judgement, and the rest for it: that holds in real footage too."""
-_SEEN_BY = {"screen": ("framed", "roaming"), "reflection": ("in_step", "opposed")}
-RARITY = 3
+_SEEN_BY = {"screen": ("framed", "roaming"), "reflection": ("in_step", "roaming")}
+RARITY = 4
 """Screens and mirrors are rarer in homes than in these clips."""
-PEOPLE_ODDS = 2
-"""That something which passes for a person is one, before any sign of life."""
+ODDS = {"alive": 2, "stays": 1 / 2, "hides": 1, "smeared": 1 / 20}
+"""Before any evidence: that what passes for a person is one, that a missed one is there, and that
+a picture is smeared."""
 MIN_SWAYING_PX = 24
 """A smaller face takes on the movement of whatever passes it."""
 MIN_STIR = 0.02
 """Someone whose head moved by less of its size gave no sign, and teaches nothing."""
+MISSED_S, MIN_STAYING_OVERLAP = 10, 0.3
 _OF_THE_NETWORKS = ("head_", "eye_", "blinks", "body_")
 """The papers' pipelines measure none of these, so some cases are also given without them."""
-_LENT = ("body_movement", "body_deform", "body_misfit", "face_movement_high")
-"""What a neighbour's limb can put into a picture's box."""
+_LENT = (
+    "body_movement",
+    "body_deform",
+    "body_misfit",
+    "face_movement_high",
+    "face_deformation_high",
+    "face_deformed_misfit_high",
+    "head_turns",
+)
+"""What a neighbour's limb can put into a picture's box, and a shadow into its pose."""
 
 Case = tuple[Evidence, bool, str]
 """With the right answer, and the home that it comes from."""
@@ -64,6 +87,56 @@ def _stirs(faces: SessionFaces, truth: Arrays) -> bool:
     return bool(np.nan_to_num(np.ptp(heads, axis=0).max() / heads[0, 3], nan=1) > MIN_STIR)
 
 
+def _has_stayed(viewer: Viewer, index: int, t_s: np.ndarray, truth: Arrays) -> np.ndarray | None:
+    """Return whether they have been in a sighting's place at all these times so far, if known."""
+    sighting, last = viewer.sightings[index], len(truth["faces"]) - 1
+    heads = truth["faces"][min(round(sighting.t_s * FPS), last)]
+    apart = np.nan_to_num(boxes.faces_apart(heads, sighting.head_xywh), nan=9)
+    if apart.min() > 1:
+        return None
+    path = truth["bodies"][(np.append(sighting.t_s, t_s) * FPS).round().astype(int).clip(max=last)]
+    path = path[:, apart.argmin()]
+    return np.logical_and.accumulate(boxes.overlap(path[:1], path[1:])[0] > MIN_STAYING_OVERLAP)
+
+
+def _misses(
+    viewer: Viewer, room: presence.Room, truth: Arrays
+) -> Iterator[tuple[str, Evidence, bool]]:
+    """The person detector seldom misses a rendered person, so pretend that it did from each of its
+    sightings on. Whoever leaves that place unsighted has left the room."""
+    grid, sightings = room.grid, viewer.sightings
+    if len(viewer.bodies):
+        starts = sightings.sample.searchsorted(viewer.bodies.sample).tolist()
+        spells = [(n, slice(sightings.sample[n] + 1, len(grid)), 1) for n in starts]
+        spells += [(n, slice(0, sightings.sample[n]), -1) for n in starts]
+    else:
+        hidden = runs(~presence.is_sighted(viewer, grid))
+        spells = [
+            (int(sightings.sample.searchsorted(a)) - 1, slice(a, b), 1) for a, b in hidden if a
+        ]
+    for index, spell, way in spells:
+        order = np.arange(spell.stop - spell.start)[::way][: MISSED_S * FPS]
+        if not len(order) or not grid.measured[spell][order].all():
+            continue
+        if (stayed := _has_stayed(viewer, index, grid.edges_s[spell][order], truth)) is None:
+            continue
+        cases = presence.evidence(viewer, index, room, spell, way)
+        rows = judges.table(cases, list(cases))[order]
+        # Someone who lies would be sighted again on getting up.
+        is_lying = np.greater(*sightings.body_xywh[index, 2:]) and stayed[: 2 * FPS].all()
+        count = int(stayed.sum()) if is_lying else len(order)
+        step = FPS if len(viewer.bodies) else 1
+        # And they are missed several times as often as someone upright.
+        used = np.arange(step - 1, count, step)
+        used = used[~stayed[used] | is_lying | (used % (3 * step) == step - 1) | (step == 1)]
+        for row, answer in zip(rows[used].tolist(), stayed[used].tolist(), strict=True):
+            yield (
+                "stays" if len(viewer.bodies) else "hides",
+                dict(zip(cases, row, strict=True)),
+                answer,
+            )
+
+
 def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence, bool]]:
     """Yield a judge's name, its evidence and the right answer."""
     tracks, bodies = assignment.sifted(observed)
@@ -73,7 +146,11 @@ def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence,
             for case in life.evidence(spot, observed):
                 yield "alive", case, kind == "person"
                 if spot.tracks and "body_confidence" in case:  # as if the face did not show
-                    own = {k: v for k, v in case.items() if k.startswith(("body_", "restless"))}
+                    own = {
+                        k: v
+                        for k, v in case.items()
+                        if k.startswith(("body_", "restless", "crowded"))
+                    }
                     yield "alive", own, kind == "person"
     lifeless = [spot for spot, kind in spots if kind == "picture"]
     everyone = assignment.joined_into_people(observed.grid, tracks, bodies, lifeless)
@@ -82,8 +159,17 @@ def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence,
         case = likenesses.evidence(viewer, everyone)
         if kind in ("person", "screen"):
             yield "screen", case, kind == "screen"
-        if kind in ("person", "reflection") and likenesses.has_a_twin(case):
+        if kind in ("person", "reflection") and "turns_in_step" in case:
             yield "reflection", case, kind == "reflection"
+        if kind == "person":
+            room = presence.Room(observed, [other for other in everyone if other is not viewer])
+            yield from _misses(viewer, room, truth)
+    # As the papers' pipelines see it, and as release 0.1.0 did.
+    for viewer in assignment.joined_into_people(
+        observed.grid, tracks, bodies[:0], [replace(s, body_rows=s.body_rows[:0]) for s in lifeless]
+    ):
+        if kind_of(viewer.faces[viewer.faces.seen], viewer.bodies, truth) == "person":
+            yield from _misses(viewer, presence.Room(observed, []), truth)
 
 
 def nodes_of(model: HistGradientBoostingClassifier) -> np.ndarray:
@@ -117,18 +203,19 @@ def _with_harder_ones(cases: list[Case]) -> list[Case]:
     return cases + bare + crossed + swaying
 
 
-def _fitted(name: str, cases: list[Case]) -> Arrays:
+def fitted(name: str, cases: list[Case]) -> Arrays:
     cases = _with_harder_ones(cases) if name == "alive" else cases
     evidence, answers, homes = zip(*cases, strict=True)
     names = sorted({key for case in evidence for key, value in case.items() if not np.isnan(value)})
     names = [key for key in names if key.endswith(_SEEN_BY.get(name, ""))]
     values = np.array([[case.get(key, np.nan) for key in names] for case in evidence])
     signs = [-1 if key in _AGAINST else 1 for key in names]
-    for_people = PEOPLE_ODDS * answers.count(False) / answers.count(True)
+    evenly = answers.count(False) / answers.count(True)
+    weight = 1 / RARITY if name in likenesses.KINDS else evenly * ODDS[name]
     model = HistGradientBoostingClassifier(
         learning_rate=0.06, max_iter=200, max_depth=3, min_samples_leaf=8, l2_regularization=2,
         max_features=0.3, monotonic_cst=signs, early_stopping=False, random_state=0,
-        class_weight={False: RARITY, True: 1} if name != "alive" else {False: 1, True: for_people},
+        class_weight={False: 1 / min(weight, 1), True: max(weight, 1)},
     )  # fmt: skip
     if len(set(homes)) >= 5:
         said = cross_val_predict(model, values, answers, groups=homes, cv=GroupKFold())
@@ -144,7 +231,7 @@ def fit(footage: Iterable[tuple[Observed, Arrays, str]]) -> Arrays:
     for observed, truth, home in footage:
         for name, case, answer in cases_of(observed, truth):
             cases[name].append((case, answer, home))
-    for name in "alive", *likenesses.KINDS:
+    for name in "alive", "stays", "hides", *likenesses.KINDS:
         if len({answer for _, answer, _ in cases[name]}) < 2:
             raise InputError(f"These homes give too few cases to fit `{name}`. Stage more of them.")
-    return {key: value for name in cases for key, value in _fitted(name, cases[name]).items()}
+    return {key: value for name in cases for key, value in fitted(name, cases[name]).items()}

@@ -1,7 +1,7 @@
 """Account for every second of a recording: sampled, skimmed, skipped or lost."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -70,9 +70,9 @@ def without_gaps(
     t_s = np.append(t_s, [start for start, _ in extra])
     reason = np.append(reason, np.array([why for _, why in extra], object))
     order = np.argsort(t_s, kind="stable")
-    brightness, _, _, change, noise = np.vstack(
-        [statistics, *[astuple(FrameStatistics())] * len(extra)]
-    )[order].T
+    brightness, _, _, change, noise = np.vstack([statistics, *[FrameStatistics()] * len(extra)])[
+        order
+    ].T
     return Frames(
         t_s[order],
         np.diff(t_s[order], append=max(end_s, t_s.max())),

@@ -1,36 +1,81 @@
-"""Tell when nothing lives in the picture, so that key frames alone can stand for the footage."""
+"""The one gate: which pictures, and which parts of them, are worth the networks' time.
 
-import itertools
+It compares thumbnails, and knows where the networks last found faces and bodies.
+"""
+
+import math
 from collections import deque
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import av
 import cv2
 import numpy as np
-from av.packet import Packet
-from av.video.codeccontext import VideoCodecContext
-from av.video.frame import VideoFrame
 
-from hpe.parameters import MOVEMENT, SKIMMING, STILLNESS
-from hpe.picture import Picture
-from hpe.video.container import MAX_REORDER, TimedPacket
-from hpe.video.quality import thumbnail
-from hpe.video.upright import Uprighter
+from hpe import boxes
+from hpe.parameters import FOLLOWING, GATE
+from hpe.picture import logarithm
+from hpe.schemas.observations import ACTIVITY_SHAPE, CLEAR_ACTIVITY, Bodies, Faces
+from hpe.video.quality import THUMBNAIL_STEP
 
-_LOGARITHM = np.log(np.arange(256, dtype=np.float32) + MOVEMENT.dark_floor)
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def changed(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Flag the pixels of two thumbnails that differ by more than light, shake and noise explain."""
-    first, second = (cv2.LUT(thumbnail, _LOGARITHM) for thumbnail in (before, after))
-    ratio = second - first
-    ratio = np.abs(ratio - cv2.blur(ratio, (STILLNESS.shading_px, STILLNESS.shading_px)))
-    noise = float(np.median(ratio[::3, ::3]))
-    least, most = STILLNESS.min_change
-    edges = cv2.morphologyEx(first, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    clear = ratio - STILLNESS.shake_px * edges > min(max(STILLNESS.noises * noise, least), most)
-    return clear & (cv2.absdiff(before, after) > STILLNESS.redraw_levels)
+    first = logarithm(before)
+    ratio = logarithm(after) - first
+    ratio = cv2.absdiff(ratio, cv2.blur(ratio, (GATE.shading_px, GATE.shading_px)))
+    some = ratio[::3, ::3].ravel()
+    noise = float(np.partition(some, len(some) // 2)[len(some) // 2])
+    least, most = GATE.min_change
+    edges = cv2.morphologyEx(first, cv2.MORPH_GRADIENT, _NEIGHBOURS)
+    clear = ratio - GATE.shake_px * edges > min(max(GATE.noises * noise, least), most)
+    return clear & (cv2.absdiff(before, after) > GATE.redraw_levels)
+
+
+def _changed_in_the_room(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The same, where the camera itself may have moved."""
+    plain = changed(before, after)
+    if plain.mean() <= GATE.max_restless_share or min(after.shape) < 2:
+        return plain
+    shift = cv2.phaseCorrelate(*(_edges(picture) for picture in (before, after)))[0]
+    move = np.column_stack([np.eye(2), shift])
+    moved = cv2.warpAffine(
+        before, move, after.shape[::-1], after.copy(), borderMode=cv2.BORDER_TRANSPARENT
+    )
+    return min(plain, changed(moved, after), key=np.count_nonzero)
+
+
+def _edges(thumbnail: np.ndarray) -> np.ndarray:
+    return cv2.Laplacian(cv2.blur(logarithm(thumbnail), (3, 3)), cv2.CV_32F)
+
+
+def covered(shape: tuple[int, ...], xywh: np.ndarray) -> np.ndarray:
+    """Flag a thumbnail's pixels in these boxes of the picture, or within a limb's reach of one."""
+    reach = boxes.from_centres(boxes.centres(xywh), xywh[:, 2:] * (1 + 2 * GATE.reach_share))
+    mask = np.zeros(shape, np.uint8)
+    for x, y, w, h in (reach / THUMBNAIL_STEP).tolist():
+        cv2.rectangle(mask, (int(x), int(y)), (int(x + w), int(y + h)), 1, -1)
+    return mask.view(bool)
+
+
+def _activity(flags: np.ndarray) -> np.ndarray:
+    """A block in which a tenth of the pixels changed has `CLEAR_ACTIVITY`."""
+    shares = cv2.resize(flags.astype("f"), ACTIVITY_SHAPE[::-1], interpolation=cv2.INTER_AREA)
+    return cv2.convertScaleAbs(shares, alpha=10 * CLEAR_ACTIVITY)
+
+
+def _regions(flags: np.ndarray) -> np.ndarray:
+    """Return boxes of the picture around the flagged pixels, with room for a face around each."""
+    grown = cv2.dilate(flags.view(np.uint8), _NEIGHBOURS, iterations=GATE.margin_px)
+    found = cv2.connectedComponentsWithStats(grown)[2][1:, :4]
+    found = found[found[:, 2:].max(axis=1) > 2 * GATE.margin_px + 2]  # less is no face
+    if found[:, 2:].prod(axis=1).sum() > flags.size:
+        found = np.array([[0, 0, *flags.shape[::-1]]])
+    return np.asarray(found * THUMBNAIL_STEP)
+
+
+def _in_place(faces: Faces) -> Faces:
+    return faces[faces.seen | (faces.body_match >= FOLLOWING.match[1])]
 
 
 @dataclass(frozen=True)
@@ -43,157 +88,147 @@ class StillRoom:
         return bool((changed(before, after) & ~self.restless).any())
 
 
-class StillnessGate:
-    """Watches the searches for bodies, which come about once a second."""
+@dataclass(frozen=True)
+class Look:
+    """What is worth doing with one picture."""
+
+    activity: np.ndarray | None
+    """None without an earlier picture to go by."""
+    regions: np.ndarray
+    """Where a face may have appeared."""
+    least_face_px: float
+    """How small it may be. A sweep looks for any, and other looks for one like those in view."""
+    detects_bodies: bool
+    measures_movement: bool
+    studied: list[int]
+    """The tracks for which to measure what tells a person from a picture or a screen."""
+    studies_bodies: bool
+
+
+class Gate:
+    """Call `check` with every sample, `look` when it is due, and then `saw`."""
 
     def __init__(self) -> None:
-        self.room: StillRoom | None = None
+        self.still_room: StillRoom | None = None
         """How the room looks, for as long as it need only be skimmed."""
         self._last: np.ndarray | None = None
-        self._changes: deque[np.ndarray] = deque(maxlen=STILLNESS.searches)
-        self._signs_of_life: deque[bool] = deque(maxlen=STILLNESS.searches)
+        self._changes: deque[np.ndarray] = deque(maxlen=GATE.still_looks[1])
+        self._signs_of_life: deque[bool] = deque(maxlen=GATE.still_looks[1])
+        self._unsearched: np.ndarray = np.empty((0, 0), bool)
+        self._first_seen_s: dict[int, float] = {}
+        self._embodied: dict[int, np.ndarray] = {}
+        """The box of each face that had a body when the person detector last ran."""
+        self._looks = self._unexplained = self._sure_bodies = 0
+        self._began_s = math.inf
+        self._looked_s = self._detected_s = self._swept_s = -math.inf
 
     def forget(self) -> None:
         """Call when a picture could not be seen."""
-        self.room = self._last = None
+        self.still_room = self._last = None
         self._changes.clear()
         self._signs_of_life.clear()
 
-    def check(self, thumbnail: np.ndarray) -> None:
-        """Call with every sample."""
-        if self.room and self.room.differ(self.room.thumbnail, thumbnail):
-            self.room = None
+    def check(self, t_s: float, thumbnail: np.ndarray) -> bool:
+        """Return whether a look is due."""
+        if (room := self.still_room) and room.differ(room.thumbnail, thumbnail):
+            self.still_room = None
+        return t_s - self._looked_s >= GATE.every_s
 
-    def add(self, thumbnail: np.ndarray, moved: list[bool]) -> None:
-        """Say of each face or body in view whether it moved. It may be a picture or furniture."""
-        last, self._last = self._last, thumbnail
+    def look(
+        self, t_s: float, thumbnail: np.ndarray, after_skim: bool, faces: Faces, bodies: Bodies
+    ) -> Look:
+        """Take the rows of the faces that are followed, and the bodies that were last detected."""
+        if not after_skim and t_s - self._looked_s > GATE.every_s + FOLLOWING.max_step_s:
+            self.forget()
+        last, self._last, self._looked_s = self._last, thumbnail, t_s
+        self._looks, self._began_s = self._looks + 1, min(self._began_s, t_s)
+        whole = np.ones(thumbnail.shape, bool)
+        flags = whole if last is None else _changed_in_the_room(last, thumbnail)
+        likely = bodies[bodies.confidence >= GATE.likely_confidence]
+        faces = _in_place(faces)
+        tracks = faces.track_id[faces.seen].tolist()
+        ages_s = [t_s - self._first_seen_s.setdefault(track, t_s) for track in tracks]
+        has_body = boxes.has_any(faces.xywh, likely.xywh)
+        followed = covered(
+            flags.shape, likely.xywh[boxes.has_any(likely.xywh, faces.xywh[faces.seen])]
+        )
+
+        is_unexplained = bool(
+            np.count_nonzero(_activity(flags & ~followed) >= CLEAR_ACTIVITY) > GATE.stray_blocks
+            or self._has_strayed(faces, has_body)
+            # A newcomer's face alone may not prove them real.
+            or min(ages_s, default=math.inf) < GATE.new_s
+        )
+        wait_s = GATE.study_s[1] if after_skim else 0 if is_unexplained else GATE.refresh_s
+        detects = last is None or t_s - self._detected_s >= wait_s
+        self._detected_s = t_s if detects else self._detected_s
+
+        if last is None or t_s - self._swept_s >= (wait_s if after_skim else GATE.sweep_s):
+            self._swept_s, self._unsearched = t_s, whole
+            waits, least_px = ~whole, 0.0
+        else:  # change within a body whose face is followed is mostly its hands
+            self._unsearched = (self._unsearched | flags) & ~covered(flags.shape, faces.xywh)
+            waits = followed if self._looks % GATE.hands_every else ~whole
+            least_px = min(faces.size[has_body], default=0) / 2
+        regions, self._unsearched = _regions(self._unsearched & ~waits), self._unsearched & waits
+
         if last is None:
-            return
-        self._changes.append(changed(last, thumbnail))
-        self._signs_of_life.append(any(moved))
-        is_bare = not moved and len(self._changes) >= STILLNESS.bare_searches
-        is_lifeless = (
-            len(self._changes) == STILLNESS.searches
-            and sum(self._signs_of_life) <= STILLNESS.max_signs_of_life
+            return Look(None, regions, least_px, detects, False, [], False)
+        self._changes.append(flags)
+        length_s, period_s = GATE.study_s
+        is_study = (t_s - self._began_s) % period_s < length_s
+        studied = [
+            n for n, age_s in zip(tracks, ages_s, strict=True) if is_study or age_s < length_s
+        ]
+        # Once someone is known to stir, the room is not still, and their movement is no news.
+        may_be_still = sum(list(self._signs_of_life)[-GATE.still_looks[0] :]) < 2
+        measures = bool(studied) or is_study or is_unexplained or may_be_still
+        return Look(_activity(flags), regions, least_px, detects, measures, studied, is_study)
+
+    def unexplained(self, sure: np.ndarray) -> np.ndarray:
+        """Take the boxes of a fresh detection's sure bodies. Return where anything else moves, if
+        that is worth a second look. A fan or a second screen gets few."""
+        flags = self._changes[-1] if self._changes else np.zeros((1, 1), bool)
+        flags = flags & ~covered(flags.shape, sure)
+        is_clear = np.count_nonzero(_activity(flags) >= CLEAR_ACTIVITY) > GATE.stray_blocks
+        is_same = len(sure) >= self._sure_bodies  # or one of them has just been lost
+        count = self._unexplained = (self._unexplained * is_same + 1) * is_clear
+        self._sure_bodies = len(sure)
+        is_due = is_clear and (count <= GATE.second_looks or count % GATE.refresh_s == 0)
+        return _regions(flags) if is_due else np.empty((0, 4))
+
+    def _has_strayed(self, faces: Faces, is_within_a_body: np.ndarray) -> bool:
+        """Whether a face is no longer with the body that it had, or has turned up in another."""
+        now = dict(zip(faces.track_id.tolist(), faces.xywh, strict=True))
+        return not self._embodied.keys() >= {*faces.track_id[is_within_a_body].tolist()} or any(
+            track not in now or math.dist(now[track][:2], then[:2]) > then[3]
+            for track, then in self._embodied.items()
         )
+
+    def saw(self, look: Look, faces: Faces, bodies: Bodies, moved: np.ndarray) -> None:
+        """Take what the look found, and whether each face or likely body in it moved."""
+        if look.detects_bodies:
+            likely = bodies.xywh[bodies.confidence >= GATE.likely_confidence]
+            faces = _in_place(faces)
+            embodied = faces[boxes.has_any(faces.xywh, likely)]
+            self._embodied = dict(zip(embodied.track_id.tolist(), embodied.xywh, strict=True))
+        if look.measures_movement:
+            self._signs_of_life.append(bool(moved.any()))
+        bare_looks, looks = GATE.still_looks
+        is_bare = not len(moved) and len(self._changes) >= bare_looks
+        # One sign may be a jolt of the camera.
+        is_lifeless = len(self._signs_of_life) == looks and sum(self._signs_of_life) < 2
         if not (is_bare or is_lifeless):
-            self.room = None
-        elif self.room is None:
-            self.room = self._still_room(thumbnail, is_lifeless)
+            self.still_room = None
+        elif self.still_room is None:
+            self.still_room = self._as_still(is_lifeless)
 
-    def _still_room(self, thumbnail: np.ndarray, is_lifeless: bool) -> StillRoom | None:
+    def _as_still(self, is_lifeless: bool) -> StillRoom | None:
+        assert self._last is not None
         changes = np.array(self._changes)
-        if not changes[-STILLNESS.bare_searches :].any():
-            return StillRoom(thumbnail, np.zeros_like(changes[0]))
-        side = 2 * STILLNESS.restless_margin_px + 1
-        restless = cv2.dilate(
-            np.asarray(changes.any(axis=0), np.uint8), np.ones((side, side), np.uint8)
-        )
-        if is_lifeless and restless.mean() <= STILLNESS.max_restless_share:
-            return StillRoom(thumbnail, restless > 0)
+        if not changes[-GATE.still_looks[0] :].any():
+            return StillRoom(self._last, np.zeros_like(changes[0]))
+        restless = cv2.dilate(np.asarray(changes.any(axis=0), np.uint8), _NEIGHBOURS, iterations=2)
+        if is_lifeless and restless.mean() <= GATE.max_restless_share:
+            return StillRoom(self._last, restless > 0)
         return None
-
-
-def _by_second(packets: Sequence[TimedPacket]) -> list[list[Packet]]:
-    """Group all but the key frames, in their stored order, about a second to a group."""
-    predicted = [timed.packet for timed in packets if not timed.packet.is_keyframe]
-    if not predicted:
-        return []
-    count = min(max(1, round(packets[-1].t_s - packets[0].t_s)), len(predicted))
-    ends = [len(predicted) * group // count for group in range(count + 1)]
-    return [predicted[start:end] for start, end in itertools.pairwise(ends)]
-
-
-def bit_rate_changed(decoded: Sequence[TimedPacket], held: Sequence[TimedPacket]) -> bool:
-    """A freeze does not change the picture, but the bytes that the camera's noise took stop."""
-    usual, now = (
-        np.array([sum(packet.size for packet in second) for second in _by_second(packets)])
-        for packets in (decoded, held)
-    )
-    if not (len(usual) and len(now)):
-        return False
-    stopped = now * SKIMMING.bit_rate_factor < usual.min()
-    resumed = now[-1] > SKIMMING.bit_rate_factor * usual.max()
-    return bool((stopped[1:] & stopped[:-1]).any() or resumed)
-
-
-class Skimmer:
-    """Has a decoder of its own, so that the sampler's can go on from where it paused."""
-
-    def __init__(self, main: VideoCodecContext, upright: Uprighter) -> None:
-        codec = av.CodecContext.create(main.name, "r")
-        assert isinstance(codec, VideoCodecContext)
-        codec.extradata, codec.width, codec.height = main.extradata, main.width, main.height
-        codec.thread_count = 1
-        codec.options = {"flags": "+output_corrupt", "flags2": "+showall"}
-        self._codec, self._upright = codec, upright
-
-    def unchanged_picture(
-        self, room: StillRoom, packets: Sequence[TimedPacket], seen_to_s: float
-    ) -> Picture | None:
-        """`packets` run from one key frame to another. Return the picture of the last, or None
-        if what follows `seen_to_s` may show a change."""
-        try:
-            frames = list(self._decoded([packets[-1].packet]))
-            if len(frames) != 1 or frames[0].is_corrupt:
-                return None
-            picture = self._upright(frames[0])
-            if room.differ(room.thumbnail, thumbnail(picture.grey)):
-                return None
-            if packets[-1].t_s - seen_to_s <= SKIMMING.max_unseen_s:
-                return picture
-            # Only H.264's decoder stands the last picture in for those that it was not given.
-            may_hide_a_visit = (
-                self._probes_move if self._codec.name == "h264" else self._start_moves
-            )
-            return None if may_hide_a_visit(room, packets, seen_to_s) else picture
-        except av.FFmpegError:
-            return None
-
-    def _probes_move(
-        self, room: StillRoom, packets: Sequence[TimedPacket], seen_to_s: float
-    ) -> bool:
-        """Decode the largest packet of each second straight onto the key frame. The picture that
-        this gives is wrong, but it changes only where something was moving."""
-        # A visit that is over by the next key frame, and is long enough to matter, began by then.
-        until_s = packets[-1].t_s - SKIMMING.max_unseen_s + 1
-        seconds = _by_second([timed for timed in packets if seen_to_s < timed.t_s <= until_s])
-        probes = [max(second, key=lambda packet: packet.size) for second in seconds]
-        self._codec.skip_frame = "DEFAULT"
-        for first in range(0, len(probes), MAX_REORDER - 1):
-            chain = [packets[0].packet, *probes[first : first + MAX_REORDER - 1]]
-            small = {frame.pts: self._thumbnail(frame) for frame in self._decoded(chain)}
-            if any(packet.pts not in small for packet in chain) or any(
-                room.differ(small[one.pts], small[other.pts])
-                for one, other in itertools.pairwise(chain)
-            ):
-                return True
-        return False
-
-    def _start_moves(
-        self, room: StillRoom, packets: Sequence[TimedPacket], seen_to_s: float
-    ) -> bool:
-        """Decode until the next key frame is near enough, and look at a picture every second."""
-        until_s = packets[-1].t_s - SKIMMING.max_unseen_s
-        count = next(index for index, timed in enumerate(packets) if timed.t_s >= until_s)
-        times_s = {timed.packet.pts: timed.t_s for timed in packets}
-        is_changed, looked_s = False, seen_to_s
-        self._codec.skip_frame = "NONREF"
-        for frame in self._decoded([timed.packet for timed in packets[: count + 1]]):
-            t_s = times_s.get(frame.pts, until_s)
-            if t_s >= min(looked_s + 1, until_s):
-                is_changed |= room.differ(room.thumbnail, self._thumbnail(frame))
-                looked_s = t_s
-        return is_changed or looked_s < until_s - 1
-
-    def _thumbnail(self, frame: VideoFrame) -> np.ndarray:
-        return thumbnail(self._upright(frame).grey)
-
-    def _decoded(self, packets: list[Packet]) -> Iterator[VideoFrame]:
-        # Frames that skip others seem out of order, and are dropped unless all are held to the end.
-        self._codec.reorder_depth = MAX_REORDER
-        try:
-            for packet in (*packets, None):
-                yield from self._codec.decode(packet)
-        finally:
-            self._codec.flush_buffers()

@@ -24,7 +24,7 @@ from hpe.schemas.choices import MAX_FRAME_RATE, WHOLE, Camera, Outline, Piece
 from hpe.schemas.errors import VideoError
 from hpe.schemas.settings import Extraction
 from hpe.video import container as formats
-from hpe.video import gate
+from hpe.video import skimming
 from hpe.video.container import PacketClock, TimedPacket
 from hpe.video.gate import StillRoom
 from hpe.video.upright import Uprighter
@@ -181,7 +181,9 @@ class Sampler:
         on_progress: Callable[[float], None] = lambda t_s: None,
         camera: Camera = Camera(),
         piece: Piece = WHOLE,
+        still_room: Callable[[], StillRoom | None] = lambda: None,
     ) -> None:
+        """While `still_room` gives one, footage that goes on looking like it is only skimmed."""
         assert stream.time_base is not None
         self._container, self._stream, self._settings = container, stream, settings
         self._windows, self._on_progress, self._camera = piece.within(windows), on_progress, camera
@@ -206,8 +208,7 @@ class Sampler:
         self._read_to_s = self._any_stream_to_s = -math.inf
         self._last_slot, self._missed_a_slot, self._after_key_frame = -1, False, False
         self.upright: Uprighter | None = None
-        self.still_room: StillRoom | None = None
-        """While this is set, footage that goes on looking like it is only skimmed."""
+        self._still_room = still_room
         self._kept: list[TimedPacket] = []
         """The packets since a key frame, since decoding can only resume from one."""
         self._decoded_count, self._passed_over = 0, False
@@ -282,7 +283,7 @@ class Sampler:
             else:
                 if was_wanted:
                     yield from self._catch_up()
-                self.still_room = None
+                self._unskimmed_until_s = timed.t_s + 1
                 self._kept.append(timed)
                 if is_key:
                     self._pass_over()
@@ -299,7 +300,7 @@ class Sampler:
         unseen_s, key_interval_s = timed.t_s - self._sampled_s, timed.t_s - self._key_s
         if is_key:
             self._key_s = timed.t_s
-        if (room := self.still_room) and timed.t_s > self._unskimmed_until_s:
+        if (room := self._still_room()) and timed.t_s > self._unskimmed_until_s:
             can_skim = self._can_skim(timed)
             if can_skim and (not is_key or unseen_s + key_interval_s <= SKIMMING.max_unseen_s):
                 return
@@ -328,14 +329,14 @@ class Sampler:
     def _skimmed(self, room: StillRoom) -> Picture | None:
         held = self._kept[self._decoded_count :]
         is_too_soon = self._slot(held[-1].t_s) <= self._last_slot
-        if is_too_soon or gate.bit_rate_changed(list(self._lately_decoded), held):
+        if is_too_soon or skimming.bit_rate_changed(list(self._lately_decoded), held):
             return None
         return self._skimmer.unchanged_picture(room, self._kept, self._sampled_s)
 
     @cached_property
-    def _skimmer(self) -> gate.Skimmer:
+    def _skimmer(self) -> skimming.Skimmer:
         assert self.upright is not None
-        return gate.Skimmer(self._stream.codec_context, self.upright)
+        return skimming.Skimmer(self._stream.codec_context, self.upright)
 
     def _pass_over(self) -> None:
         """Drop what came before the last packet, which is a key frame."""

@@ -1,6 +1,6 @@
 """Turn decoded frames into upright, square-pixel pictures of one size."""
 
-from fractions import Fraction
+from typing import SupportsFloat
 
 import cv2
 import numpy as np
@@ -29,7 +29,7 @@ def _display_matrix(frame: VideoFrame) -> np.ndarray:
     tag = frame.side_data.get(SideData.DISPLAYMATRIX)
     if tag is None:
         return np.eye(2)
-    matrix = np.frombuffer(tag, np.int32).reshape(3, 3)[:2, :2].T.astype(float)
+    matrix = np.asarray(tag).view(np.int32).reshape(3, 3)[:2, :2].T.astype(float)
     if not np.linalg.det(matrix):
         return np.eye(2)
     return matrix / np.linalg.norm(matrix, axis=0)  # FFmpeg reports the scale as pixel aspect
@@ -39,9 +39,13 @@ class Uprighter:
     """The first frame sets the size; later ones are scaled to it, so that places stay put."""
 
     def __init__(
-        self, first: VideoFrame, pixel_aspect: Fraction | None, max_side_px: int, rotation_deg: int
+        self,
+        first: VideoFrame,
+        pixel_aspect: SupportsFloat | None,
+        max_side_px: int,
+        rotation_deg: int,
     ) -> None:
-        width, height = round(first.width * (pixel_aspect or 1)), first.height
+        width, height = round(first.width * float(pixel_aspect or 1)), first.height
         refuse_oversize(width, height)
         reduction = max(1, max(width, height) / max_side_px)
         self._size = max(2, round(width / reduction)), max(2, round(height / reduction))

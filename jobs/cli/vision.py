@@ -72,7 +72,7 @@ def train(
         Argument(
             metavar="MODEL",
             help="networks (the face detector, then the face network), face, eyes, people, "
-            "viewers, fine-tune, coarse-to-fine, dirichlet-forest or skin.",
+            "viewers, smears, fine-tune, coarse-to-fine, dirichlet-forest or skin.",
         ),
     ],
     out: Annotated[
@@ -99,7 +99,11 @@ def train(
         Path | None, Option(metavar="TABLE", help="What `hpe stage --heads` wrote.")
     ] = None,
     homes: Annotated[
-        list[Path] | None, Option(metavar="FOLDER", help="For viewers: rendered homes. Repeatable.")
+        list[Path] | None,
+        Option(metavar="FOLDER", help="For the judges: rendered homes. Repeatable."),
+    ] = None,
+    frames: Annotated[
+        Path | None, Option(metavar="TABLE", help="For people: what `hpe stage --frames` wrote.")
     ] = None,
     faces: Annotated[
         Path | None, Option(metavar="TABLE", help="Your own pictures and angles, to fine-tune on.")
@@ -116,8 +120,9 @@ def train(
     """Train a model, or fine-tune the face network."""
     from hpe.jobs.commands import train
 
+    rendered = heads, homes or (), frames
     sources = train.Sources(
-        pointing04, fairface, coco or (), teachers, faces, mediapipe, people, heads, homes or ()
+        pointing04, fairface, coco or (), teachers, faces, mediapipe, people, *rendered
     )
     for path in train.train(model, sources, out, work, steps, seed, roi):
         print(f"Wrote {path} ({path.stat().st_size / 1e6:.2f} MB)")
@@ -131,6 +136,9 @@ def stage(
     minutes: Annotated[float, typer.Option(help="Of each home.")] = 1,
     heads: Annotated[int, typer.Option(min=0, help="So many single heads, and no homes.")] = 0,
     frames: Annotated[int, typer.Option(min=0, help="So many single frames, and no homes.")] = 0,
+    for_fitting: Annotated[
+        bool, Option("--for-fitting", help="Restless homes, quickly drawn, for hpe train viewers.")
+    ] = False,
     workers: options.Workers = None,
 ) -> None:
     """Render homes whose truth is exact, to train and measure on."""
@@ -143,5 +151,5 @@ def stage(
                 f"Wrote {command.stage_pictures(out, assets, seed, kind, count, workers)}"
             )
     if not (heads or frames):
-        command.stage(out, assets, seed, homes, minutes, workers)
+        command.stage(out, assets, seed, homes, minutes, workers, for_fitting)
         printing.line(f"Wrote recordings.csv, ads.csv and truth.csv in {out}.")

@@ -15,7 +15,6 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
 from hpe import angles, boxes
-from hpe.attention.parameters import LINKING
 from hpe.jobs import locations
 from hpe.jobs.commands import footage
 from hpe.jobs.locations import Location
@@ -25,6 +24,7 @@ from hpe.jobs.store.catalogue import Entries
 from hpe.jobs.store.files import Files
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import StoreState
+from hpe.parameters import GATE
 from hpe.schemas.errors import InputError, StoreError
 from hpe.schemas.rows import Entry
 
@@ -191,8 +191,8 @@ class Annotation:
         heads = [*faces[BOX].to_numpy(float), *bodies[HEAD].to_numpy(float)]
         areas = [_around_head(xywh) for xywh in heads]
         # Where a body's head was not found, it may be anywhere in the body.
-        headless = bodies.head_confidence < LINKING.sure_head_confidence
-        areas += list(bodies[headless & (bodies.confidence >= LINKING.firm_confidence)][BOX].values)
+        headless = bodies.head_confidence < GATE.likely_confidence
+        areas += list(bodies[headless & (bodies.confidence >= GATE.likely_confidence)][BOX].values)
         for _, of_viewer in seconds.groupby("viewer_id"):  # a head moves on between two searches
             areas.append(boxes.hull([_around_head(_head(row)) for _, row in of_viewer.iterrows()]))
         for xywh in areas:

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 
 from hpe import boxes
-from hpe.attention.parameters import EYES
 from hpe.jobs import locations
 from hpe.jobs.locations import Location
 from hpe.perception import models
 from hpe.picture import Picture
 from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
+from hpe.viewers.parameters import EYES
 
 
 @dataclass(frozen=True)

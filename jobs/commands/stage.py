@@ -6,6 +6,7 @@ import multiprocessing
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,8 @@ from hpe.staging.homes import Home, Script
 
 MARKER = "staged.json"
 MAX_MINUTES = 240
-_HEADS_A_TASK, _FRAMES_A_HOME, _SECONDS_APART = 480, 12, 5
+_HEADS_A_TASK, _FRAMES_A_HOME, _SECONDS_APART = 480, 8, 5
+_LIKENESSES = "portraits", "mirror", "second_screen"
 
 
 def _one_thread(task: Callable[..., Any], *arguments: Any) -> Any:
@@ -134,13 +136,21 @@ def write_panel(
 
 
 def stage(
-    out: Path, assets: Path, seed: int, count: int, minutes: float, workers: int | None = None
+    out: Path,
+    assets: Path,
+    seed: int,
+    count: int,
+    minutes: float,
+    workers: int | None = None,
+    for_fitting: bool = False,
 ) -> None:
     if not 1 / 60 <= minutes <= MAX_MINUTES:
         raise InputError(f"A home lasts from a second to {MAX_MINUTES} minutes, not {minutes:g}.")
     seconds = round(60 * minutes)
-    _claim(out, assets, seed, seconds=seconds)
-    write_panel(out, assets, seed, [homes.plan(seed, n, seconds) for n in range(count)], workers)
+    _claim(out, assets, seed, seconds=seconds, **({"for_fitting": True} if for_fitting else {}))
+    plans = [homes.plan(seed, number, seconds) for number in range(count)]
+    plans = list(map(homes.for_fitting, plans)) if for_fitting else plans
+    write_panel(out, assets, seed, plans, workers)
 
 
 def _encoded(bgr: np.ndarray) -> bytes:
@@ -158,8 +168,10 @@ def _heads(assets: Path, seed: int, number: int, count: int) -> list[dict[str, A
 
 
 def _frames(assets: Path, seed: int, number: int, count: int) -> list[dict[str, Any]]:
-    home = Home(assets, seed, number, homes.plan(seed, number, _FRAMES_A_HOME * _SECONDS_APART))
-    drawn = itertools.islice(home.frames(_SECONDS_APART), count)
+    plan = homes.plan(seed, number, _FRAMES_A_HOME * _SECONDS_APART)
+    # Whoever shows must have a box, and those in pictures, mirrors and screens have none.
+    plan = replace(plan, feature="", blackout_s=np.inf) if plan.feature in _LIKENESSES else plan
+    drawn = itertools.islice(Home(assets, seed, number, plan).frames(_SECONDS_APART), count)
     return [{"image": _encoded(bgr), "people": truth} for bgr, truth in drawn]
 
 

@@ -5,15 +5,19 @@ from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
+import pyarrow.compute as pc
 
 from hpe.jobs.locations import Location
 from hpe.jobs.metrics import coverage
 from hpe.jobs.store import derived, lock, results, runs
+from hpe.jobs.store.catalogue import entries_of
 from hpe.jobs.store.reading import Store
 from hpe.jobs.store.state import StoreState, read_unlocked
 from hpe.schemas import paths
 from hpe.schemas.errors import LostFileError
 from hpe.schemas.states import Status
+
+_MAY_HAVE_FAILED = (pc.field("status") != Status.OK.value) | pc.field("failed_redo").is_valid()
 
 
 def status(store: Location) -> dict[str, Any]:
@@ -30,15 +34,17 @@ def _status(state: StoreState) -> dict[str, Any]:
     counts: Counter[str] = Counter()
     problems: dict[str, tuple[str, str | None]] = {}
     footage_s = measured_s = 0.0
-    for entry in (entry for date in catalogue.dates for entry in catalogue.read(date)):
-        name, outcome, attempt = entry.described.recording_id, entry.outcome, entry.last_attempt
-        counts[outcome.status] += 1
-        footage_s += outcome.duration_s * outcome.has_rows
-        measured_s += outcome.measured_s * outcome.has_rows
-        if attempt.status in (Status.FAILED, Status.PARTIAL):
-            problems[name] = attempt.status, attempt.error
-        if ids_with_errors and (key := paths.digest(name)) in ids_with_errors:
-            ids_with_errors[key] = name
+    for rows in map(catalogue.table.read, catalogue.dates):
+        counts.update(rows["status"].to_pylist())
+        measured = rows.filter(results.HAS_ROWS)
+        footage_s += pc.sum(measured["duration_s"], min_count=0).as_py()
+        measured_s += pc.sum(measured["measured_s"], min_count=0).as_py()
+        for entry in entries_of(rows.filter(_MAY_HAVE_FAILED)):
+            if (attempt := entry.last_attempt).status in (Status.FAILED, Status.PARTIAL):
+                problems[entry.described.recording_id] = attempt.status, attempt.error
+        for name in rows["recording_id"].to_pylist() if ids_with_errors else ():
+            if (key := paths.digest(name)) in ids_with_errors:
+                ids_with_errors[key] = name
     # A run replaces files before it commits their sizes.
     is_settled = not (running or files.exists(paths.BATCH))
     damage = derived.damage(state, sorted(state.dates) if is_settled else [])

@@ -43,7 +43,8 @@ class Sources:
     """The boxes and keypoints of the people in `coco`."""
     heads: Path | None = None
     homes: Sequence[Path] = ()
-    """Both are what `hpe stage` wrote."""
+    frames: Path | None = None
+    """These three are what `hpe stage` wrote."""
 
     def required(self, name: str, purpose: str) -> Path:
         """Check that an option was given and that its paths exist. Return the first."""
@@ -142,14 +143,16 @@ def _eyes(request: Request) -> Path:
 
 def _people(request: Request) -> Path:
     sources, path = request.sources, request.out / weights.PEOPLE
-    _, people, teachers = (
+    _, people, teachers, frames = (
         sources.required(name, "Training the person detector")
-        for name in ("coco", "people", "teachers")
+        for name in ("coco", "people", "teachers", "frames")
     )
     from hpe.training.people import STEPS, train_people
 
-    steps = request.steps or STEPS
-    train_people(sources.coco, people, teachers, request.work, path, seed=request.seed, steps=steps)
+    steps, work = request.steps or STEPS, request.work
+    train_people(
+        sources.coco, people, teachers, work, path, frames=frames, seed=request.seed, steps=steps
+    )
     return path
 
 
@@ -165,6 +168,15 @@ def _viewers(request: Request) -> Path:
     )
     each = request.steps or CLIPS_A_HOME
     weights.save(path, train(sources.homes, photographs, request.work, each, request.seed))
+    return path
+
+
+def _smears(request: Request) -> Path:
+    request.sources.required("homes", "Fitting the judge of smears")
+    from hpe.jobs.commands.train_viewers import train_smears
+
+    path = request.out / weights.SMEARS
+    weights.save(path, train_smears(request.sources.homes, request.work, request.seed))
     return path
 
 
@@ -218,6 +230,7 @@ TRAINERS: dict[str, list[Callable[[Request], Path]]] = {
     "eyes": [_eyes],
     "people": [_people],
     "viewers": [_viewers],
+    "smears": [_smears],
     "fine-tune": [_fine_tuned],
     "coarse-to-fine": [_coarse_to_fine],
     "dirichlet-forest": [_dirichlet_forest],

@@ -1,6 +1,7 @@
-"""`hpe train viewers`: disturb rendered homes, extract them as any night, and fit the judges."""
+"""`hpe train viewers` and `smears`: disturb rendered homes, observe them, and fit the judges."""
 
 import itertools
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from hpe import weights
-from hpe.attention.session import Observed
 from hpe.jobs import progress
 from hpe.jobs.commands import nightly
 from hpe.jobs.schedule import layout
@@ -19,9 +19,10 @@ from hpe.schemas.errors import InputError
 from hpe.schemas.settings import Extraction
 from hpe.staging import disturbances
 from hpe.staging.disturbances import FPS, Clip
-from hpe.training import viewers
+from hpe.training import smears, viewers
 from hpe.video import container
 from hpe.video.sampling import Sampler
+from hpe.viewers.session import Observed
 
 CLIPS_A_HOME = 8
 
@@ -55,6 +56,8 @@ def _film(
     with progress.showing("Disturbing homes", len(videos), len(videos)) as advance:
         for home, video in enumerate(videos):
             clip = _clip(video)
+            shutil.copy(video, work / f"clips/{home}-whole.mp4")
+            weights.save(work / f"truth/{home}-whole.npz", clip.truth)
             for number in range(each):
                 if not (done := work / f"truth/{home}-{number}.npz").exists():
                     rng = np.random.default_rng([seed, home, number])
@@ -71,12 +74,28 @@ def observed_in(store: Path) -> Iterator[tuple[str, Observed]]:
         yield session.session_id, timeline.read_footage(files, session).observed
 
 
+def _videos(homes: Sequence[Path]) -> list[Path]:
+    if videos := [video for folder in homes for video in sorted(folder.glob("home*.mp4"))]:
+        return videos
+    raise InputError(f"{homes[0]} has no homes. `hpe stage` writes them.")
+
+
+def train_smears(homes: Sequence[Path], work: Path, seed: int) -> weights.Arrays:
+    work.mkdir(parents=True, exist_ok=True)
+    cases = []
+    for home, video in enumerate(_videos(homes)):
+        rng, clip = np.random.default_rng([seed, home]), _clip(video)
+        lens = disturbances.WorseCamera(rng, clip, close_up=rng.random() < 0.5)
+        frames = (lens.expose(frame, n / FPS)[0] for n, frame in enumerate(clip.frames))
+        found = smears.cases_of(rng, frames, tuple(lens.size.tolist()), work)
+        cases += [(case, answer, str(home)) for case, answer in found]
+    return viewers.fitted("smeared", cases)
+
+
 def train(
     homes: Sequence[Path], photographs: Iterator[np.ndarray], work: Path, each: int, seed: int
 ) -> weights.Arrays:
-    videos = [video for folder in homes for video in sorted(folder.glob("home*.mp4"))]
-    if not videos:
-        raise InputError(f"{homes[0]} has no homes. `hpe stage` writes them.")
+    videos = _videos(homes)
     for folder in "clips", "truth":
         (work / folder).mkdir(parents=True, exist_ok=True)
     _film(videos, list(itertools.islice(photographs, 1200)), work, each, seed)

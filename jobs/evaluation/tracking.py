@@ -14,13 +14,13 @@ import pandas as pd
 
 from hpe import boxes
 from hpe.jobs.evaluation import Tables, people
+from hpe.papers import klt
 from hpe.parameters import KLT
 from hpe.perception import models
 from hpe.picture import Picture
 from hpe.schemas.errors import InputError
 from hpe.schemas.observations import Faces
 from hpe.schemas.settings import Extraction
-from hpe.tracking.track import Track
 
 FPS = 5
 PASSAGE_FRAMES = 15
@@ -66,27 +66,19 @@ def _drift(
     pictures: list[Picture], path: list[Faces], sigma: float, checked: bool
 ) -> tuple[list[float], int]:
     """Return each frame's error in heights of the face, and how often it had to be found again."""
-    analyzer, track = models.load(Extraction()), Track(0, 0, pictures[0], path[0])
+    analyzer, then, xywh = models.load(Extraction()), pictures[0], path[0].xywh
     errors, searches = [], 0
     for picture, truth in zip(pictures[1:], path[1:], strict=True):
-        track.compare(0, picture)
-        track.follow(sigma)
-        face: Faces | None = Faces(xywh=track.xywh, confidence=1, angles_deg=np.zeros(3))
-        if checked and not track.consistent:
-            part, corner = picture.part(boxes.squares_around(track.xywh, 4))
-            moved = analyzer.faces(part)
-            moved.xywh[:, :2] += corner
-            face, searches = _nearest(moved, track.xywh, 1.5), searches + 1
-        if face is not None:
-            track.see(picture, face, 110)
-        else:
-            track.miss()
-        errors.append(
-            float(
-                np.linalg.norm(boxes.centres(track.xywh) - boxes.centres(truth.xywh))
-                / truth.xywh[3]
-            )
-        )
+        moved = klt.step(then, picture, xywh, sigma, checked)
+        if moved is None and checked:
+            part, corner = picture.part(boxes.squares_around(xywh, 4))
+            found = analyzer.faces(part)
+            found.xywh[:, :2] += corner
+            face, searches = _nearest(found, xywh, 1.5), searches + 1
+            moved = None if face is None else face.xywh
+        if moved is not None or not checked:
+            then, xywh = picture, xywh if moved is None else moved
+        errors.append(math.dist(boxes.centres(xywh), truth.centre) / truth.xywh[3])
     return errors, searches
 
 

@@ -30,7 +30,7 @@ def _frames(file: BinaryIO, start_s: float, seconds: int) -> Frames:
     with container.opened(file) as (video, stream):
         upright, first_s = None, None
         for number, frame in enumerate(video.decode(stream)):
-            t_s = number / float(stream.guessed_rate or 25) if frame.pts is None else frame.time
+            t_s = number / float(stream.guessed_rate or 25) if frame.time is None else frame.time
             first_s = t_s if first_s is None else first_s
             second = math.floor(t_s - first_s - start_s - 0.5)
             if second >= seconds:

@@ -16,7 +16,6 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
-from hpe.attention import parameters
 from hpe.cluster.isolation import Call, Fault
 from hpe.cluster.pool import Pool
 from hpe.jobs import progress
@@ -36,6 +35,7 @@ from hpe.schemas.errors import LostFileError
 from hpe.schemas.index import DerivedDate, Index
 from hpe.schemas.rows import FailedSession
 from hpe.schemas.settings import Settings
+from hpe.viewers import parameters
 
 Fingerprints = dict[str | None, str | None]
 """Of one date, by session id. No id is the unmatched airings, and no fingerprint means redo."""

@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hpe.attention import classify
-from hpe.attention.session import SampleGrid
 from hpe.jobs.schedule import airings
 from hpe.jobs.schedule.airings import Schedule
 from hpe.jobs.schedule.layout import Session
@@ -19,6 +17,8 @@ from hpe.schemas import paths, tables
 from hpe.schemas.arrow import Columns, table_of
 from hpe.schemas.settings import Ads, Attention
 from hpe.schemas.states import State, Unmeasured
+from hpe.viewers import classify
+from hpe.viewers.session import SampleGrid
 
 CONTINUOUS_S = 2.0
 OPENING_S = CLOSING_S = 3.0

@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hpe.attention.parameters import IDENTITY
 from hpe.cluster.child import heartbeat
 from hpe.jobs.stages.tasks import merged, opened_source
 from hpe.jobs.store import results
 from hpe.jobs.store.files import Files
+from hpe.parameters import CONFIRMATION
 from hpe.perception.pipeline import observe
 from hpe.schemas import tables
 from hpe.schemas.arrow import as_frame
@@ -99,7 +99,7 @@ def _paired(old: pd.DataFrame, new: pd.DataFrame, settings: Extraction) -> pd.Da
 def _turned_share(stored: pa.Table, found: pa.Table, settings: Extraction) -> float:
     """Return how often a sure face looks another way than the stored one in its place."""
     columns = ["t_s", "x", "y", "h", "yaw_deg", "pitch_deg"]
-    is_sure = pc.field("confidence") >= IDENTITY.sure_confidence
+    is_sure = pc.field("confidence") >= CONFIRMATION.sure_confidence
     old, new = (as_frame(side.filter(is_sure).select(columns)).dropna() for side in (stored, found))
     pairs = _paired(old, new.reset_index(names="face"), settings)
     pairs = pairs[np.hypot(pairs.x - pairs.x_new, pairs.y - pairs.y_new) < pairs.h / 2]

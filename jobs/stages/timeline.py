@@ -13,18 +13,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hpe import boxes
-from hpe.attention import calibrated, continuity
-from hpe.attention.classify import Classification
-from hpe.attention.parameters import EYES, IDENTITY
-from hpe.attention.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
-from hpe.attention.viewers import Sightings, Viewer
 from hpe.jobs.schedule.layout import PlacedRecording, Session
 from hpe.jobs.store.files import Files, with_schema
+from hpe.parameters import CONFIRMATION
 from hpe.schemas import observations, paths, tables, zones
 from hpe.schemas.arrow import Columns, runs
 from hpe.schemas.errors import StoreError
 from hpe.schemas.settings import Attention
 from hpe.schemas.states import AWAY_COLUMNS, State, Unmeasured
+from hpe.viewers import attention, continuity
+from hpe.viewers.classify import Classification
+from hpe.viewers.parameters import EYES
+from hpe.viewers.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
+from hpe.viewers.viewer import Viewer
 
 SNAP_S = 0.1
 """A shorter gap between two files is the rounding of their start times."""
@@ -132,13 +133,16 @@ def _joined(files: Files, session: Session) -> tuple[Footage, pa.Table]:
         rows = _on_session_clock(rows, t_s[first:], count, used[-1])
         rows.recording[:] = len(used) - 1
         rows.track_id = rows.stored_track_id = rows.track_id + rows.recording * TRACKS_A_PART
-        rows.sure = rows.confidence >= (IDENTITY.sure_confidence if part.confirmed else 0)
+        rows.sure = rows.confidence >= (CONFIRMATION.sure_confidence if part.confirmed else 0)
         if part.shrunk_gaze:
             rows.eyes_readable[rows.eyes_readable < EYES.min_readable] = 0
             rows.gaze_deg += (1 - EYES.shrunk_trust) * (rows.angles_deg[:, :2] - rows.gaze_deg)
         faces.append(rows)
         if "bodies" in part.tables:
             found = _record(SessionBodies, files, "bodies", part)
+            if np.isnan(found.measured_s).any():  # release 0.2.0 repeated a box without saying so
+                _, firsts, index = np.unique(found.confidence, True, True)
+                found.measured_s = found.t_s[firsts[index]]
             bodies.append(_on_session_clock(found, t_s[first:], count, used[-1]))
         end_s, count = used[-1].to_s, count + len(t_s) - first
     frames = pa.concat_tables(kept_frames)
@@ -195,6 +199,7 @@ def _frames(files: Files, part: PlacedRecording, is_last: bool) -> pa.Table:
 def _on_session_clock(rows: Rows, frames_t_s: np.ndarray, first_sample: int, used: Used) -> Rows:
     index = frames_t_s.searchsorted(np.asarray(rows.t_s), side="right") - 1
     rows.sample, rows.t_s = first_sample + index, (rows.t_s + used.part.offset_s).round(6)
+    rows.measured_s = rows.measured_s + used.part.offset_s
     return (rows if index.min(initial=0) >= 0 else rows[index >= 0]).scaled(used.scale)
 
 
@@ -247,7 +252,7 @@ def summary(grid: SampleGrid, people: list[Timeline], settings: Attention) -> Co
         "skipped_s": seconds(Unmeasured.SKIPPED),
         "viewers": len(people),
         "face_px": np.median(heights_px) if len(heights_px) else np.nan,
-        "gaze_offset_deg": calibrated.resting_offset_deg(faces, grid, settings),
+        "gaze_offset_deg": attention.resting_offset_deg(faces, grid, settings),
     }
 
 
@@ -302,7 +307,9 @@ def viewer_seconds(footage: Footage, people: list[Timeline]) -> list[Columns]:
             scales.append(np.tile(used.scale, (there.sum(), 1)))
         from_s, to_s = np.hstack(bounds)
         to_own_pixels = 1 / np.tile(np.concatenate(scales), 2)
-        head, body = _boxes_at(viewer.observed.sightings, (from_s + to_s) / 2) * to_own_pixels
+        sightings = viewer.observed.sightings
+        places = sightings.places[sightings.nearest((from_s + to_s) / 2)]
+        head, body = places.swapaxes(0, 1) * to_own_pixels
         parts.append(
             {
                 "second": np.concatenate(seconds),
@@ -317,9 +324,3 @@ def viewer_seconds(footage: Footage, people: list[Timeline]) -> list[Columns]:
             }
         )
     return parts
-
-
-def _boxes_at(sightings: Sightings, t_s: np.ndarray) -> np.ndarray:
-    """Return the head's and the body's boxes, each as of the nearest sighting."""
-    nearest = np.interp(t_s, sightings.t_s, np.arange(len(sightings.t_s))).round().astype(int)
-    return np.stack([sightings.head_xywh[nearest], sightings.body_xywh[nearest]])

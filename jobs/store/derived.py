@@ -149,7 +149,7 @@ def damage(state: StoreState, dates: list[str]) -> Damage:
     """Raises `LostFileError` for the catalogue and the logs, which nothing can make again."""
     files, found = state.files, Damage()
     for date in dates:
-        if lost := results.lost_files(files, state.catalogue.read(date)):
+        if lost := results.lost_files_of(files, state.catalogue.table.read(date)):
             found.recordings |= lost
             found.dates_to_retry.add(date)
         for log in state.ad_log, state.tuning_log:

@@ -156,7 +156,9 @@ class Files:
                 continue
             for relative in wanted:
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                    found[relative] = self.size(relative)
+                    # fsspec takes five times as long, and a year has half a million files.
+                    path = self.path(relative)
+                    found[relative] = os.path.getsize(path) if self._local else self.size(relative)  # noqa: PTH202
         return found
 
     def remove(self, relative: str) -> None:

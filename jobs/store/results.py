@@ -9,10 +9,16 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import asdict
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from hpe.jobs.store.files import Files
 from hpe.schemas import paths, tables
 from hpe.schemas.observations import Hearing
 from hpe.schemas.rows import Entry, Outcome
+from hpe.schemas.states import Status
+
+HAS_ROWS = pc.field("status").isin([Status.OK.value, Status.PARTIAL.value])
 
 
 def path_of(table: str, entry: Entry) -> str:
@@ -26,16 +32,24 @@ def remove_files(files: Files, entries: Iterable[Entry]) -> None:
 
 
 def lost_files(files: Files, entries: Iterable[Entry]) -> dict[str, str]:
-    """Return the recordings with a file that is gone or altered, each with the cause.
+    """Return the recordings with a file that is gone or altered, each with the cause."""
+    measured = (entry for entry in entries if entry.outcome.has_rows)
+    listed = ((e.described.recording_id, e.intake_date, e.outcome.stored_bytes) for e in measured)
+    return _lost(files, listed)
 
-    Only the files that a recording's own outcome lists are expected, since tables are added.
-    """
+
+def lost_files_of(files: Files, catalogue: pa.Table) -> dict[str, str]:
+    """The same for rows of the catalogue, in a fifth of the time of making them entries."""
+    rows = catalogue.filter(HAS_ROWS).select(["recording_id", "intake_date", "stored_bytes"])
+    names, dates, sizes = (column.to_pylist() for column in rows.columns)
+    return _lost(files, zip(names, dates, map(dict, sizes), strict=True))
+
+
+def _lost(files: Files, listed: Iterable[tuple[str, str, dict[str, int | None]]]) -> dict[str, str]:
+    """Only the files that a recording's own outcome lists are expected, since tables are added."""
     written = {
-        entry.described.recording_id: {
-            path_of(table, entry): size for table, size in entry.outcome.stored_bytes.items()
-        }
-        for entry in entries
-        if entry.outcome.has_rows
+        name: {paths.of_recording(table, date, name): size for table, size in sizes.items()}
+        for name, date, sizes in listed
     }
     sizes = files.sizes_of(path for of_recording in written.values() for path in of_recording)
     causes = {}

@@ -79,7 +79,7 @@ def test_a_fault_of_the_program_exits_1_blames_no_video_and_writes_no_report(
     ("code", "command", "cause"),
     [
         ("import os; os.abort()", "extract", "SIGABRT"),
-        ("import hpe.attention.classify as c; del c.classify", "aggregate", "AttributeError"),
+        ("import hpe.viewers.classify as c; del c.classify", "aggregate", "AttributeError"),
     ],
 )
 def test_a_crash_at_the_start_and_a_fault_in_aggregation_are_the_programs_too(

@@ -6,7 +6,10 @@ import pytest
 from pytest import approx
 
 from hpe.jobs.evaluation import people
-from hpe.tracking import movement
+from hpe.perception import movement
+from hpe.schemas.observations import Bodies, Faces
+from hpe.video.gate import Gate
+from hpe.video.quality import thumbnail
 from tests import staging
 from tests.staging import Person
 
@@ -17,8 +20,12 @@ def compared(before, after, seed):
     rng = np.random.default_rng(seed)
     rooms = (staging.frames(0.1, lambda t, cast=cast: cast)[0] for cast in (before, after))
     shaken = (next(people.shaken(rng, room, 1)).clip(0, 255).astype(np.uint8) for room in rooms)
-    one, other = (movement.Snapshot(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)) for bgr in shaken)
-    return movement.Comparison.of(one, other, movement.corners_of(other), BOX[None])
+    greys = [cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY) for bgr in shaken]
+    gate = Gate()
+    for t_s, grey in enumerate(greys):
+        look = gate.look(t_s, thumbnail(grey), False, Faces.of(0), Bodies.of(0))
+    one, other = map(movement.Snapshot, greys)
+    return movement.Comparison.of(one, other, look.activity, movement.corners_of(other), BOX[None])
 
 
 @pytest.mark.parametrize("seed", range(4))

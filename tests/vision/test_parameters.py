@@ -10,10 +10,10 @@ import pytest
 
 import hpe
 from hpe import parameters
-from hpe.attention import parameters as attention_parameters
 from hpe.jobs.stages.tasks import Recipe
 from hpe.schemas.settings import Extraction
 from hpe.sound import parameters as sound_parameters
+from hpe.viewers import parameters as attention_parameters
 from tests import scripted
 
 PACKAGE = Path(hpe.__file__).parent
@@ -45,7 +45,7 @@ def test_every_parameter_enters_its_digest(module, monkeypatch):
     ],
 )
 def test_so_does_a_constant_beside_the_code_that_uses_it(module, path, name, tmp_path, monkeypatch):
-    before, skipped = module.digest(), shutil.ignore_patterns("__pycache__", "weights", "demo")
+    before, skipped = module.digest(), shutil.ignore_patterns("__pycache__", "*.onnx", "demo")
     copy = shutil.copytree(PACKAGE, tmp_path / "same", ignore=skipped)
     monkeypatch.setattr(parameters, "PACKAGE", copy)
     assert module.digest() == before
@@ -66,11 +66,11 @@ def test_a_changed_parameter_has_the_work_done_again(tmp_path, monkeypatch, in_p
     assert Recipe.of(Extraction(), {}) != recipe
 
 
-def test_tracking_and_attention_hold_no_fractional_threshold_of_their_own():
+def test_the_gate_and_the_viewers_hold_no_fractional_threshold_of_their_own():
     found = [
         f"{path.name}:{node.lineno}"
-        for folder in ("attention", "tracking")
-        for path in (PACKAGE / folder).glob("*.py")
+        for pattern in ("viewers/*.py", "video/gate.py", "perception/following.py")
+        for path in PACKAGE.glob(pattern)
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.Constant) and isinstance(node.value, float)
         if path.name != "parameters.py" and 1e-6 < node.value != int(node.value)

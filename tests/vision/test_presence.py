@@ -9,14 +9,16 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from hpe import boxes
-from hpe.attention import classify, linking, presence
-from hpe.attention.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
 from hpe.schemas.observations import ACTIVITY_SHAPE
 from hpe.schemas.settings import Attention
 from hpe.schemas.states import State
+from hpe.viewers import association, classify, presence
+from hpe.viewers.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
 
 RATE, SIZE = 5, (640, 480)
 LYING = (180, 380, 300, 90)
+TRUNKS = {True: (0.5, 0.2, 0.5, 0.55), False: (0.2, 0.5, 0.55, 0.5)}
+"""Of someone upright, and of someone lying, in shares of their box."""
 
 
 def upright(x):
@@ -31,9 +33,11 @@ def body(second, xywh, confidence=0.8, movement_px=2.0, colour=0):
         t_s=second,
         sample=second * RATE,
         xywh=np.array(xywh),
-        confidence=confidence + 1e-4 * (second % 2),  # or it would be the same detection, held
+        measured_s=second,
+        confidence=confidence,
         head_xywh=np.array([x + (w / 2 - 25) * (h > w), y, 50, 50]),
         head_confidence=0.5 if h > w else 0.1,
+        trunk=np.array((x, y, x, y)) + (w, h, w, h) * np.array(TRUNKS[h > w]),
         movement_px=movement_px,
         colours=colours.ravel(),
     )
@@ -113,7 +117,7 @@ def test_a_weak_box_that_moves_for_an_hour_is_nobody():
 
 
 def test_a_box_that_is_held_counts_as_one_detection():
-    held = [replace(body(t, upright(200)), confidence=0.8) for t in range(8)]
+    held = [replace(body(t, upright(200)), measured_s=0) for t in range(8)]
     assert who_is_there(20, held) == []
 
 
@@ -141,7 +145,7 @@ def test_a_face_goes_to_one_body_at_most_and_lies_in_it(seed, faces, bodies):
     rng = np.random.default_rng(seed)
     found = SessionBodies.stacked([body(0, upright(x)) for x in rng.uniform(0, 200, bodies)])
     face_xywh = np.column_stack([rng.uniform(0, 300, faces), np.full((faces, 3), (145, 30, 40))])
-    face_of = linking.pair(face_xywh, found)
+    face_of = association.pair(face_xywh, found)
     assert len(set(face_of.values())) == len(face_of)
     assert all(boxes.overlap(found.xywh, face_xywh)[pair] > 0 for pair in face_of.items())
 

@@ -8,7 +8,7 @@ from pytest import approx
 import hpe
 from hpe.jobs.evaluation import people
 from hpe.jobs.inputs.truth import head_counts
-from hpe.tracking.movement import has_moved
+from hpe.perception.movement import has_moved
 
 
 @pytest.fixture(scope="module")

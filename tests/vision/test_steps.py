@@ -11,13 +11,11 @@ from scipy.spatial.transform import Rotation
 from sklearn.svm import SVC
 
 from hpe import angles
-from hpe.papers import features
+from hpe.papers import features, klt
 from hpe.papers.trees import Trees
 from hpe.perception import models
 from hpe.picture import Picture
 from hpe.schemas.settings import Extraction
-from hpe.tracking import consistency, klt
-from hpe.tracking.track import Track
 from hpe.training import coarse_to_fine
 from tests import staging
 from tests.staging import Person
@@ -41,30 +39,26 @@ def test_points_at_the_rim_weigh_less():
 
 def test_each_criterion_of_the_consistency_check_can_fail():
     points = np.random.default_rng(0).uniform(0, 30, (10, 2))
-    assert consistency.enough_points_kept(klt.Flow(points, points, 0.9))
-    assert not consistency.enough_points_kept(klt.Flow(points, points, 0.3))
-    assert consistency.layout_kept(klt.Flow(points, points + 5, 1))
-    assert not consistency.layout_kept(klt.Flow(points, points * 1.3, 1))
+    assert klt.enough_points_kept(klt.Flow(points, points, 0.9))
+    assert not klt.enough_points_kept(klt.Flow(points, points, 0.3))
+    assert klt.layout_kept(klt.Flow(points, points + 5, 1))
+    assert not klt.layout_kept(klt.Flow(points, points * 1.3, 1))
     grey = np.random.default_rng(0).integers(100, 160, (16, 16), np.uint8)
     skin, cushion = (
-        consistency.joint_histogram(grey, np.full((16, 16, 2), c, np.uint8))
+        klt.joint_histogram(grey, np.full((16, 16, 2), c, np.uint8))
         for c in ((165, 100), (90, 180))
     )
-    assert consistency.looks_kept(skin, skin) and not consistency.looks_kept(skin, cushion)
+    assert klt.looks_kept(skin, skin) and not klt.looks_kept(skin, cushion)
 
 
-def test_a_track_measures_motion_and_notices_a_cover():
+def test_a_step_of_the_tracker_measures_motion_and_notices_a_cover():
     first, moved = (
         Picture.from_bgr(staging.frames(0.1, lambda t, x=x: [Person(x=x)])[0]) for x in (190, 193.5)
     )
-    track = Track(1, 0, first, models.load(Extraction()).faces(first)[0])
-    track.compare(0.2, moved)
-    track.follow()
-    assert track.consistent and track.motion == approx([3.5, 0], abs=0.4)
+    xywh = models.load(Extraction()).faces(first).xywh[0]
+    assert klt.step(first, moved, xywh) - xywh == approx([3.5, 0, 0, 0], abs=0.4)
     covered = cv2.circle(moved.bgr.copy(), (193, 115), 26, (200, 60, 40), -1)
-    track.compare(0.4, Picture.from_bgr(covered))
-    track.follow()
-    assert not track.consistent
+    assert klt.step(first, Picture.from_bgr(covered), xywh) is None
 
 
 def test_gabor_magnitudes_equal_a_plain_convolution():

@@ -7,8 +7,7 @@ from pytest import approx
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import hpe
-from hpe import boxes
-from hpe.attention.judges import Judge
+from hpe import boxes, judges
 from hpe.jobs.evaluation import people
 from hpe.staging import camera
 from hpe.training import viewers
@@ -54,7 +53,9 @@ def test_a_judge_gives_what_scikit_learn_fitted():
     rng = np.random.default_rng(0)
     values = np.where(rng.random((300, 3)) < 0.2, np.nan, rng.normal(size=(300, 3)))
     model = HistGradientBoostingClassifier(max_iter=20).fit(values, np.nansum(values, axis=1) > 0.3)
-    judge = Judge(np.array(list("abc")), viewers.nodes_of(model))
+    judge = judges.Judge(np.array(list("abc")), viewers.nodes_of(model))
     cases = [{name: v for name, v in zip("abc", row, strict=True) if v == v} for row in values]
-    assert judge.log_odds(cases) == approx(model.decision_function(values))
-    assert not len(judge.log_odds([]))
+    assert judge.log_odds(judges.stacked(cases)) == approx(model.decision_function(values))
+    repeated = {"a": np.repeat(values[:, 0], 9), "c": 0.5}
+    expected = model.decision_function(judges.table(repeated, list("abc")))
+    assert judge.log_odds(repeated) == approx(expected)

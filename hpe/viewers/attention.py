@@ -10,13 +10,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr
 
-from hpe.attention.departure import Departure
-from hpe.attention.parameters import EYES, PLACING, SCREEN
-from hpe.attention.session import SampleGrid, SessionFaces
 from hpe.schemas.arrow import runs
 from hpe.schemas.settings import Attention
+from hpe.viewers.parameters import EYES, PLACING, SCREEN
+from hpe.viewers.session import SampleGrid, SessionFaces
 
 _USUAL_TOLERANCE_DEG = Attention().yaw_tolerance_deg, Attention().pitch_tolerance_deg
+
+
+class Departure(NamedTuple):
+    """What an attention rule says of one viewer, with a row for each face that was seen."""
+
+    distance: np.ndarray
+    """From the screen, where 1 is the tolerance. Infinite while the eyes are closed."""
+    downwards: np.ndarray
+    by_eyes: np.ndarray
+    """Whether the eyes are closed or lowered while the head faces the screen."""
+    head_only: np.ndarray
+    """Whether the eyes were not used."""
 
 
 def _direction(angles_deg: np.ndarray) -> np.ndarray:

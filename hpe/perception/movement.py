@@ -14,15 +14,18 @@ import numpy as np
 
 from hpe import boxes
 from hpe.parameters import MOVEMENT
-from hpe.schemas.observations import ACTIVITY_SHAPE
+from hpe.picture import logarithm
+from hpe.schemas.observations import ACTIVITY_SHAPE, CLEAR_ACTIVITY
 
-_LOGARITHM = np.log(np.arange(256, dtype=np.float32) + MOVEMENT.dark_floor)
+FACE_TILES, BODY_TILES, DEFORMATION_TILES, TILE_PX = 4, 24, 16, 16
+"""A box is cut into about so many tiles, each seen at this size."""
 _UNMOVED = np.eye(2, 3)
 
 
 def least_movement_px(xywh: np.ndarray) -> np.ndarray:
     size = np.sqrt(xywh[..., 2:].prod(axis=-1))
-    return np.asarray(MOVEMENT.min_movement_px + MOVEMENT.min_movement_share * size)
+    pixels, share = MOVEMENT.min_movement
+    return np.asarray(pixels + share * size)
 
 
 def has_moved(movement_px: np.ndarray, xywh: np.ndarray) -> np.ndarray:
@@ -30,8 +33,8 @@ def has_moved(movement_px: np.ndarray, xywh: np.ndarray) -> np.ndarray:
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:
-    pixels = cv2.GaussianBlur(cv2.LUT(grey, _LOGARITHM), (3, 3), 0)
-    return pixels - cv2.blur(pixels, (MOVEMENT.detail_px, MOVEMENT.detail_px))
+    pixels = cv2.GaussianBlur(logarithm(grey), (3, 3), 0)
+    return pixels - cv2.blur(pixels, (7, 7))
 
 
 def _in_any(points: np.ndarray, xywh: np.ndarray) -> np.ndarray:
@@ -43,17 +46,25 @@ class Snapshot:
     """A grey picture, with the reduced forms that the comparisons use."""
 
     def __init__(self, grey: np.ndarray) -> None:
-        self.levels = [grey]
+        self._grey = grey
+
+    @cached_property
+    def levels(self) -> list[np.ndarray]:
         """Each is half the size of the one before."""
-        while max(self.levels[-1].shape) > MOVEMENT.max_side_px and min(self.levels[-1].shape) > 1:
-            self.levels.append(boxes.halved(self.levels[-1]))
-        self.reduction = 2 ** (len(self.levels) - 1)
-        self.detail = _detail(self.levels[-1])
+        levels = [self._grey]
+        while max(levels[-1].shape) > MOVEMENT.max_side_px and min(levels[-1].shape) > 1:
+            levels.append(boxes.halved(levels[-1]))
+        return levels
+
+    @property
+    def reduction(self) -> int:
+        return int(2 ** (len(self.levels) - 1))
 
     @cached_property
     def texture(self) -> np.ndarray:
-        """`detail` as bytes, for KLT."""
-        return cv2.convertScaleAbs(np.maximum(self.detail * 256 + 128, 0))
+        """The detail of the last level as bytes, for KLT."""
+        detail = _detail(self.levels[-1])
+        return cv2.addWeighted(detail, 256, detail, 0, 128, dtype=cv2.CV_8U)
 
     def part(self, from_crop: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Return the detail of a crop. `from_crop` maps its pixels to the whole picture's."""
@@ -70,6 +81,7 @@ class Snapshot:
 class Comparison:
     before: Snapshot
     after: Snapshot
+    activity: np.ndarray
     camera: np.ndarray
     """The affine map from a point of `after` to where the room had it in `before`."""
     jitter_px: float
@@ -77,20 +89,24 @@ class Comparison:
 
     @classmethod
     def of(
-        cls, before: Snapshot, after: Snapshot, corners: np.ndarray, people_xywh: np.ndarray
+        cls,
+        before: Snapshot,
+        after: Snapshot,
+        activity: np.ndarray,
+        corners: np.ndarray,
+        people_xywh: np.ndarray,
     ) -> "Comparison":
         """`corners` are points of the reduced picture that are good to track."""
         in_room = ~_in_any(corners * after.reduction, people_xywh)
         # What fills the picture may be a poster, so a shake must still be taken out.
         points = corners[in_room] if np.count_nonzero(in_room) >= MOVEMENT.min_corners else corners
         if len(points) < MOVEMENT.min_corners:
-            return cls(before, after, _UNMOVED, 0)
-        window = MOVEMENT.klt_window_px, MOVEMENT.klt_window_px
+            return cls(before, after, activity, _UNMOVED, 0)
         earlier = cv2.calcOpticalFlowPyrLK(
-            after.texture, before.texture, points, points.copy(), winSize=window, maxLevel=2
+            after.texture, before.texture, points, points.copy(), winSize=(13, 13), maxLevel=2
         )[0]
         fitted = cv2.estimateAffine2D(
-            points, earlier, ransacReprojThreshold=MOVEMENT.max_corner_error_px
+            points, earlier, ransacReprojThreshold=2 * MOVEMENT.max_jitter_px
         )[0]
         slid = np.column_stack([np.eye(2), np.median(earlier - points, axis=0)])
         # Few corners, or many on a person, can mislead the fit, so simpler maps compete with it.
@@ -99,33 +115,20 @@ class Comparison:
         jitters = np.quantile(strays, MOVEMENT.jitter_quantile, axis=1)
         camera = maps[int(jitters.argmin())] * (1, 1, after.reduction)
         return cls(
-            before, after, camera, after.reduction * min(jitters.min(), MOVEMENT.max_jitter_px)
+            before,
+            after,
+            activity,
+            camera,
+            after.reduction * min(jitters.min(), MOVEMENT.max_jitter_px),
         )
-
-    @cached_property
-    def activity(self) -> np.ndarray:
-        """How much each block changed, in percent of its own detail; 0 if hardly."""
-        now, camera = self.after.detail, self.camera / (1, 1, self.after.reduction)
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        # Where the camera has moved past the earlier picture's edge, nothing counts as changed.
-        earlier = cv2.warpAffine(
-            self.before.detail, camera, now.shape[::-1], now.copy(), flags, cv2.BORDER_TRANSPARENT
-        )
-        changed, detail = (
-            cv2.resize(image, ACTIVITY_SHAPE[::-1], interpolation=cv2.INTER_AREA)
-            for image in (cv2.absdiff(now, earlier), np.maximum(np.abs(now), np.abs(earlier)))
-        )
-        noise = np.quantile(changed, MOVEMENT.noise_quantile)
-        share = (changed - noise) / (detail + MOVEMENT.plain_detail + noise)
-        return np.where(share < MOVEMENT.min_activity, 0, np.minimum(100 * share, 255)).astype("u1")
 
     def _tiled(self, xywh: np.ndarray, tiles: int) -> "_Tiled":
-        tile_px = max(np.sqrt(xywh[2:].prod() / tiles), MOVEMENT.tile_px / 2)
+        tile_px = max(np.sqrt(xywh[2:].prod() / tiles), TILE_PX / 2)
         across, down = np.maximum(np.rint(xywh[2:] / tile_px), 1).astype(int).tolist()
-        step = tile_px / MOVEMENT.tile_px
+        step = tile_px / TILE_PX
         corner = boxes.centres(xywh) - np.array([across, down]) * tile_px / 2
         from_crop = np.column_stack([np.eye(2) * step, corner])
-        size = across * MOVEMENT.tile_px, down * MOVEMENT.tile_px
+        size = across * TILE_PX, down * TILE_PX
         earlier = self.before.part(self.camera @ np.vstack([from_crop, (0, 0, 1)]), size)
         middles = corner + (np.mgrid[:down, :across][::-1].reshape(2, -1).T + 1 / 2) * tile_px
         return _Tiled(earlier, self.after.part(from_crop, size), (across, down), step, middles)
@@ -143,7 +146,7 @@ class Comparison:
         # A shift of more than a few pixels cannot be followed, but changes blocks outright.
         size_px, blocks = np.array(self.after.levels[0].shape), np.array(ACTIVITY_SHAPE)
         row, column = np.clip(middles[own, ::-1] / size_px * blocks, 0, blocks - 1).astype(int).T
-        outright = np.mean(self.activity[row, column] >= MOVEMENT.outright_activity)
+        outright = np.mean(self.activity[row, column] >= 2 * CLEAR_ACTIVITY)
         return float(max(moved_px, step * (outright >= MOVEMENT.outright_share)))
 
     def deformation(
@@ -151,7 +154,7 @@ class Comparison:
     ) -> tuple[float, float]:
         """Take all of `around` for one flat picture. Return how far the box still moved, in
         pixels, and how much more of it is left unexplained than of the rest."""
-        before, after, shape, step, middles = self._tiled(around, MOVEMENT.deformation_tiles)
+        before, after, shape, step, middles = self._tiled(around, DEFORMATION_TILES)
         if not (own := _in_any(middles, xywh[None]) & ~_in_any(middles, hidden_by)).any():
             return np.nan, np.nan
         mean, left = _unexplained_by_a_picture(before, after)
@@ -193,7 +196,7 @@ def _unexplained_by_a_picture(
         moved = cv2.warpAffine(after, move, (width, height), None, flags, cv2.BORDER_REPLICATE)
         mean, difference = (moved + before) / 2, (moved - before).ravel()
         dx, dy = (cv2.Sobel(mean, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
-        blurred = [cv2.GaussianBlur(mean, (0, 0), sigma) for sigma in MOVEMENT.focus_px]
+        blurred = [cv2.GaussianBlur(mean, (0, 0), sigma) for sigma in (0.7, 1.6)]
         causes = [x * dx, y * dx, dx, x * dy, y * dy, dy, mean, x * mean, y * mean, *blurred]
         basis = np.reshape(causes, (len(causes), -1))
         weighted = basis * weights.ravel()
@@ -230,8 +233,6 @@ def _shift_of_tiles(before: np.ndarray, after: np.ndarray, shape: tuple[int, int
 
 
 def corners_of(snapshot: Snapshot) -> np.ndarray:
-    apart_px = max(snapshot.detail.shape) / np.sqrt(2 * MOVEMENT.max_corners) / 2
-    found = cv2.goodFeaturesToTrack(
-        snapshot.texture, MOVEMENT.max_corners, MOVEMENT.min_corner_quality, apart_px
-    )
+    apart_px = max(snapshot.texture.shape) / np.sqrt(2 * MOVEMENT.max_corners) / 2
+    found = cv2.goodFeaturesToTrack(snapshot.texture, MOVEMENT.max_corners, 0.01, apart_px)
     return np.empty((0, 2), np.float32) if found is None else found[:, 0]

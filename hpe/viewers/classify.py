@@ -6,13 +6,12 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from hpe import boxes
-from hpe.attention import assignment, presence
-from hpe.attention.parameters import STATES
-from hpe.attention.rules import RULES
-from hpe.attention.session import Observed, SampleGrid, SessionFaces
-from hpe.attention.viewers import Viewer
 from hpe.schemas.settings import Attention
 from hpe.schemas.states import State, Unmeasured
+from hpe.viewers import assignment, attention, base_frame, presence
+from hpe.viewers.parameters import STATES
+from hpe.viewers.session import Observed, SampleGrid, SessionFaces
+from hpe.viewers.viewer import Viewer
 
 
 @dataclass(frozen=True)
@@ -32,14 +31,16 @@ class Classification:
 
 
 def classify(observed: Observed, settings: Attention) -> Classification:
-    grid, rule, assigned = observed.grid, RULES[settings.rule], assignment.assign(observed)
+    grid, assigned = observed.grid, assignment.assign(observed)
+    is_calibrated = settings.rule == "calibrated"
     flags = [
         presence.present(viewer, [v for v in assigned.viewers if v is not viewer], observed)
         for viewer in assigned.viewers
     ]
     people = [viewer for viewer, own in zip(assigned.viewers, flags, strict=True) if own.any()]
     present = np.reshape([own for own in flags if own.any()], (len(people), len(grid))).astype(bool)
-    placed = rule.placed([viewer.faces for viewer in people], grid, settings)
+    faces = [viewer.faces for viewer in people]
+    placed = attention.placed(faces, grid, settings) if is_calibrated else settings
     if placed is None:
         grid = replace(grid, reason=np.where(grid.measured, Unmeasured.UNPLACED.value, grid.reason))
         present[:] = False
@@ -51,7 +52,7 @@ def classify(observed: Observed, settings: Attention) -> Classification:
     for index, viewer in enumerate(people):
         if placed is None or not len(rows := viewer.faces[viewer.faces.seen]):
             continue
-        departure = rule.departure(rows, grid, placed)
+        departure = (attention if is_calibrated else base_frame).departure(rows, grid, placed)
         there = np.flatnonzero(present[index])
         yaw, x = rows.angles_deg[:, 0], rows.centre[:, 0]
         sociable = np.where(
@@ -66,7 +67,7 @@ def classify(observed: Observed, settings: Attention) -> Classification:
         )
         nearest, posed = _nearest_pose(rows, there, grid)
         far = np.where(posed, departure.distance[nearest], np.inf)
-        if rule.smooths:
+        if is_calibrated:
             # A median has no lag, and keeps whole any look longer than half its window.
             reach = int(round(settings.min_look_s / grid.step_s, 2))
             far = median_filter(far, 2 * reach + 1, mode="mirror")

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from hpe.parameters import FRAMING
-from hpe.tracking.movement import Snapshot
+from hpe.perception.movement import Snapshot
 
 _ALONG = np.linspace(1 / 20, 19 / 20, 24)[:, None]
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpe import boxes
-from hpe.attention import judges
-from hpe.attention.judges import Evidence
-from hpe.attention.parameters import LIFE, LINKING
-from hpe.attention.session import Observed, SessionBodies, SessionFaces
+from hpe import boxes, judges
+from hpe.judges import Evidence
+from hpe.parameters import CONFIRMATION, GATE
+from hpe.perception.movement import has_moved, least_movement_px
 from hpe.schemas.observations import ACTIVITY_SHAPE
-from hpe.tracking.movement import has_moved, least_movement_px
+from hpe.viewers.parameters import LIFE
+from hpe.viewers.session import Observed, SessionBodies, SessionFaces
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,16 @@ def spots(tracks: list[SessionFaces], bodies: SessionBodies) -> list[Spot]:
     """Every track is in one. A box that always moves is in none, and needs no judging."""
     judged, free = _without_passers(bodies), np.ones(len(bodies), bool)
     found, is_shared = [], _faces_within(tracks, bodies) > 1
+    is_faceless = np.ones(len(bodies), bool)
+    for track in tracks:
+        is_faceless[_under(track, bodies)] = False
     for group in _by_place(tracks):
         faces = _some_faces([tracks[index] for index in group])
         rows = np.concatenate([_under(tracks[index], bodies) for index in group])
+        if len(rows):  # its body is judged with it while its face does not show, too
+            usual = np.median(bodies.xywh[rows], axis=0)[None]
+            is_alike = boxes.iou(usual, bodies.xywh)[0] > LIFE.same_spot_iou
+            rows = np.append(rows, np.flatnonzero(is_alike & is_faceless))
         rows = np.unique(rows[free[rows]])
         free[rows] = False
         found.append(Spot(group, faces, rows, judged[rows[~is_shared[rows]]]))
@@ -68,7 +75,9 @@ def _faces_within(tracks: list[SessionFaces], bodies: SessionBodies) -> np.ndarr
     counts = np.zeros(len(bodies), int)
     for track in tracks:
         rows, at = _during(track, bodies)
-        within = boxes.paired_overlap(bodies.xywh[rows], track.xywh[at]) > LINKING.max_overlap
+        within = (
+            boxes.paired_overlap(bodies.xywh[rows], track.xywh[at]) > CONFIRMATION.same_face_overlap
+        )
         counts[rows] += within & track.sure[at]
     return counts
 
@@ -108,9 +117,9 @@ def _without_passers(bodies: SessionBodies) -> SessionBodies:
     for before, now in itertools.pairwise(searches):
         stayed = boxes.iou(bodies.xywh[before], bodies.xywh[now]) > LIFE.same_spot_iou
         moved = np.append(before[stayed.sum(axis=1) == 0], now[stayed.sum(axis=0) == 0])
-        passers = bodies.xywh[moved[bodies.confidence[moved] >= LINKING.own_confidence]]
+        passers = bodies.xywh[moved[bodies.confidence[moved] >= GATE.sure_confidence]]
         if len(passers):
-            is_other = boxes.iou(bodies.xywh[now], passers) < LIFE.other_iou
+            is_other = boxes.iou(bodies.xywh[now], passers) < LIFE.same_spot_iou
             passed[now] = (is_other & (boxes.overlap(bodies.xywh[now], passers) > 0)).any(axis=1)
     passed &= has_moved(bodies.movement_px, bodies.xywh)
     judged = bodies[:]
@@ -142,13 +151,23 @@ def _restlessness(observed: Observed, samples: np.ndarray) -> float:
     during = bodies[slice(*bodies.sample.searchsorted([samples[0], samples[-1] + 1]))]
     block = np.divide(observed.grid.frame_size, ACTIVITY_SHAPE[::-1])
     corners = np.mgrid[: ACTIVITY_SHAPE[0], : ACTIVITY_SHAPE[1]][::-1].reshape(2, -1).T * block
-    people = during.xywh[during.confidence >= LINKING.firm_confidence]
+    people = during.xywh[during.confidence >= GATE.likely_confidence]
     is_free = ~boxes.overlap(
         boxes.from_centres(corners + block / 2, np.broadcast_to(3 / 2 * block, corners.shape)),
         people,
     ).any(axis=1)
     activity = searches.activity[searches.sample.searchsorted(samples)].reshape(len(samples), -1)
     return float(np.count_nonzero(activity[:, is_free]) / (len(samples) * (is_free.sum() + 4)))
+
+
+def _crowding(own: SessionBodies, every: SessionBodies) -> float:
+    """Return how far surer bodies reach into a box, whose limbs and shadows it may be showing."""
+    others = every[slice(*every.sample.searchsorted([own.sample[0], own.sample[-1] + 1]))]
+    reach = boxes.from_centres(boxes.centres(others.xywh), others.xywh[:, 2:] * 3 / 2)
+    is_surer = (others.sample == own.sample[:, None]) & (
+        others.confidence > own.confidence[:, None]
+    )
+    return float((boxes.overlap(own.xywh, reach) * is_surer).sum(axis=1).mean())
 
 
 def _spread(values: np.ndarray) -> float:
@@ -158,9 +177,11 @@ def _spread(values: np.ndarray) -> float:
     return float(np.linalg.norm(means.std(axis=0))) if len(means) > 1 else np.nan
 
 
-def _of_face(faces: SessionFaces) -> Evidence:
+def _of_face(faces: SessionFaces, every: SessionFaces) -> Evidence:
     found = _of_movement("face", faces) | _quantiles("face_change", faces.face_change)
     found["face_px"] = float(np.median(faces.size))
+    # Poses and eyes are read all the time, so those of the whole minute around the window count.
+    faces = every[slice(*every.t_s.searchsorted(faces.t_s.mean() + np.array([-30, 30])))]
     if not np.isnan(faces.pose_error_deg).all():  # an estimator of classes flips on a picture too
         found["head_turns"] = _spread(faces.angles_deg[:, :2]) / np.median(faces.pose_error_deg)
     if len(eyes := faces[faces.eyes_readable > 1 / 2]) > len(faces) / 2:
@@ -188,8 +209,9 @@ def evidence(spot: Spot, observed: Observed) -> list[Evidence]:
             case |= _of_movement("body", bodies) | _quantiles(
                 "body_head_misfit", bodies.head_misfit
             )
+            case["crowded"] = _crowding(bodies, observed.bodies)
             case["body_confidence"] = float(np.median(bodies.confidence))
-        found.append(case | (_of_face(faces) if len(faces) else {}))
+        found.append(case | (_of_face(faces, spot.faces) if len(faces) else {}))
     return found
 
 
@@ -208,7 +230,8 @@ def _signs_of_life(faces: SessionFaces, step_s: float) -> np.ndarray:
     if np.isnan(faces.movement_px).all():  # only the tracker's own motion was stored
         movement_px = np.linalg.norm(sums(faces.motion), axis=1)
         movement_px[np.arange(len(later)) % lag > 0] = np.nan
-    judged = (later.sample - earlier.sample == lag) & ~np.isnan(movement_px)
+    turned |= boxes.faces_apart(earlier.xywh, later.xywh) > 1 / 2  # further than can be measured
+    judged = (later.sample - earlier.sample == lag) & (turned | ~np.isnan(movement_px))
     return (has_moved(movement_px, later.xywh) | turned)[judged]
 
 
@@ -239,7 +262,8 @@ def log_odds(spot: Spot, observed: Observed) -> float:
     if not (windows := evidence(spot, observed)):
         return sign * np.inf
     usual, best = np.quantile(
-        judges.shipped("alive").log_odds(windows), (1 / 2, 1 - LIFE.min_lively_share)
+        judges.shipped("alive").log_odds(judges.stacked(windows)),
+        (1 / 2, 1 - LIFE.min_lively_share),
     )
     is_headless = not spot.tracks and np.isnan(spot.bodies.head_misfit).mean() > 1 / 2
     prior = LIFE.face_log_odds if spot.tracks else is_headless * sign * LIFE.movement_log_odds

@@ -4,45 +4,47 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hpe import boxes
-from hpe.attention import judges
-from hpe.attention.judges import Evidence
-from hpe.attention.parameters import LIFE
-from hpe.attention.viewers import Viewer
+from hpe import boxes, judges
+from hpe.judges import Evidence
+from hpe.viewers.parameters import LIFE
+from hpe.viewers.viewer import Viewer
 
 KINDS = "screen", "reflection"
 MAX_STEPS = 5000
-DOUBT_STEPS = 6
+DOUBT_STEPS = 25
 """A correlation over few steps is shrunk, as if so many more had shown none."""
 
 
-def _in_step(samples: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> np.ndarray:
-    """Correlate the changes of each column, over the samples that two viewers share."""
+def _in_step(samples: Sequence[np.ndarray], values: Sequence[np.ndarray], lag: int) -> np.ndarray:
+    """Correlate two viewers' changes over `lag` samples: each column's, and then their size."""
     _, *rows = np.intersect1d(samples[0], samples[1], return_indices=True)
-    steps = (np.diff(v[r[:MAX_STEPS]], axis=0) for v, r in zip(values, rows, strict=True))
-    # The root keeps one jolt of the camera from deciding.
-    one, other = (np.sign(step) * np.sqrt(np.abs(step)) for step in map(np.nan_to_num, steps))
-    count = np.count_nonzero(one * other, axis=0)
+    if (count := min(len(rows[0]), MAX_STEPS) - lag) < 1:
+        return np.zeros(values[0].shape[1] + 1)
+    steps = []
+    for own, shared in zip(values, rows, strict=True):
+        step = np.nan_to_num(own[shared[lag:][:count]] - own[shared[:count]])
+        size = np.sqrt(np.linalg.norm(step, axis=1))
+        # The root keeps one jolt of the camera from deciding.
+        steps.append(np.column_stack([np.sign(step) * np.sqrt(np.abs(step)), size - size.mean()]))
+    one, other = steps
     scale = np.sqrt((one * one).sum(axis=0) * (other * other).sum(axis=0)) + 1e-9
     return np.asarray((one * other).sum(axis=0) / scale * count / (count + DOUBT_STEPS))
 
 
 def _as_twins(*pair: Viewer) -> Evidence:
     """A mirror may turn left and right over, which a camera's shake never does."""
-    faces = [v.faces for v in pair]
-    bodies = [v.bodies for v in pair]
-    sightings = [v.sightings for v in pair]
-    turns = _in_step([f.sample[f.seen] for f in faces], [f.angles_deg[f.seen] for f in faces])
-    shapes = _in_step([b.sample for b in bodies], [b.xywh[:, 2:] for b in bodies])
-    moves = _in_step([s.sample for s in sightings], [boxes.centres(s.head_xywh) for s in sightings])
-    found = {
-        "turns_in_step": np.abs(turns).mean(),
-        "turns_opposed": -turns[[0, 2]].mean(),
-        "shape_in_step": shapes.mean(),
-        "moves_in_step": np.abs(moves).mean(),
-        "moves_opposed": -moves[0],
+    faces, bodies, sightings = zip(*((v.faces, v.bodies, v.sightings) for v in pair), strict=True)
+    seen, angles_deg = [f.sample[f.seen] for f in faces], [f.angles_deg[f.seen] for f in faces]
+    yaw, pitch, _, turning = _in_step(seen, angles_deg, 2)
+    centres = [boxes.centres(own.head_xywh) for own in sightings]
+    across, down, moving = _in_step([own.sample for own in sightings], centres, 2)
+    shapes = _in_step([b.sample for b in bodies], [b.xywh[:, 2:] for b in bodies], 1)
+    return {
+        "all_in_step": (abs(yaw) + pitch + turning + abs(across) + down) / 5,
+        "turns_in_step": (pitch + turning - yaw) / 3,
+        "moving_in_step": moving,
+        "shape_in_step": shapes[:2].mean(),
     }
-    return {name: max(float(value), 0) for name, value in found.items()}
 
 
 def _cross(one: Viewer, other: Viewer) -> bool:
@@ -64,15 +66,12 @@ def evidence(viewer: Viewer, everyone: list[Viewer]) -> Evidence:
     return case | max(twins, key=lambda twin: sum(twin.values()), default={})
 
 
-def has_a_twin(case: Evidence) -> bool:
-    in_step = (value for name, value in case.items() if name.endswith("_in_step"))
-    return max(in_step, default=0) >= LIFE.least_in_step
-
-
 def log_odds(everyone: list[Viewer]) -> np.ndarray:
     """Return a row for each viewer, with a column for each of `KINDS`."""
     cases = [evidence(viewer, everyone) for viewer in everyone]
-    odds = np.column_stack([judges.shipped(kind).log_odds(cases) for kind in KINDS])
-    odds[[not has_a_twin(case) for case in cases], 1] = -np.inf
+    if not cases:
+        return np.empty((0, len(KINDS)))
+    odds = np.column_stack([judges.shipped(kind).log_odds(judges.stacked(cases)) for kind in KINDS])
+    odds[["turns_in_step" not in case for case in cases], 1] = -np.inf
     odds[["most_framed" not in case for case in cases], 0] = -np.inf
     return odds

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hpe.attention.departure import Departure
-from hpe.attention.session import SampleGrid, SessionFaces
 from hpe.schemas.settings import Attention
+from hpe.viewers.attention import Departure
+from hpe.viewers.session import SampleGrid, SessionFaces
 
 
 def accumulated_motion(viewer: SessionFaces) -> np.ndarray:

@@ -1,19 +1,18 @@
 """Make a session read as one steady recording, however it was cut into files or paced."""
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from hpe import boxes
-from hpe.attention.parameters import CONTINUITY, LINKING
-from hpe.attention.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
-from hpe.parameters import FREEZES, TRACKING
+from hpe.parameters import FOLLOWING, FREEZES, GATE
+from hpe.perception.movement import has_moved
 from hpe.schemas.states import Unmeasured
-from hpe.tracking.movement import has_moved
 from hpe.video import quality
 from hpe.video.quality import SeenFaces
+from hpe.viewers.parameters import ASSOCIATION, CONTINUITY
+from hpe.viewers.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
 
 
 def as_one_recording(
@@ -24,7 +23,7 @@ def as_one_recording(
     skimmed: np.ndarray,
 ) -> Observed:
     """The arrays are those of `frames`, for each sample."""
-    faces = _each_face_once(_with_one_track_a_head(_with_tracks_joined(observed.faces)))
+    faces = _with_tracks_joined(observed.faces)
     grid = _with_freezes(observed.grid, faces, change, noise)
     observed = replace(observed, grid=grid, faces=faces)
     if _is_frozen_throughout(observed, brightness, change, noise, skimmed):
@@ -44,59 +43,18 @@ def _with_tracks_joined(faces: SessionFaces) -> SessionFaces:
         (boxes.faces_apart(faces.xywh[lasts[old]], faces.xywh[firsts[new]]), old, new)
         for old, (low, high) in enumerate(bounds)
         for new in by_start[low:high].tolist()
-        # Within a file, the tracker itself ends a track whose place was vacated.
+        # Within a file, a track ends with its place vacated, or at a cut between two pieces.
         if faces.recording[lasts[old]] != faces.recording[firsts[new]]
-        or not faces.body_match[lasts[old]] < TRACKING.vacant_match
+        or not faces.body_match[lasts[old]] < FOLLOWING.match[0]
     )
     joined, ended, begun = DisjointSet(range(len(ids))), set(), set()
     for apart, old, new in pairs:
-        if apart <= CONTINUITY.same_head_faces and old not in ended and new not in begun:
+        if apart <= ASSOCIATION.same_head_faces and old not in ended and new not in begun:
             joined.merge(old, new)
             ended.add(old)
             begun.add(new)
     roots = np.array([joined[number] for number in range(len(ids))], int)
     return replace(faces, track_id=ids[roots][index])
-
-
-def _seen_together(faces: SessionFaces) -> tuple[np.ndarray, np.ndarray]:
-    """Return each pair of rows that were seen in one sample, as two arrays."""
-    rows = np.flatnonzero(faces.seen)
-    most = np.bincount(faces.sample[rows]).max(initial=0)
-    shifted = [np.stack([rows[:-later], rows[later:]]) for later in range(1, most)]
-    first, second = np.hstack([np.empty((2, 0), int), *shifted])
-    together = faces.sample[first] == faces.sample[second]
-    return first[together], second[together]
-
-
-def _with_one_track_a_head(faces: SessionFaces) -> SessionFaces:
-    """A head gets a second track when it turns, or when one slips onto its hair. So tracks that are
-    seen at once are one, unless they ever lie far apart, or mostly show as two heads."""
-    first, second = _seen_together(faces)
-    both_sure = faces.sure[first] & faces.sure[second]
-    reach = np.where(both_sure, CONTINUITY.same_head_faces, CONTINUITY.doubtful_same_head_faces)
-    apart = boxes.faces_apart(faces.xywh[first], faces.xywh[second])
-    ids, index = np.unique(faces.track_id, return_inverse=True)
-    pairs = np.sort(index[[first, second]], axis=0)
-    pair = np.unique(pairs[0] * len(ids) + pairs[1], return_inverse=True)[1]
-    mostly_two = np.bincount(pair, apart > reach) > np.bincount(pair) / 2
-    are_two = mostly_two[pair] | (apart > CONTINUITY.doubtful_same_head_faces)
-    distinct = set(zip(*pairs[:, are_two].tolist(), strict=True))
-    heads = DisjointSet(range(len(ids)))
-    for one, other in dict.fromkeys(zip(*pairs[:, ~are_two].tolist(), strict=True)):
-        tracks = sorted(heads.subset(one) | heads.subset(other))
-        if distinct.isdisjoint(itertools.combinations(tracks, 2)):
-            heads.merge(one, other)
-    roots = np.array([heads[number] for number in range(len(ids))], int)
-    return replace(faces, track_id=ids[roots][index])
-
-
-def _each_face_once(faces: SessionFaces) -> SessionFaces:
-    """Of a track's rows in one sample, only the surest counts as seen, or else the largest."""
-    order = np.lexsort((-faces.size, ~faces.sure, ~faces.seen, faces.sample, faces.track_id))
-    repeats = (np.diff(faces.track_id[order]) == 0) & (np.diff(faces.sample[order]) == 0)
-    seen = faces.seen.copy()
-    seen[order[1:][repeats]] = False
-    return replace(faces, seen=seen, sure=faces.sure & seen)
 
 
 def _with_freezes(
@@ -140,7 +98,7 @@ def _is_frozen_throughout(
     ):
         return False
     repeats = skimmed & (np.diff(brightness, append=np.nan) == 0)
-    shows_someone = faces.sure.any() or (bodies.confidence >= LINKING.own_confidence).any()
+    shows_someone = faces.sure.any() or (bodies.confidence >= GATE.sure_confidence).any()
     return bool(shows_someone or lengths_s[repeats].sum() >= CONTINUITY.min_frozen_empty_s)
 
 
@@ -157,7 +115,7 @@ def _at_even_pace(observed: Observed, skimmed: np.ndarray) -> Observed:
     lengths_s = np.diff(grid.edges_s)
     usual_s = lengths_s[grid.measured & ~skimmed]
     step_s = np.median(usual_s) if len(usual_s) else grid.step_s
-    pieces = np.maximum(lengths_s / step_s + CONTINUITY.pace_slack, 1).astype(int)
+    pieces = np.maximum(lengths_s / step_s + 1 / 4, 1).astype(int)
     pieces[~grid.measured] = 1
     if (pieces == 1).all():
         return observed

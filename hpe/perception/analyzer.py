@@ -7,17 +7,27 @@ import numpy as np
 
 from hpe import boxes
 from hpe.boxes import Detections
-from hpe.parameters import CONFIRMATION
+from hpe.papers import klt
+from hpe.parameters import CONFIRMATION, FOLLOWING
 from hpe.perception.eyes import EyeNet
 from hpe.perception.faces import Detector, Estimator, FaceNet
-from hpe.picture import Picture
+from hpe.picture import Picture, Window
 from hpe.schemas.observations import Faces
 
 _TINY = 1e-6
 
 
+def may_be(earlier: Faces, later: Faces) -> bool:
+    """Whether one face can have become the other from one sample to the next."""
+    sizes = sorted((earlier.size, later.size))
+    is_near = math.dist(earlier.centre, later.centre) < FOLLOWING.max_jump_faces * sizes[1]
+    return bool(is_near and sizes[1] < FOLLOWING.max_size_ratio * sizes[0])
+
+
 @dataclass(frozen=True)
 class FaceAnalyzer:
+    """It keeps no state, so one serves every video of a process."""
+
     detector: Detector
     estimator: Estimator
     face_net: FaceNet | None
@@ -32,6 +42,49 @@ class FaceAnalyzer:
             faces = replace(again, confidence=faces.confidence)
         self.read_eyes([picture] * len(faces), faces, np.arange(len(faces)))
         return faces
+
+    def follow(
+        self, earlier: list[tuple[Faces, Picture | None]], picture: Picture
+    ) -> list[Faces | None]:
+        """Find each face again: where it was, or else where the detector finds it nearby.
+
+        Each comes with the picture in which it was read, unless it has been hidden since.
+        """
+        found: list[Faces | None] = [None] * len(earlier)
+        in_place = {n: self._expected(*pair, picture) for n, pair in enumerate(earlier)}
+        for rough, is_near in (in_place, True), (None, False):
+            rough = rough or {
+                n: self._nearest(face, picture)
+                for n, (face, _) in enumerate(earlier)
+                if found[n] is None
+            }
+            if not (guesses := {n: one for n, one in rough.items() if len(one)}):
+                continue
+            every = Detections.joined(list(guesses.values()))
+            read = self.read(picture, every, FOLLOWING.min_confidence[0])
+            for n, face in zip(guesses, read, strict=True):
+                was, then = earlier[n]
+                # Only a face that has hardly moved may be doubtful, or a track would settle on the
+                # furniture that its owner leaves behind.
+                is_sure = self.face_net is None or face.confidence >= FOLLOWING.min_confidence[1]
+                stayed = (
+                    is_near and then and boxes.is_same_face(was.xywh.tolist(), face.xywh.tolist())
+                )
+                if face.seen and (is_sure or stayed) and may_be(was, face):
+                    found[n] = face
+        return found
+
+    def _expected(self, face: Faces, then: Picture | None, now: Picture) -> Detections:
+        """The face network corrects a box itself. Without it, Wu's tracker must move the box."""
+        xywh = face.xywh if self.face_net else klt.step(then, now, face.xywh) if then else None
+        moved = np.reshape([] if xywh is None else xywh, (-1, 4))
+        return Detections(moved, np.full(len(moved), face.confidence))
+
+    def _nearest(self, face: Faces, picture: Picture) -> Detections:
+        window = Window.around(face.xywh)
+        found = self.detector(window.view(picture))
+        found = Detections(window.outside(found.xywh), found.confidence)
+        return found[boxes.faces_apart(found.xywh, face.xywh).argsort()[:1]]
 
     def read_eyes(self, pictures: list[Picture], faces: Faces, read_in: np.ndarray) -> None:
         """Fill in the eyes of the faces that are seen. Each takes those of the row `read_in`,
@@ -63,18 +116,16 @@ class FaceAnalyzer:
             odds = prior + self.face_net.log_odds(picture, face.xywh)
         return odds >= CONFIRMATION.min_log_odds
 
-    def read(
-        self, picture: Picture, rough: Detections, min_confidence: float, both_ways: bool = True
-    ) -> Faces:
+    def read(self, picture: Picture, rough: Detections, min_confidence: float) -> Faces:
         """Return a row for each box, which is not `seen` where the face network sees no face."""
         if self.face_net is None or not len(rough):
             faces = Faces.of(len(rough), xywh=rough.xywh, confidence=rough.confidence, seen=True)
         else:
-            faces = self.face_net.read(picture, rough.xywh, both_ways)
+            faces = self.face_net.read(picture, rough.xywh)
             moved = boxes.iou(faces.xywh, rough.xywh).diagonal() < CONFIRMATION.settled_iou
-            again = moved & (faces.confidence > CONFIRMATION.min_reread_confidence)
+            again = moved & (faces.confidence > CONFIRMATION.min_confidence)
             if again.any():
-                faces[again] = self.face_net.read(picture, faces.xywh[again], both_ways)
+                faces[again] = self.face_net.read(picture, faces.xywh[again])
             faces.seen = faces.confidence >= min_confidence
         if self.estimator is not self.face_net and faces.seen.any():
             poses = self.estimator(picture, faces.xywh[faces.seen])

@@ -1,0 +1,204 @@
+"""Follow each face from sample to sample, and read it again whenever its pixels change."""
+
+import itertools
+import math
+from bisect import bisect
+from collections import deque
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hpe import boxes
+from hpe.parameters import FOLLOWING, GATE
+from hpe.perception.analyzer import FaceAnalyzer, may_be
+from hpe.perception.appearance import Patch
+from hpe.picture import Picture
+from hpe.schemas.observations import Faces
+
+EYE_BATCH_SAMPLES = 5
+"""Reading the eyes of several samples at once is quicker, and keeps their pictures in memory."""
+_STILL = np.zeros(2)
+
+
+class _Hiding(NamedTuple):
+    """The place of a face that no longer shows."""
+
+    likeness: Patch
+    """How the head and shoulders looked when it last did."""
+    latest: Patch
+    match: float
+    changed_s: float
+    matched_s: float
+
+
+class Track(NamedTuple):
+    id: int
+    born_s: float
+    face: Faces
+    """As it was last read."""
+    picture: Picture
+    patch: Patch
+    """Both are of that reading."""
+    hiding: _Hiding | None = None
+
+    @classmethod
+    def of(cls, number: int, born_s: float, now: "_Sample", face: Faces) -> "Track":
+        face.t_s, face.measured_s, face.track_id = now.t_s, now.t_s, number
+        patch = now.patches[number] = Patch.of_face(now.picture.grey, face.xywh)
+        return cls(number, born_s, face, now.picture, patch)
+
+    def is_lost(self, t_s: float) -> bool:
+        """A false box matches its place for ever, but it was seen only briefly."""
+        if self.hiding is None:
+            return False
+        earned_s = FOLLOWING.still_s_per_seen_s * (self.face.t_s - self.born_s)
+        waited_s = max(t_s - self.hiding.matched_s, t_s - self.hiding.changed_s - earned_s)
+        return bool(waited_s > FOLLOWING.patience_s)
+
+
+@dataclass
+class _Sample:
+    t_s: float
+    picture: Picture
+    rows: dict[int, Faces] = field(default_factory=dict)
+    patches: dict[int, Patch] = field(default_factory=dict)
+
+    def has_face_at(self, xywh: np.ndarray) -> bool:
+        box, rows = xywh.tolist(), self.rows.values()
+        return any(row.seen and boxes.is_same_face(box, row.xywh.tolist()) for row in rows)
+
+
+def _change(track: Track, now: _Sample) -> tuple[float, bool]:
+    """Return how much a track's place has changed, and whether it must be read again."""
+    ages_s, changes = FOLLOWING.min_change
+    if hiding := track.hiding:
+        change = hiding.latest.change(hiding.latest.again(now.picture.grey))
+        return change, change >= changes[-1]
+    patch = now.patches[track.id] = track.patch.again(now.picture.grey)
+    change, age_s = track.patch.change(patch), abs(now.t_s - track.face.t_s)
+    return change, change >= changes[bisect(ages_s, age_s)]
+
+
+def _hidden(track: Track, now: _Sample, has_changed: bool) -> _Hiding:
+    if (hiding := track.hiding) is None or has_changed:
+        likeness = hiding.likeness if hiding else Patch.of_bust(track.picture.grey, track.face.xywh)
+        latest, matched_s = (
+            likeness.again(now.picture.grey),
+            hiding.matched_s if hiding else now.t_s,
+        )
+        hiding = _Hiding(likeness, latest, likeness.match(latest), now.t_s, matched_s)
+    return hiding._replace(matched_s=now.t_s) if hiding.match >= FOLLOWING.match[0] else hiding
+
+
+def advanced(tracks: list[Track], now: _Sample, analyzer: FaceAnalyzer) -> list[Track]:
+    """Give the sample a row for each track, and return the tracks as they then are."""
+    changes = [_change(track, now) for track in tracks]
+    stale = [track for track, (_, is_stale) in zip(tracks, changes, strict=True) if is_stale]
+    earlier = [(track.face, None if track.hiding else track.picture) for track in stale]
+    read = dict(zip((t.id for t in stale), analyzer.follow(earlier, now.picture), strict=True))
+    result = []
+    for was, (change, is_stale) in zip(tracks, changes, strict=True):
+        face = read[was.id] if is_stale else None if was.hiding else was.face
+        if face is None or now.has_face_at(face.xywh):
+            hiding = _hidden(was, now, is_stale)
+            track, row = was._replace(hiding=hiding), Faces(track_id=was.id, xywh=was.face.xywh)
+            row.measured_s, row.body_match = hiding.changed_s, hiding.match
+            row.body_change = change if was.hiding else math.nan
+        else:
+            track = Track.of(was.id, was.born_s, now, face) if is_stale else was
+            row = face.copied()
+            if not was.hiding:
+                row.motion, row.face_change = (
+                    face.centre - was.face.centre if is_stale else _STILL,
+                    change,
+                )
+        row.t_s, now.rows[track.id] = now.t_s, row
+        result.append(track)
+    return result
+
+
+class Follower:
+    """Rows come out a second or two late, since a newcomer is traced back to their arrival."""
+
+    def __init__(self, analyzer: FaceAnalyzer, first_id: int = 1) -> None:
+        self._analyzer, self._ids = analyzer, itertools.count(first_id)
+        self._tracks: list[Track] = []
+        self._samples: deque[_Sample] = deque()
+
+    def step(self, t_s: float, picture: Picture, after_skim: bool) -> None:
+        if self._samples and not after_skim and t_s - self._samples[-1].t_s > FOLLOWING.max_step_s:
+            self._tracks = []
+        now = _Sample(t_s, picture)
+        self._samples.append(now)
+        # Where two tracks end on one face, it belongs to the one that was seen there.
+        self._tracks.sort(key=lambda track: (track.hiding is not None, track.id))
+        self._tracks = [
+            track
+            for track in advanced(self._tracks, now, self._analyzer)
+            if not (track.hiding and (track.is_lost(t_s) or now.has_face_at(track.face.xywh)))
+        ]
+
+    @property
+    def latest(self) -> Faces:
+        return Faces.stacked(list(self._samples[-1].rows.values()))
+
+    def amend(self, faces: Faces) -> None:
+        """Take some of those back, with whatever else has been measured of them."""
+        self._samples[-1].rows.update(zip(faces.track_id.tolist(), faces, strict=True))
+
+    def admit(self, found: Faces) -> None:
+        """Start a track for each of these faces of the latest sample, unless it has one."""
+        now = self._samples[-1]
+        for face in found:
+            if len(self._tracks) < FOLLOWING.max_tracks and not now.has_face_at(face.xywh):
+                track = Track.of(next(self._ids), now.t_s, now, face)
+                now.rows[track.id] = face.copied()
+                self._trace_back(track)
+                # Someone who turned quickly would otherwise be there twice: hidden, and seen.
+                self._tracks = [
+                    old for old in self._tracks if not (old.hiding and may_be(old.face, face))
+                ]
+                self._tracks.append(track)
+
+    def _trace_back(self, track: Track) -> None:
+        for later, sample in itertools.pairwise(reversed(self._samples)):
+            if (
+                track.born_s - later.t_s >= GATE.every_s
+                or later.t_s - sample.t_s > FOLLOWING.max_step_s
+            ):
+                return
+            (track,) = advanced([track], sample, self._analyzer)
+            if track.hiding:
+                del sample.rows[track.id]
+                return
+            # Its motion and its change were measured backwards.
+            sample.rows[track.id] = replace(track.face, t_s=sample.t_s)
+
+    def finished(self, is_end: bool = False) -> list[Faces]:
+        """Return the rows that no newcomer can add to any more, once they make a batch."""
+        latest_s = math.inf if is_end or not self._samples else self._samples[-1].t_s
+        count = sum(latest_s - sample.t_s >= GATE.every_s for sample in self._samples)
+        if count < EYE_BATCH_SAMPLES and not is_end:
+            return []
+        samples = [self._samples.popleft() for _ in range(count)]
+        if not (places := [(sample, track) for sample in samples for track in sample.rows]):
+            return []
+        faces = Faces.stacked([sample.rows[track] for sample, track in places])
+        # Eyes move while a pose holds, so they are read again if any of the face's pixels change,
+        # unless its box is then out of date.
+        read_in, last = np.arange(len(faces)), dict[int, tuple[int, Patch]]()
+        is_behind = (faces.measured_s != faces.t_s) & (
+            faces.face_change > FOLLOWING.min_change[1][1]
+        )
+        for row in np.flatnonzero(faces.seen).tolist():
+            sample, track = places[row]
+            patch = sample.patches[track]
+            source, then = last.get(track, (row, patch))
+            if then.square == patch.square and (
+                is_behind[row] or then.largest_change(patch) < FOLLOWING.min_eye_change
+            ):
+                read_in[row], patch = source, then
+            last[track] = read_in[row], patch
+        self._analyzer.read_eyes([sample.picture for sample, _ in places], faces, read_in)
+        return [faces]

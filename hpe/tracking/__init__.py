@@ -1,1 +1,0 @@
-"""Follow faces from sample to sample, and their places while they cannot be seen."""

@@ -1,0 +1,172 @@
+"""When a viewer is in the room: the likeliest path through two states, present and absent.
+
+A sighting speaks for presence. Between two, a fitted judge says whether they have stayed where they
+were last sighted, and, with time reversed, whether they are already where they next are. Its chief
+evidence is change in that place: nobody leaves or comes back without being seen to move.
+"""
+
+import numpy as np
+
+from hpe import boxes, judges
+from hpe.judges import Cases
+from hpe.schemas.arrow import runs
+from hpe.schemas.observations import ACTIVITY_SHAPE, CLEAR_ACTIVITY
+from hpe.viewers.parameters import ASSOCIATION, PRESENCE
+from hpe.viewers.session import Observed, SampleGrid
+from hpe.viewers.viewer import Viewer
+
+
+class Room:
+    """What changed around one viewer, leaving out what the others did."""
+
+    def __init__(self, observed: Observed, others: list[Viewer]) -> None:
+        self.grid, self._samples = observed.grid, observed.searches.sample
+        bodies = [other.bodies for other in others]
+        self._others_xywh = np.vstack([np.empty((0, 4)), *(own.xywh for own in bodies)])
+        self._others_sample = np.concatenate([np.empty(0, int), *(own.sample for own in bodies)])
+        self._active = observed.searches.activity >= CLEAR_ACTIVITY
+        searches = np.searchsorted(self._samples, self._others_sample)
+        for start in range(0, len(searches), 5000):  # an evening's covers are large
+            covers = self._cover(self._others_xywh[start : start + 5000]) > 0
+            for search, covered in zip(searches[start:], covers, strict=False):
+                self._active[search : search + 2, covered] = False
+        self.out_of_sight = np.zeros(len(self.grid), bool)
+        """Flags the unmeasured spells that are long enough for anyone to come or go."""
+        for start, end in runs(~self.grid.measured):
+            length_s = self.grid.edges_s[end] - self.grid.edges_s[start]
+            self.out_of_sight[start:end] = length_s > ASSOCIATION.max_gap_s
+
+    def _cover(self, xywh: np.ndarray) -> np.ndarray:
+        """Return the share of each block that each box covers."""
+        scale = np.array(ACTIVITY_SHAPE[::-1]) / self.grid.frame_size
+        low, high = xywh[..., :2] * scale, (xywh[..., :2] + xywh[..., 2:]) * scale
+        across, down = (
+            np.minimum(high[..., [axis]], blocks + 1) - np.maximum(low[..., [axis]], blocks)
+            for axis, blocks in enumerate(map(np.arange, ACTIVITY_SHAPE[::-1]))
+        )
+        return down.clip(0)[..., :, None] * across.clip(0)[..., None, :]
+
+    def is_lost(self, xywh: np.ndarray, spell: slice, way: int) -> np.ndarray:
+        """Flag the samples by which another has taken a place, or the room was out of sight."""
+        lost = self.out_of_sight[spell].copy()
+        inside = (self._others_sample >= spell.start) & (self._others_sample < spell.stop)
+        taken = boxes.iou(xywh[None], self._others_xywh[inside])[0] > PRESENCE.same_place_iou
+        lost[self._others_sample[inside][taken] - spell.start] = True
+        return np.logical_or.accumulate(lost[::way])[::way]
+
+    def changes(self, xywh: np.ndarray, spell: slice, way: int) -> Cases:
+        """Return the shares of a box that have changed since the sighting, and are changing."""
+        # A search holds the change since the one before, so each sample takes the next search's.
+        search = np.searchsorted(self._samples, np.arange(spell.start, spell.stop))
+        cover = self._cover(xywh)
+        last = np.searchsorted(self._samples, spell.stop)  # which holds the arrival that ends it
+        active = self._active[search[0] : last + 1, cover > 0]
+        if not active.size:  # the footage ends before the next search
+            return dict.fromkeys(("changed", "changing"), np.zeros(len(search)))
+        weights = cover[cover > 0] / cover.sum()
+        index = np.minimum(search - search[0], len(active) - 1)
+        changing = active @ weights
+        changing[[0, -1]] = 0  # these are the leaving and the coming back
+        changed = np.logical_or.accumulate(active[::way])[::way] @ weights
+        return {"changed": changed[index], "changing": changing[index]}
+
+
+def _of_posture(viewer: Viewer, index: int, grid: SampleGrid, way: int) -> Cases:
+    """How they were placed and moving at a sighting. Someone who lies is missed most."""
+    t_s, bodies = viewer.sightings.t_s[index], viewer.bodies
+    ago_s = (t_s - bodies.t_s) * way
+    body = bodies[int(np.abs(ago_s).argmin())]
+    x, _, width, height = body.xywh
+    lately = bodies.xywh[np.abs(ago_s - PRESENCE.recent_s / 2) <= PRESENCE.recent_s / 2 + 1]
+    step = x + width / 2 - np.interp(t_s - way, bodies.t_s, boxes.centres(bodies.xywh)[:, 0])
+    to_edge = min(x + min(step, 0), grid.frame_size[0] - x - width - max(step, 0))
+    # Without a trunk, the line from the head to the box's middle stands in for it.
+    trunk = body.trunk[2:] - body.trunk[:2]
+    trunk = (
+        boxes.centres(body.xywh) - boxes.centres(body.head_xywh) if np.isnan(trunk[0]) else trunk
+    )
+    return {
+        "to_edge": to_edge / grid.frame_size[0],
+        "speed": abs(step) / max(width, height),
+        "upright": trunk[1] / (np.hypot(*trunk) + 1),
+        "tall": height / width,
+        "sunk": lately[:, 3].max(initial=height) / height,
+        "shrunk": lately[:, 2:].max(initial=1) / max(width, height),
+    }
+
+
+def _likeness(viewer: Viewer, index: int, grid: SampleGrid, spell: slice) -> np.ndarray:
+    """Return how like them the place of their hidden face looked, or 0 where it was not watched."""
+    faces, sightings = viewer.faces, viewer.sightings
+    rows = faces[slice(*np.searchsorted(faces.sample, [spell.start, spell.stop]))]
+    rows = rows[~rows.seen & (boxes.faces_apart(rows.xywh, sightings.head_xywh[index]) < 1)]
+    if not len(rows):
+        return np.zeros(1)
+    samples = np.arange(spell.start, spell.stop)
+    last = np.maximum(np.searchsorted(rows.sample, samples, side="right") - 1, 0)
+    # Each file is tracked afresh. A likeness at a cut holds if they soon show again.
+    returns = index + 1 < len(sightings)
+    holds = returns and grid.edges_s[spell.stop] - rows.t_s[-1] <= PRESENCE.max_unfollowed_s
+    return np.where((rows.sample[last] == samples) | holds, rows.body_match[last], 0)
+
+
+def evidence(viewer: Viewer, index: int, room: Room, spell: slice, way: int) -> Cases:
+    """Return a case for each sample of a spell. `way` is 1 from a sighting before it, and -1 from
+    one after it."""
+    grid, sighting = room.grid, viewer.sightings[index]
+    if not np.isnan(sighting.body_xywh[0]):
+        return room.changes(sighting.body_xywh, spell, way) | _of_posture(viewer, index, grid, way)
+    # A face is too small for the blocks to tell.
+    unseen_s = np.minimum(np.abs(grid.edges_s[spell] - sighting.t_s), PRESENCE.recent_s)
+    return {"unseen_s": unseen_s, "match": _likeness(viewer, index, grid, spell) if way > 0 else 0}
+
+
+def _stays(viewer: Viewer, index: int, room: Room, spell: slice, way: int) -> np.ndarray:
+    case, body = evidence(viewer, index, room, spell, way), viewer.sightings.body_xywh[index]
+    odds = judges.shipped("stays" if "changed" in case else "hides").log_odds(case)
+    return np.where(room.is_lost(body, spell, way), -PRESENCE.switch_cost, odds)
+
+
+def is_sighted(viewer: Viewer, grid: SampleGrid) -> np.ndarray:
+    """Flag the samples. Searches are a second apart, so a body stands for the time to the next."""
+    sample, bounds = viewer.sightings.sample, np.zeros(len(grid) + 1, int)
+    soon = np.diff(viewer.sightings.t_s) <= ASSOCIATION.max_gap_s / 2
+    bounds[sample[:-1][soon]] += 1
+    bounds[sample[1:][soon]] -= 1
+    sighted = bounds.cumsum()[:-1] > 0
+    sighted[sample] = True
+    return sighted
+
+
+def present(viewer: Viewer, others: list[Viewer], observed: Observed) -> np.ndarray:
+    """Return a flag for each sample."""
+    grid, room, sightings = observed.grid, Room(observed, others), viewer.sightings
+    sighted = is_sighted(viewer, grid)
+    odds_per_s = np.where(sighted, PRESENCE.sighted_odds, -np.inf)
+    for start, end in runs(~sighted):
+        following, spell = int(sightings.sample.searchsorted(start)), slice(start, end)
+        for index, way in (following - 1, 1), (following, -1):
+            if 0 <= index < len(sightings):
+                odds = _stays(viewer, index, room, spell, way)
+                odds_per_s[spell] = np.maximum(odds_per_s[spell], odds)
+    # While the room cannot be seen, anyone may come or go.
+    switch_cost = np.where(room.out_of_sight, 0, PRESENCE.switch_cost)
+    path = likeliest_path(odds_per_s * np.diff(grid.edges_s) * grid.measured, switch_cost)
+    # Hints alone bring nobody back: each stay holds a sighting.
+    stays = runs(path)
+    for start, end in stays[np.diff(np.searchsorted(sightings.sample, stays))[:, 0] == 0]:
+        path[start:end] = False
+    return path & grid.measured
+
+
+def likeliest_path(odds: np.ndarray, switch_cost: np.ndarray) -> np.ndarray:
+    """Viterbi's algorithm. With two states, only the lead of one over the other is carried."""
+    leads, lead = [], 0.0
+    for gain, cost in zip(odds.tolist(), switch_cost.tolist(), strict=True):
+        lead = min(max(lead, -cost), cost) + gain
+        leads.append(lead)
+    state, path = lead > 0, []
+    for lead, cost in zip(leads[::-1], [0.0, *switch_cost[:0:-1].tolist()], strict=True):
+        state = lead > 0 if abs(lead) > cost else state
+        path.append(state)
+    return np.array(path[::-1], bool)
