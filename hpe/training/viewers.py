@@ -55,6 +55,7 @@ _LENT = (
     "face_deformation_high",
     "face_deformed_misfit_high",
     "head_turns",
+    "crowded",
 )
 """What a neighbour's limb can put into a picture's box, and a shadow into its pose."""
 
@@ -188,7 +189,7 @@ def _with_harder_ones(cases: list[Case]) -> list[Case]:
         if "face_px" in case
     ]
     headed = (c for c in cases if not c[1] and c[0].keys() & {"face_px", "body_head_misfit_low"})
-    living = itertools.cycle(case for case, answer, _ in cases if answer)
+    living = itertools.cycle(case | {"crowded": 1} for case, answer, _ in cases if answer)
     crossed = [
         (case | {k: v for k, v in other.items() if k in case and k.startswith(_LENT)}, False, home)
         for (case, _, home), other in zip(headed, living, strict=False)

@@ -64,6 +64,10 @@ def _activity(flags: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(shares, alpha=10 * CLEAR_ACTIVITY)
 
 
+def _is_clear(flags: np.ndarray) -> bool:
+    return bool(np.count_nonzero(_activity(flags) >= CLEAR_ACTIVITY) > GATE.stray_blocks)
+
+
 def _regions(flags: np.ndarray) -> np.ndarray:
     """Return boxes of the picture around the flagged pixels, with room for a face around each."""
     grown = cv2.dilate(flags.view(np.uint8), _NEIGHBOURS, iterations=GATE.margin_px)
@@ -154,7 +158,7 @@ class Gate:
         )
 
         is_unexplained = bool(
-            np.count_nonzero(_activity(flags & ~followed) >= CLEAR_ACTIVITY) > GATE.stray_blocks
+            _is_clear(flags & ~followed)
             or self._has_strayed(faces, has_body)
             # A newcomer's face alone may not prove them real.
             or min(ages_s, default=math.inf) < GATE.new_s
@@ -190,7 +194,7 @@ class Gate:
         that is worth a second look. A fan or a second screen gets few."""
         flags = self._changes[-1] if self._changes else np.zeros((1, 1), bool)
         flags = flags & ~covered(flags.shape, sure)
-        is_clear = np.count_nonzero(_activity(flags) >= CLEAR_ACTIVITY) > GATE.stray_blocks
+        is_clear = _is_clear(flags)
         is_same = len(sure) >= self._sure_bodies  # or one of them has just been lost
         count = self._unexplained = (self._unexplained * is_same + 1) * is_clear
         self._sure_bodies = len(sure)

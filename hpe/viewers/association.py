@@ -52,6 +52,14 @@ def _link_cost(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     return np.asarray(best + (1 - best).clip(0) * np.fmin(np.fmax(by_head, by_body), 2) / 4)
 
 
+def _is_somebody(found: SessionBodies, has_face: np.ndarray) -> np.ndarray:
+    """A box without a face may be anything if it is weak. One whose head is in a smaller box with
+    a face is that person again, with the sofa or a neighbour."""
+    area = found.xywh[:, 2:].prod(axis=1)
+    repeats = boxes.same_face(found.head_xywh, found.xywh) & (area[:, None] > area) & has_face
+    return np.asarray(has_face | ((found.confidence >= GATE.likely_confidence) & ~repeats.any(1)))
+
+
 def link(tracks: list[SessionFaces], bodies: SessionBodies, usable: np.ndarray) -> list[Tracklet]:
     """Every face track ends up whole in one tracklet, and each usable body in at most one."""
     searched = [track[track.seen & np.isin(track.sample, bodies.sample)] for track in tracks]
@@ -70,8 +78,7 @@ def link(tracks: list[SessionFaces], bodies: SessionBodies, usable: np.ndarray) 
         places, face_track = np.stack([found.head_xywh, found.xywh], 1), np.full(len(rows), NONE)
         for body, face in face_of.items():
             places[body, 0], face_track[body] = faces.xywh[own][face], numbers[own][face]
-        # A weak box may be anything, unless it has a face.
-        kept = np.flatnonzero((found.confidence >= GATE.likely_confidence) | (face_track != NONE))
+        kept = np.flatnonzero(_is_somebody(found, face_track != NONE))
         t_s = found.t_s[0]
         taken = {n: owner[face_track[n]] for n in kept if face_track[n] in owner}
         latest = {t: last for t, last in latest.items() if t_s - last[0] <= ASSOCIATION.max_gap_s}
@@ -210,7 +217,7 @@ def _best_match(
     for index, person in enumerate(people):
         is_part, is_another_face = _together(person, other)
         if len(is_part):
-            if is_part.mean() > ASSOCIATION.min_part_share:
+            if is_part.mean() > 1 / 2:
                 return index, other.as_a_print() if is_another_face.mean() > 1 / 2 else other
             continue
         same_place, soon = _handovers(person, other)

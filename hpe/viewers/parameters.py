@@ -78,8 +78,6 @@ class Association:
     """Faces this close are on one head. Raising it merges people who sit cheek to cheek."""
     max_print_heads: float = 0.25
     """A face on a body that is smaller than this share of its head is a print."""
-    min_part_share: float = 0.7
-    """What keeps to someone's body for this share of the time is part of them."""
     colour_bins_apart: float = 0.8
     """The difference in colours that alone parts two people. Raising it merges a visitor with
     someone who left; lowering it counts one person twice."""
