@@ -52,8 +52,9 @@ class Gate:
     sure_confidence: float = 0.5
     """From the first on, a body is taken to be where the person detector says. From the second, it
     is somebody's own, and no limb."""
-    second_looks: int = 4
-    """What moves without such a body is searched for someone lying down, so many times in a row."""
+    second_looks: tuple[int, int] = (4, 12)
+    """What moves without such a body is searched for someone lying down: the first so many times
+    after a body is lost, and then once in the second."""
     reach_share: float = 0.1
     """Of a box's size: how far outside it limbs, hair and shadows may move things."""
     stray_blocks: int = 1
@@ -97,8 +98,8 @@ class Following:
     max_jump_faces: float = 0.9
     max_size_ratio: float = 1.6
     """How far a face that is found again may be from its track, and how different in size."""
-    match: tuple[float, float] = (0.4, 0.7)
-    """Of a hidden face's place. Below the first it is vacant, and above the second still theirs."""
+    min_match: float = 0.6
+    """Below this likeness, a hidden face's place is vacant."""
     patience_s: float = 2.0
     """It is no longer watched once it has been vacant for this long."""
     still_s_per_seen_s: float = 30

@@ -50,29 +50,38 @@ class FaceAnalyzer:
 
         Each comes with the picture in which it was read, unless it has been hidden since.
         """
-        found: list[Faces | None] = [None] * len(earlier)
         in_place = {n: self._expected(*pair, picture) for n, pair in enumerate(earlier)}
-        for rough, is_near in (in_place, True), (None, False):
-            rough = rough or {
-                n: self._nearest(face, picture)
-                for n, (face, _) in enumerate(earlier)
-                if found[n] is None
-            }
-            if not (guesses := {n: one for n, one in rough.items() if len(one)}):
-                continue
-            every = Detections.joined(list(guesses.values()))
-            read = self.read(picture, every, FOLLOWING.min_confidence[0])
-            for n, face in zip(guesses, read, strict=True):
-                was, then = earlier[n]
-                # Only a face that has hardly moved may be doubtful, or a track would settle on the
-                # furniture that its owner leaves behind.
-                is_sure = self.face_net is None or face.confidence >= FOLLOWING.min_confidence[1]
-                stayed = (
-                    is_near and then and boxes.is_same_face(was.xywh.tolist(), face.xywh.tolist())
-                )
-                if face.seen and (is_sure or stayed) and may_be(was, face):
-                    found[n] = face
-        return found
+        found: dict[int, Faces] = {}
+        for n, face in self._read_each(in_place, picture):
+            # Only a face that has hardly moved may be doubtful, or a track would settle on the
+            # furniture that its owner leaves behind.
+            was, then = earlier[n]
+            has_stayed = then and boxes.is_same_face(was.xywh.tolist(), face.xywh.tolist())
+            if (has_stayed or self._is_clear(face)) and may_be(was, face):
+                found[n] = face
+        # A face that becomes doubtful may have left its box to its hair.
+        nearby = {
+            n: self._nearest(was, picture)
+            for n, (was, _) in enumerate(earlier)
+            if n not in found
+            or was.confidence >= CONFIRMATION.sure_confidence > found[n].confidence
+        }
+        for n, face in self._read_each(nearby, picture):
+            is_better = n not in found or face.confidence > found[n].confidence
+            if is_better and self._is_clear(face) and may_be(earlier[n][0], face):
+                found[n] = face
+        return [found.get(n) for n in range(len(earlier))]
+
+    def _is_clear(self, face: Faces) -> bool:
+        return self.face_net is None or face.confidence >= FOLLOWING.min_confidence[1]
+
+    def _read_each(self, rough: dict[int, Detections], picture: Picture) -> list[tuple[int, Faces]]:
+        """Each has one box or none. Return those that hold a face."""
+        if not (rough := {n: one for n, one in rough.items() if len(one)}):
+            return []
+        every = Detections.joined(list(rough.values()))
+        read = self.read(picture, every, FOLLOWING.min_confidence[0])
+        return [(n, face) for n, face in zip(rough, read, strict=True) if face.seen]
 
     def _expected(self, face: Faces, then: Picture | None, now: Picture) -> Detections:
         """The face network corrects a box itself. Without it, Wu's tracker must move the box."""

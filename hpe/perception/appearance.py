@@ -72,16 +72,40 @@ class Patch(NamedTuple):
         """An eye that turns changes only a few pixels."""
         return cv2.norm(self.detail, later.detail, cv2.NORM_INF)
 
-    def match(self, later: "Patch") -> float:
+    def shift(self, later: "Patch") -> np.ndarray:
+        """Return how far it moved in the picture's pixels, by one step of Lucas and Kanade's."""
+        both = self.detail + later.detail
+        dx, dy = (
+            cv2.Sobel(both, cv2.CV_32F, *way, scale=1 / 16).ravel() for way in ((1, 0), (0, 1))
+        )
+        rows = np.array([dx, dy, (self.detail - later.detail).ravel()])
+        (xx, xy, xt), (_, yy, yt) = (rows[:2] @ rows.T).tolist()
+        scale = self.square[2] / len(both) / (xx * yy - xy * xy + _NOISE)
+        return np.array([yy * xt - xy * yt, xx * yt - xy * xt]) * scale
+
+    def own_pixels(self, earlier: list[np.ndarray]) -> np.ndarray:
+        """Weigh each pixel by whether it varied in these pictures, as the person's do and the
+        room's do not."""
+        spread = cv2.blur(
+            np.std([self.detail, *(self.again(g).detail for g in earlier)], 0), (3, 3)
+        )
+        return (
+            np.minimum((spread + 1e-6) / (np.quantile(spread[_HAIR | _SHOULDERS], 0.7) + 1e-6), 1)
+            ** 2
+        )
+
+    def match(self, later: "Patch", weights: np.ndarray) -> float:
         """Correlate two busts, by the better of the hair and the shoulders."""
         inner = np.s_[_REACH_PX:-_REACH_PX, _REACH_PX:-_REACH_PX]
         squared, scores = later.detail * later.detail, []
         for part in _HAIR, _SHOULDERS:
-            mask = part[inner].astype(np.float32)
-            template, floor = self.detail[inner] * mask, _NOISE**2 * mask.sum()
+            mask = (part * weights)[inner].astype(np.float32)
+            template, floor = self.detail[inner] * mask, _NOISE**2 * mask.sum() + 1e-9
             product = cv2.matchTemplate(later.detail, template, cv2.TM_CCORR)
             energy = np.maximum(cv2.matchTemplate(squared, mask, cv2.TM_CCORR), 0) + floor
-            scores.append((product / np.sqrt(energy * ((template**2).sum() + floor))).max())
+            scores.append(
+                (product / np.sqrt(energy * ((template * self.detail[inner]).sum() + floor))).max()
+            )
         return float(max(scores))
 
 

@@ -4,6 +4,7 @@ import itertools
 import math
 from bisect import bisect
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -24,9 +25,7 @@ _STILL = np.zeros(2)
 class _Hiding(NamedTuple):
     """The place of a face that no longer shows."""
 
-    likeness: Patch
-    """How the head and shoulders looked when it last did."""
-    latest: Patch
+    own_pixels: np.ndarray
     match: float
     changed_s: float
     matched_s: float
@@ -36,17 +35,20 @@ class Track(NamedTuple):
     id: int
     born_s: float
     face: Faces
-    """As it was last read."""
     picture: Picture
-    patch: Patch
-    """Both are of that reading."""
+    """Both as it was last read."""
+    xywh: np.ndarray
+    """Where it has moved since."""
+    first: Patch
+    latest: Patch
+    """The face at that reading, and when it last changed. While hidden, its head and shoulders."""
     hiding: _Hiding | None = None
 
     @classmethod
     def of(cls, number: int, born_s: float, now: "_Sample", face: Faces) -> "Track":
         face.t_s, face.measured_s, face.track_id = now.t_s, now.t_s, number
         patch = now.patches[number] = Patch.of_face(now.picture.grey, face.xywh)
-        return cls(number, born_s, face, now.picture, patch)
+        return cls(number, born_s, face, now.picture, face.xywh, patch, patch)
 
     def is_lost(self, t_s: float) -> bool:
         """A false box matches its place for ever, but it was seen only briefly."""
@@ -69,50 +71,70 @@ class _Sample:
         return any(row.seen and boxes.is_same_face(box, row.xywh.tolist()) for row in rows)
 
 
-def _change(track: Track, now: _Sample) -> tuple[float, bool]:
-    """Return how much a track's place has changed, and whether it must be read again."""
+def _is_stale(track: Track, patch: Patch, t_s: float) -> bool:
+    """Whether a face must be read again, or looked for again."""
     ages_s, changes = FOLLOWING.min_change
+    if track.hiding:
+        return track.latest.change(patch) >= changes[-1]
+    return track.first.change(patch) >= changes[bisect(ages_s, abs(t_s - track.face.t_s))]
+
+
+def _hidden(
+    track: Track, now: _Sample, has_changed: bool, recent: Iterable[_Sample]
+) -> tuple[Track, Faces]:
     if hiding := track.hiding:
-        change = hiding.latest.change(hiding.latest.again(now.picture.grey))
-        return change, change >= changes[-1]
-    patch = now.patches[track.id] = track.patch.again(now.picture.grey)
-    change, age_s = track.patch.change(patch), abs(now.t_s - track.face.t_s)
-    return change, change >= changes[bisect(ages_s, age_s)]
-
-
-def _hidden(track: Track, now: _Sample, has_changed: bool) -> _Hiding:
-    if (hiding := track.hiding) is None or has_changed:
-        likeness = hiding.likeness if hiding else Patch.of_bust(track.picture.grey, track.face.xywh)
-        latest, matched_s = (
-            likeness.again(now.picture.grey),
-            hiding.matched_s if hiding else now.t_s,
+        patch = now.patches[track.id]
+        change = track.latest.change(patch)
+    else:
+        track = track._replace(first=Patch.of_bust(track.picture.grey, track.face.xywh))
+        own = track.first.own_pixels([s.picture.grey for s in recent if s.t_s < track.face.t_s])
+        hiding = _Hiding(own, math.nan, now.t_s, now.t_s)
+        patch, change, has_changed = track.first.again(now.picture.grey), math.nan, True
+    if has_changed:
+        hiding = hiding._replace(
+            match=track.first.match(patch, hiding.own_pixels), changed_s=now.t_s
         )
-        hiding = _Hiding(likeness, latest, likeness.match(latest), now.t_s, matched_s)
-    return hiding._replace(matched_s=now.t_s) if hiding.match >= FOLLOWING.match[0] else hiding
+        track = track._replace(latest=patch)
+    if hiding.match >= FOLLOWING.min_match:
+        hiding = hiding._replace(matched_s=now.t_s)
+    row = Faces(track_id=track.id, xywh=track.xywh, measured_s=hiding.changed_s)
+    row.body_change, row.body_match = change, hiding.match
+    return track._replace(hiding=hiding), row
 
 
-def advanced(tracks: list[Track], now: _Sample, analyzer: FaceAnalyzer) -> list[Track]:
+def _seen(was: Track, now: _Sample, read: Faces | None) -> tuple[Track, Faces]:
+    """Small changes add up until they can be measured, so a frozen face has no motion at all."""
+    track, patch = was, now.patches[was.id]
+    change = math.nan if was.hiding else was.latest.change(patch)
+    has_changed = change >= FOLLOWING.min_change[1][-1]
+    if read is not None:
+        track = Track.of(was.id, was.born_s, now, read)
+    elif has_changed:
+        track = was._replace(
+            xywh=was.xywh + np.append(was.latest.shift(patch), _STILL), latest=patch
+        )
+    row = track.face.copied()
+    row.xywh, row.face_change = track.xywh, change
+    if not was.hiding:
+        row.motion = boxes.centres(track.xywh - was.xywh) if has_changed else _STILL
+    return track, row
+
+
+def advanced(
+    tracks: list[Track], now: _Sample, analyzer: FaceAnalyzer, recent: Iterable[_Sample] = ()
+) -> list[Track]:
     """Give the sample a row for each track, and return the tracks as they then are."""
-    changes = [_change(track, now) for track in tracks]
-    stale = [track for track, (_, is_stale) in zip(tracks, changes, strict=True) if is_stale]
+    now.patches |= {track.id: track.first.again(now.picture.grey) for track in tracks}
+    stale = [track for track in tracks if _is_stale(track, now.patches[track.id], now.t_s)]
     earlier = [(track.face, None if track.hiding else track.picture) for track in stale]
     read = dict(zip((t.id for t in stale), analyzer.follow(earlier, now.picture), strict=True))
     result = []
-    for was, (change, is_stale) in zip(tracks, changes, strict=True):
-        face = read[was.id] if is_stale else None if was.hiding else was.face
+    for was in tracks:
+        face = read.get(was.id, None if was.hiding else was.face)
         if face is None or now.has_face_at(face.xywh):
-            hiding = _hidden(was, now, is_stale)
-            track, row = was._replace(hiding=hiding), Faces(track_id=was.id, xywh=was.face.xywh)
-            row.measured_s, row.body_match = hiding.changed_s, hiding.match
-            row.body_change = change if was.hiding else math.nan
+            track, row = _hidden(was, now, was.id in read, recent)
         else:
-            track = Track.of(was.id, was.born_s, now, face) if is_stale else was
-            row = face.copied()
-            if not was.hiding:
-                row.motion, row.face_change = (
-                    face.centre - was.face.centre if is_stale else _STILL,
-                    change,
-                )
+            track, row = _seen(was, now, read.get(was.id))
         row.t_s, now.rows[track.id] = now.t_s, row
         result.append(track)
     return result
@@ -135,7 +157,7 @@ class Follower:
         self._tracks.sort(key=lambda track: (track.hiding is not None, track.id))
         self._tracks = [
             track
-            for track in advanced(self._tracks, now, self._analyzer)
+            for track in advanced(self._tracks, now, self._analyzer, self._samples)
             if not (track.hiding and (track.is_lost(t_s) or now.has_face_at(track.face.xywh)))
         ]
 
@@ -173,7 +195,7 @@ class Follower:
                 del sample.rows[track.id]
                 return
             # Its motion and its change were measured backwards.
-            sample.rows[track.id] = replace(track.face, t_s=sample.t_s)
+            sample.rows[track.id] = replace(track.face, t_s=sample.t_s, xywh=track.xywh)
 
     def finished(self, is_end: bool = False) -> list[Faces]:
         """Return the rows that no newcomer can add to any more, once they make a batch."""
@@ -186,7 +208,7 @@ class Follower:
             return []
         faces = Faces.stacked([sample.rows[track] for sample, track in places])
         # Eyes move while a pose holds, so they are read again if any of the face's pixels change,
-        # unless its box is then out of date.
+        # unless so much has changed that the pose is out of date.
         read_in, last = np.arange(len(faces)), dict[int, tuple[int, Patch]]()
         is_behind = (faces.measured_s != faces.t_s) & (
             faces.face_change > FOLLOWING.min_change[1][1]

@@ -79,7 +79,7 @@ def _regions(flags: np.ndarray) -> np.ndarray:
 
 
 def _in_place(faces: Faces) -> Faces:
-    return faces[faces.seen | (faces.body_match >= FOLLOWING.match[1])]
+    return faces[faces.seen | (faces.body_match >= FOLLOWING.min_match)]
 
 
 @dataclass(frozen=True)
@@ -194,11 +194,14 @@ class Gate:
         that is worth a second look. A fan or a second screen gets few."""
         flags = self._changes[-1] if self._changes else np.zeros((1, 1), bool)
         flags = flags & ~covered(flags.shape, sure)
-        is_clear = _is_clear(flags)
-        is_same = len(sure) >= self._sure_bodies  # or one of them has just been lost
-        count = self._unexplained = (self._unexplained * is_same + 1) * is_clear
+        if len(sure) < self._sure_bodies or not (len(sure) or flags.any()):
+            self._unexplained = 0
         self._sure_bodies = len(sure)
-        is_due = is_clear and (count <= GATE.second_looks or count % GATE.refresh_s == 0)
+        if not _is_clear(flags):
+            return np.empty((0, 4))
+        self._unexplained += 1
+        first, every = GATE.second_looks
+        is_due = self._unexplained <= first or self._unexplained % every == 0
         return _regions(flags) if is_due else np.empty((0, 4))
 
     def _has_strayed(self, faces: Faces, is_within_a_body: np.ndarray) -> bool:

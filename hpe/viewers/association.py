@@ -135,7 +135,10 @@ class _Person:
     def of(cls, tracklet: Tracklet, own: Viewer, odds: float) -> "_Person":
         breaks = np.flatnonzero(np.diff(own.sightings.t_s) > ASSOCIATION.max_gap_s / 2) + 1
         spells = [own.sightings[rows] for rows in map(slice, [0, *breaks], [*breaks, None])]
-        sure = own.bodies.confidence >= GATE.sure_confidence
+        # A trunk that does not show has the colours of the sofa.
+        hips = own.bodies.trunk[:, 2:] - own.bodies.xywh[:, :2]
+        sure = ((hips > 0) & (hips < own.bodies.xywh[:, 2:])).all(axis=1)
+        sure &= own.bodies.confidence >= GATE.sure_confidence
         colours = [own.faces.colours.sum(axis=0), own.bodies.colours[sure].sum(axis=0)]
         spans_s = np.array([spell.t_s[[0, -1]] for spell in spells])
         ends = np.array([spell[np.array([0, -1])].places for spell in spells])

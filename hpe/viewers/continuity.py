@@ -45,7 +45,7 @@ def _with_tracks_joined(faces: SessionFaces) -> SessionFaces:
         for new in by_start[low:high].tolist()
         # Within a file, a track ends with its place vacated, or at a cut between two pieces.
         if faces.recording[lasts[old]] != faces.recording[firsts[new]]
-        or not faces.body_match[lasts[old]] < FOLLOWING.match[0]
+        or not faces.body_match[lasts[old]] < FOLLOWING.min_match
     )
     joined, ended, begun = DisjointSet(range(len(ids))), set(), set()
     for apart, old, new in pairs:

@@ -186,7 +186,7 @@ def _of_face(faces: SessionFaces, every: SessionFaces) -> Evidence:
         found["head_turns"] = _spread(faces.angles_deg[:, :2]) / np.median(faces.pose_error_deg)
     if len(eyes := faces[faces.eyes_readable > 1 / 2]) > len(faces) / 2:
         found["eye_turns"] = _spread(eyes.gaze_deg) / np.median(eyes.gaze_error_deg)
-        found["blinks"] = float(eyes.eyes_closed.max() - np.median(eyes.eyes_closed))
+        found["blinks"] = float(np.abs(eyes.eyes_closed - np.median(eyes.eyes_closed)).max())
     return found
 
 

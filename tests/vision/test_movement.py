@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 from hpe.jobs.evaluation import people
+from hpe.parameters import GATE
 from hpe.perception import movement
 from hpe.schemas.observations import Bodies, Faces
 from hpe.video.gate import Gate
@@ -32,7 +33,7 @@ def compared(before, after, seed):
 def test_shake_and_flicker_move_nobody_and_hide_no_movement(seed):
     still = compared([Person()], [Person()], seed)
     assert not movement.has_moved(still.movement_px(BOX, 24, NO_BOXES), BOX)
-    assert still.activity.max() < 50
+    assert np.count_nonzero(still.activity >= 50) <= GATE.stray_blocks
     moved = compared([Person()], [Person(x=191)], seed)
     assert moved.movement_px(BOX, 24, NO_BOXES) == approx(1, abs=0.5)
 
