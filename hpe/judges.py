@@ -56,3 +56,16 @@ class Judge:
 def shipped(name: str, file: str = weights.VIEWERS) -> Judge:
     arrays = weights.load(weights.locate(file))
     return Judge(arrays[f"{name}_names"], arrays[f"{name}_nodes"])
+
+
+def likeliest_path(odds: np.ndarray, switch_cost: np.ndarray | float) -> np.ndarray:
+    """Viterbi's algorithm. With two states, only the lead of one over the other is carried."""
+    leads, lead, switch_cost = [], 0.0, np.broadcast_to(switch_cost, len(odds))
+    for gain, cost in zip(odds.tolist(), switch_cost.tolist(), strict=True):
+        lead = min(max(lead, -cost), cost) + gain
+        leads.append(lead)
+    state, path = lead > 0, []
+    for lead, cost in zip(leads[::-1], [0.0, *switch_cost[:0:-1].tolist()], strict=True):
+        state = lead > 0 if abs(lead) > cost else state
+        path.append(state)
+    return np.array(path[::-1], bool)

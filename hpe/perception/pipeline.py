@@ -194,7 +194,7 @@ def survey(
             np.array(after_skim, bool),
             np.array(statistics).reshape(-1, len(FrameStatistics._fields)),
             np.reshape(seen, (-1, 4)),
-            np.array(smears.found_s),
+            smears.found_s(),
             np.array(list(activity_by_time), float),
             np.array(list(compared), float),
             np.array(list(compared.values()), np.uint8).reshape(-1, *ACTIVITY_SHAPE),

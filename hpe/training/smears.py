@@ -1,6 +1,5 @@
 """Fit the judge of smears, on clips that are damaged and then compared with their originals."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,16 +8,12 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from hpe import judges
 from hpe.judges import Evidence
 from hpe.schemas.settings import Extraction
 from hpe.staging import camera
 from hpe.video import container, smears
 from hpe.video.quality import thumbnail
 from hpe.video.sampling import Sample, Sampler
-
-MIN_SMEARED_SHARE, SMEARED_LEVELS = 0.03, 12
-"""A picture is smeared if so much of it is this far from the original."""
 
 
 def damage(rng: Generator, whole: Path, path: Path, every_s: float = 3) -> None:
@@ -46,8 +41,8 @@ def _samples(video: Path) -> dict[float, Sample]:
         return {sample.t_s: sample for sample in Sampler(*opened, Extraction())}
 
 
-def is_smeared(original: np.ndarray, thumbnail: np.ndarray) -> bool:
-    return bool((cv2.absdiff(original, thumbnail) > SMEARED_LEVELS).mean() >= MIN_SMEARED_SHARE)
+def smeared_share(original: np.ndarray, thumbnail: np.ndarray) -> float:
+    return float((cv2.absdiff(original, thumbnail) > smears.LEVELS).mean())
 
 
 def cases_of(
@@ -61,11 +56,11 @@ def cases_of(
     damage(rng, whole, damaged)
     clean = {t_s: thumbnail(s.picture.grey) for t_s, s in _samples(whole).items() if s.picture}
     for video in whole, damaged:
-        samples = [(s, thumbnail(s.picture.grey)) for s in _samples(video).values() if s.picture]
-        keys = [index for index, (sample, _) in enumerate(samples) if sample.after_key_frame]
-        for first, last in itertools.pairwise(keys):
-            around = samples[max(first - 1, 0) : last + 1]
-            if len(around) > 2 and (cases := smears.evidence([small for _, small in around])):
-                rows = judges.table(cases, list(cases)).tolist()
-                for row, (sample, small) in zip(rows, around[1:-1], strict=True):
-                    yield dict(zip(cases, row, strict=True)), is_smeared(clean[sample.t_s], small)
+        found = smears.Smears()
+        for t_s, sample in _samples(video).items():
+            if sample.picture:
+                small = thumbnail(sample.picture.grey)
+                case = found.evidence(small, sample.after_key_frame)
+                share = smeared_share(clean[t_s], small)
+                if not smears.MIN_SHARE / 3 < share < smears.MIN_SHARE:  # which could be either
+                    yield case, share >= smears.MIN_SHARE

@@ -37,7 +37,7 @@ _AGAINST = (
 _SEEN_BY = {"screen": ("framed", "roaming"), "reflection": ("in_step", "roaming")}
 RARITY = 4
 """Screens and mirrors are rarer in homes than in these clips."""
-ODDS = {"alive": 2, "stays": 1 / 3, "hides": 1, "smeared": 1 / 20}
+ODDS = {"alive": 2, "stays": 1 / 3, "hides": 1, "smeared": 1 / 8}
 """Before any evidence: that what passes for a person is one, that a missed one is there, and that
 a picture is smeared."""
 MIN_SWAYING_PX = 24

@@ -151,22 +151,9 @@ def present(viewer: Viewer, others: list[Viewer], observed: Observed) -> np.ndar
                 odds_per_s[spell] = np.maximum(odds_per_s[spell], odds)
     # While the room cannot be seen, anyone may come or go.
     switch_cost = np.where(room.out_of_sight, 0, PRESENCE.switch_cost)
-    path = likeliest_path(odds_per_s * np.diff(grid.edges_s) * grid.measured, switch_cost)
+    path = judges.likeliest_path(odds_per_s * np.diff(grid.edges_s) * grid.measured, switch_cost)
     # Hints alone bring nobody back: each stay holds a sighting.
     stays = runs(path)
     for start, end in stays[np.diff(np.searchsorted(sightings.sample, stays))[:, 0] == 0]:
         path[start:end] = False
     return path & grid.measured
-
-
-def likeliest_path(odds: np.ndarray, switch_cost: np.ndarray) -> np.ndarray:
-    """Viterbi's algorithm. With two states, only the lead of one over the other is carried."""
-    leads, lead = [], 0.0
-    for gain, cost in zip(odds.tolist(), switch_cost.tolist(), strict=True):
-        lead = min(max(lead, -cost), cost) + gain
-        leads.append(lead)
-    state, path = lead > 0, []
-    for lead, cost in zip(leads[::-1], [0.0, *switch_cost[:0:-1].tolist()], strict=True):
-        state = lead > 0 if abs(lead) > cost else state
-        path.append(state)
-    return np.array(path[::-1], bool)

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from hpe import boxes
+from hpe import boxes, judges
 from hpe.schemas.observations import ACTIVITY_SHAPE
 from hpe.schemas.settings import Attention
 from hpe.schemas.states import State
-from hpe.viewers import association, classify, presence
+from hpe.viewers import association, classify
 from hpe.viewers.session import Observed, SampleGrid, Searches, SessionBodies, SessionFaces
 
 RATE, SIZE = 5, (640, 480)
@@ -158,4 +158,4 @@ def test_no_path_is_likelier_than_the_one_found(steps):
         return odds @ path - costs[1:] @ (np.diff(path) != 0)
 
     best = max(map(score, np.array(list(itertools.product((0, 1), repeat=len(odds))))))
-    assert score(presence.likeliest_path(odds, costs).astype(int)) == approx(best)
+    assert score(judges.likeliest_path(odds, costs).astype(int)) == approx(best)
