@@ -67,7 +67,7 @@ class Gate:
     """Of a new face, but for a sweep. What moves is searched again, so a weak box can wait."""
     margin_px: int = 3
     """The face detector searches this far around what has changed."""
-    hands_every: int = 4
+    hands_every: int = 6
     """It searches within a followed body at one look in so many, for a child on a lap."""
     sweep_s: float = 29.9
     """It searches everywhere this often, for a face that was missed and has not moved."""
@@ -88,7 +88,7 @@ class Following:
     max_step_s: float = 1.5
     """Nothing is followed across a longer gap; aggregation joins the tracks on its two sides."""
     max_tracks: int = 40
-    min_change: tuple[tuple[float, ...], tuple[float, ...]] = (0.3, 0.5), (0.8, 0.3, 0.12)
+    min_change: tuple[tuple[float, ...], tuple[float, ...]] = (0.3, 0.7), (0.8, 0.3, 0.12)
     """Ages of a reading, in seconds, and the change for which a face is read again before, between
     and after them. Raising the changes saves time, and delays poses."""
     min_eye_change: float = 0.05

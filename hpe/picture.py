@@ -42,9 +42,9 @@ class Picture:
 
     def halved(self) -> "Picture":
         grey = boxes.halved(self.grey)
-        return Picture(
-            grey, cv2.resize(self.chroma, ((grey.shape[1] + 1) // 2, (len(grey) + 1) // 2))
-        )
+        size = (grey.shape[1] + 1) // 2, (len(grey) + 1) // 2
+        # A decoder's planes lie apart, and OpenCV would first interleave them, slowly.
+        return Picture(grey, cv2.merge([cv2.resize(self.chroma[..., n], size) for n in (0, 1)]))
 
     def turned(self, clockwise_deg: int) -> "Picture":
         """By 90, 180 or 270 degrees."""

@@ -63,6 +63,8 @@ class Track(NamedTuple):
 class _Sample:
     t_s: float
     picture: Picture
+    step_s: float
+    is_even: bool
     rows: dict[int, Faces] = field(default_factory=dict)
     patches: dict[int, Patch] = field(default_factory=dict)
 
@@ -71,12 +73,20 @@ class _Sample:
         return any(row.seen and boxes.is_same_face(box, row.xywh.tolist()) for row in rows)
 
 
-def _is_stale(track: Track, patch: Patch, t_s: float) -> bool:
-    """Whether a face must be read again, or looked for again."""
+def _stale(tracks: list[Track], now: _Sample) -> list[Track]:
+    """Return the faces to read again, or to look for again.
+
+    Those that can wait do so for every second sample, since a larger batch is quicker.
+    """
     ages_s, changes = FOLLOWING.min_change
-    if track.hiding:
-        return track.latest.change(patch) >= changes[-1]
-    return track.first.change(patch) >= changes[bisect(ages_s, abs(t_s - track.face.t_s))]
+    stale, is_urgent = [], now.is_even
+    for track in tracks:
+        change = (track.latest if track.hiding else track.first).change(now.patches[track.id])
+        age_s = math.inf if track.hiding else abs(now.t_s - track.face.t_s)
+        if change >= changes[bisect(ages_s, age_s)]:
+            stale.append(track)
+            is_urgent |= change >= changes[0] or now.step_s > ages_s[0]
+    return stale if is_urgent else []
 
 
 def _hidden(
@@ -125,7 +135,7 @@ def advanced(
 ) -> list[Track]:
     """Give the sample a row for each track, and return the tracks as they then are."""
     now.patches |= {track.id: track.first.again(now.picture.grey) for track in tracks}
-    stale = [track for track in tracks if _is_stale(track, now.patches[track.id], now.t_s)]
+    stale = _stale(tracks, now)
     earlier = [(track.face, None if track.hiding else track.picture) for track in stale]
     read = dict(zip((t.id for t in stale), analyzer.follow(earlier, now.picture), strict=True))
     result = []
@@ -149,9 +159,10 @@ class Follower:
         self._samples: deque[_Sample] = deque()
 
     def step(self, t_s: float, picture: Picture, after_skim: bool) -> None:
-        if self._samples and not after_skim and t_s - self._samples[-1].t_s > FOLLOWING.max_step_s:
+        last = self._samples[-1] if self._samples else _Sample(t_s, picture, 0, False)
+        if not after_skim and t_s - last.t_s > FOLLOWING.max_step_s:
             self._tracks = []
-        now = _Sample(t_s, picture)
+        now = _Sample(t_s, picture, t_s - last.t_s, not last.is_even)
         self._samples.append(now)
         # Where two tracks end on one face, it belongs to the one that was seen there.
         self._tracks.sort(key=lambda track: (track.hiding is not None, track.id))

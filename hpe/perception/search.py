@@ -27,7 +27,7 @@ def bodies_in(picture: Picture, detector: PersonDetector, gate: Gate, brightness
         small, scale = small.halved(), 2 * scale
     found = detector.detect(small.bgr)
     sure = found[found.score >= GATE.sure_confidence]
-    if len(moving := gate.unexplained(scale * to_xywh(sure.xyxy)) / scale):
+    if len(moving := gate.unexplained(scale * to_xywh(found.xyxy), found.score) / scale):
         lying = detector.detect_lying(small.bgr)
         is_new = ~boxes.has_any(to_xywh(lying.xyxy), to_xywh(sure.xyxy))
         found = PersonDetections.joined(

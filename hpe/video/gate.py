@@ -122,8 +122,8 @@ class Gate:
         self._first_seen_s: dict[int, float] = {}
         self._embodied: dict[int, np.ndarray] = {}
         """The box of each face that had a body when the person detector last ran."""
-        self._looks = self._unexplained = self._sure_bodies = 0
-        self._began_s = math.inf
+        self._sure = np.empty((0, 4))
+        self._looks, self._unexplained, self._began_s = 0, 0, math.inf
         self._looked_s = self._detected_s = self._swept_s = -math.inf
 
     def forget(self) -> None:
@@ -189,14 +189,17 @@ class Gate:
         measures = bool(studied) or is_study or is_unexplained or may_be_still
         return Look(_activity(flags), regions, least_px, detects, measures, studied, is_study)
 
-    def unexplained(self, sure: np.ndarray) -> np.ndarray:
-        """Take the boxes of a fresh detection's sure bodies. Return where anything else moves, if
+    def unexplained(self, xywh: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+        """Take a fresh detection's bodies. Return where something moves that is no sure one, if
         that is worth a second look. A fan or a second screen gets few."""
+        was, self._sure = self._sure, xywh[confidence >= GATE.sure_confidence]
         flags = self._changes[-1] if self._changes else np.zeros((1, 1), bool)
-        flags = flags & ~covered(flags.shape, sure)
-        if len(sure) < self._sure_bodies or not (len(sure) or flags.any()):
+        flags = flags & ~covered(flags.shape, self._sure)
+        is_found = boxes.has_any(was, xywh[confidence >= GATE.likely_confidence])
+        if not is_found.all() or not (len(self._sure) or flags.any()):
             self._unexplained = 0
-        self._sure_bodies = len(sure)
+        elif len(was) == 0 < len(self._sure):  # which may be all that moves
+            self._unexplained = GATE.second_looks[0] - 1
         if not _is_clear(flags):
             return np.empty((0, 4))
         self._unexplained += 1
