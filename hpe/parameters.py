@@ -94,7 +94,7 @@ class Following:
     min_eye_change: float = 0.05
     """Its eyes are read again if the logarithm of any one pixel has changed by this."""
     min_confidence: tuple[float, float] = (0.5, 0.9)
-    """Of a face that has stayed in its place, and of one that has moved or was hidden."""
+    """Of a face that still looks alike, and of one that has changed much or was hidden."""
     max_jump_faces: float = 0.9
     max_size_ratio: float = 1.6
     """How far a face that is found again may be from its track, and how different in size."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,16 @@ from hpe.picture import Picture, Window
 from hpe.schemas.observations import Faces
 
 _TINY = 1e-6
+
+
+class Earlier(NamedTuple):
+    """A face as it was last read."""
+
+    face: Faces
+    picture: Picture | None
+    """None if it has been hidden since."""
+    looks_alike: bool
+    """Whether its place still looks much the same."""
 
 
 def may_be(earlier: Faces, later: Faces) -> bool:
@@ -43,32 +54,27 @@ class FaceAnalyzer:
         self.read_eyes([picture] * len(faces), faces, np.arange(len(faces)))
         return faces
 
-    def follow(
-        self, earlier: list[tuple[Faces, Picture | None]], picture: Picture
-    ) -> list[Faces | None]:
-        """Find each face again: where it was, or else where the detector finds it nearby.
-
-        Each comes with the picture in which it was read, unless it has been hidden since.
-        """
-        in_place = {n: self._expected(*pair, picture) for n, pair in enumerate(earlier)}
+    def follow(self, earlier: list[Earlier], picture: Picture) -> list[Faces | None]:
+        """Find each face again: where it was, or else where the detector finds it nearby."""
+        in_place = {
+            n: self._expected(was, then, picture) for n, (was, then, _) in enumerate(earlier)
+        }
         found: dict[int, Faces] = {}
         for n, face in self._read_each(in_place, picture):
-            # Only a face that has hardly moved may be doubtful, or a track would settle on the
-            # furniture that its owner leaves behind.
-            was, then = earlier[n]
-            has_stayed = then and boxes.is_same_face(was.xywh.tolist(), face.xywh.tolist())
-            if (has_stayed or self._is_clear(face)) and may_be(was, face):
+            # A face that has changed much must be clear, or a track would settle on the furniture
+            # that its owner leaves behind.
+            if (earlier[n].looks_alike or self._is_clear(face)) and may_be(earlier[n].face, face):
                 found[n] = face
         # A face that becomes doubtful may have left its box to its hair.
         nearby = {
             n: self._nearest(was, picture)
-            for n, (was, _) in enumerate(earlier)
+            for n, (was, *_) in enumerate(earlier)
             if n not in found
             or was.confidence >= CONFIRMATION.sure_confidence > found[n].confidence
         }
         for n, face in self._read_each(nearby, picture):
             is_better = n not in found or face.confidence > found[n].confidence
-            if is_better and self._is_clear(face) and may_be(earlier[n][0], face):
+            if is_better and self._is_clear(face) and may_be(earlier[n].face, face):
                 found[n] = face
         return [found.get(n) for n in range(len(earlier))]
 

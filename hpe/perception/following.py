@@ -12,7 +12,7 @@ import numpy as np
 
 from hpe import boxes
 from hpe.parameters import FOLLOWING, GATE
-from hpe.perception.analyzer import FaceAnalyzer, may_be
+from hpe.perception.analyzer import Earlier, FaceAnalyzer, may_be
 from hpe.perception.appearance import Patch
 from hpe.picture import Picture
 from hpe.schemas.observations import Faces
@@ -73,20 +73,21 @@ class _Sample:
         return any(row.seen and boxes.is_same_face(box, row.xywh.tolist()) for row in rows)
 
 
-def _stale(tracks: list[Track], now: _Sample) -> list[Track]:
-    """Return the faces to read again, or to look for again.
+def _stale(tracks: list[Track], now: _Sample) -> dict[int, Earlier]:
+    """Return the faces to read again, or to look for again, by their tracks.
 
     Those that can wait do so for every second sample, since a larger batch is quicker.
     """
     ages_s, changes = FOLLOWING.min_change
-    stale, is_urgent = [], now.is_even
+    stale, is_urgent = {}, now.is_even
     for track in tracks:
         change = (track.latest if track.hiding else track.first).change(now.patches[track.id])
         age_s = math.inf if track.hiding else abs(now.t_s - track.face.t_s)
         if change >= changes[bisect(ages_s, age_s)]:
-            stale.append(track)
+            picture = None if track.hiding else track.picture
+            stale[track.id] = Earlier(track.face, picture, not track.hiding and change < changes[0])
             is_urgent |= change >= changes[0] or now.step_s > ages_s[0]
-    return stale if is_urgent else []
+    return stale if is_urgent else {}
 
 
 def _hidden(
@@ -136,8 +137,7 @@ def advanced(
     """Give the sample a row for each track, and return the tracks as they then are."""
     now.patches |= {track.id: track.first.again(now.picture.grey) for track in tracks}
     stale = _stale(tracks, now)
-    earlier = [(track.face, None if track.hiding else track.picture) for track in stale]
-    read = dict(zip((t.id for t in stale), analyzer.follow(earlier, now.picture), strict=True))
+    read = dict(zip(stale, analyzer.follow(list(stale.values()), now.picture), strict=True))
     result = []
     for was in tracks:
         face = read.get(was.id, None if was.hiding else was.face)

@@ -83,7 +83,7 @@ class Comparison:
     after: Snapshot
     activity: np.ndarray
     camera: np.ndarray
-    """The affine map from a point of `after` to where the room had it in `before`."""
+    """The turn, zoom and shift from a point of `after` to where the room had it in `before`."""
     jitter_px: float
     """How far the room's own corners stray from that map."""
 
@@ -105,7 +105,7 @@ class Comparison:
         earlier = cv2.calcOpticalFlowPyrLK(
             after.texture, before.texture, points, points.copy(), winSize=(13, 13), maxLevel=2
         )[0]
-        fitted = cv2.estimateAffine2D(
+        fitted = cv2.estimateAffinePartial2D(
             points, earlier, ransacReprojThreshold=2 * MOVEMENT.max_jitter_px
         )[0]
         slid = np.column_stack([np.eye(2), np.median(earlier - points, axis=0)])

@@ -34,7 +34,7 @@ _AGAINST = (
     "shrunk",
 )
 """These may only speak against a judgement, and the rest for it: that holds in real footage too."""
-_SEEN_BY = {"screen": ("framed", "roaming"), "reflection": ("in_step", "roaming")}
+_SEEN_BY = {"screen": ("framed", "roaming", "cuts"), "reflection": ("in_step", "roaming")}
 RARITY = 4
 """Screens and mirrors are rarer in homes than in these clips."""
 ODDS = {"alive": 2, "stays": 1 / 3, "hides": 1, "smeared": 1 / 8}
@@ -154,7 +154,7 @@ def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence,
                     }
                     yield "alive", own, kind == "person"
     lifeless = [spot for spot, kind in spots if kind == "picture"]
-    everyone = assignment.joined_into_people(observed.grid, tracks, bodies, lifeless)
+    everyone = assignment.joined_into_people(observed, tracks, bodies, lifeless)
     for viewer in everyone:
         kind = kind_of(viewer.faces[viewer.faces.seen], viewer.bodies, truth)
         case = likenesses.evidence(viewer, everyone)
@@ -167,7 +167,7 @@ def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence,
             yield from _misses(viewer, room, truth)
     # As the papers' pipelines see it, and as release 0.1.0 did.
     for viewer in assignment.joined_into_people(
-        observed.grid, tracks, bodies[:0], [replace(s, body_rows=s.body_rows[:0]) for s in lifeless]
+        observed, tracks, bodies[:0], [replace(s, body_rows=s.body_rows[:0]) for s in lifeless]
     ):
         if kind_of(viewer.faces[viewer.faces.seen], viewer.bodies, truth) == "person":
             yield from _misses(viewer, presence.Room(observed, []), truth)

@@ -8,7 +8,7 @@ from hpe.parameters import GATE
 from hpe.viewers import association, life, likenesses
 from hpe.viewers.life import Spot
 from hpe.viewers.parameters import LIFE
-from hpe.viewers.session import Observed, SampleGrid, SessionBodies, SessionFaces
+from hpe.viewers.session import Observed, SessionBodies, SessionFaces
 from hpe.viewers.viewer import Viewer
 
 
@@ -43,7 +43,7 @@ def assign(observed: Observed) -> ViewerAssignment:
     )
     unsure = [t_s for t_s, odds in likely if abs(odds) < LIFE.sure_log_odds]
     viewers = []
-    everyone = joined_into_people(observed.grid, tracks, bodies, lifeless)
+    everyone = joined_into_people(observed, tracks, bodies, lifeless)
     for viewer, odds in zip(everyone, likenesses.log_odds(everyone), strict=True):
         if odds.max() < 0:
             viewers.append(viewer)
@@ -54,9 +54,8 @@ def assign(observed: Observed) -> ViewerAssignment:
 
 
 def joined_into_people(
-    grid: SampleGrid, tracks: list[SessionFaces], bodies: SessionBodies, lifeless: list[Spot]
+    observed: Observed, tracks: list[SessionFaces], bodies: SessionBodies, lifeless: list[Spot]
 ) -> list[Viewer]:
     pictured = {index for spot in lifeless for index in spot.tracks}
     tracks = [track for index, track in enumerate(tracks) if index not in pictured]
-    still_rows, seen_s = [spot.body_rows for spot in lifeless], grid.step_s * grid.measured.sum()
-    return association.people_of(tracks, bodies, still_rows, seen_s)
+    return association.people_of(tracks, bodies, [spot.body_rows for spot in lifeless], observed)

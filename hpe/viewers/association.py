@@ -12,9 +12,9 @@ from scipy.optimize import linear_sum_assignment
 from hpe import boxes
 from hpe.parameters import CONFIRMATION, GATE
 from hpe.perception.movement import has_moved
-from hpe.schemas.observations import HISTOGRAM_SHAPE
+from hpe.schemas.observations import CLEAR_ACTIVITY, HISTOGRAM_SHAPE
 from hpe.viewers.parameters import ASSOCIATION
-from hpe.viewers.session import SessionBodies, SessionFaces
+from hpe.viewers.session import Observed, SessionBodies, SessionFaces, blocks_of
 from hpe.viewers.viewer import Sightings, Tracklet, Viewer, viewer_of
 
 NONE = -1
@@ -60,7 +60,22 @@ def _is_somebody(found: SessionBodies, has_face: np.ndarray) -> np.ndarray:
     return np.asarray(has_face | ((found.confidence >= GATE.likely_confidence) & ~repeats.any(1)))
 
 
-def link(tracks: list[SessionFaces], bodies: SessionBodies, usable: np.ndarray) -> list[Tracklet]:
+def _may_be_lying(found: SessionBodies, observed: Observed) -> np.ndarray:
+    """The detector is least sure of those who lie, so any wide box that goes on moving may continue
+    someone. A sofa that is uncovered changes only once, and a walker leaves by the picture's edge."""
+    (x, _, width, height), size = found.xywh.T, observed.grid.frame_size
+    flags = (width > height) & has_moved(found.movement_px, found.xywh)
+    flags &= np.minimum(x, size[0] - x - width) > height / 4
+    if flags.any():
+        following = observed.searches.sample.searchsorted(found.sample[0]) + 1
+        active = observed.searches.activity[following : following + 1] >= CLEAR_ACTIVITY
+        flags &= (blocks_of(found.xywh, size) * active.any(axis=0)).sum(axis=(1, 2)) >= 1
+    return np.asarray(flags)
+
+
+def link(
+    tracks: list[SessionFaces], bodies: SessionBodies, usable: np.ndarray, observed: Observed
+) -> list[Tracklet]:
     """Every face track ends up whole in one tracklet, and each usable body in at most one."""
     searched = [track[track.seen & np.isin(track.sample, bodies.sample)] for track in tracks]
     numbers = np.repeat(np.arange(len(tracks)), [len(rows) for rows in searched])
@@ -92,7 +107,14 @@ def link(tracks: list[SessionFaces], bodies: SessionBodies, usable: np.ndarray) 
             since = [tracks[n].sample[0] if n != NONE else np.inf for n in face_track[new]]
             cost[until[:, None] >= since] = np.inf
             taken |= {new[column]: waiting[row] for row, column in _assigned(cost)}
-        for n in kept:
+        if len(lying := np.setdiff1d(np.flatnonzero(_may_be_lying(found, observed)), kept)):
+            missed = [tracklet for tracklet in waiting if tracklet not in taken.values()]
+            last = np.reshape([latest[tracklet][1][1] for tracklet in missed], (-1, 4))
+            overlap = boxes.overlap(last, found.xywh[lying]) + 1e-9
+            taken |= {
+                lying[n]: missed[row] for row, n in _assigned(ASSOCIATION.min_overlap / overlap)
+            }
+        for n in dict.fromkeys([*kept, *taken]):
             if n not in taken:
                 tracklets.append(Tracklet())
             tracklet = taken.get(n, tracklets[-1])
@@ -177,13 +199,15 @@ def _together(person: _Person, other: _Person) -> np.ndarray:
         apart = boxes.faces_apart(whole.head_xywh, part.head_xywh)
         shown = np.where(np.isnan(part.body_xywh), part.head_xywh, part.body_xywh)
         overlap = boxes.paired_overlap(whole.body_xywh, shown)
-        limits = np.array([ASSOCIATION.min_overlap, CONFIRMATION.same_face_overlap, np.inf])
+        limits = np.array([ASSOCIATION.min_overlap, CONFIRMATION.same_face_overlap, np.inf, np.inf])
         # Someone so much further off would be hidden by the person, however sure the face.
         is_tiny = part.head_xywh[:, 3] < ASSOCIATION.max_print_heads * whole.head_xywh[:, 3]
         sure = np.where(is_tiny, 0, part.sure)
         same_head = apart < ASSOCIATION.same_head_faces
         is_part = (
-            same_head | (overlap > limits[sure]) | ((apart < 1) & ~(part.is_face & (sure == 2)))
+            same_head
+            | (overlap > limits[sure])
+            | ((apart < 1) & (np.minimum(sure, whole.sure) < 3))
         )
         flags.append(np.array([is_part, part.is_face & ~same_head]))
     return np.hstack(flags)
@@ -234,16 +258,19 @@ def _best_match(
 
 
 def people_of(
-    tracks: list[SessionFaces], bodies: SessionBodies, lifeless: list[np.ndarray], seen_s: float
+    tracks: list[SessionFaces],
+    bodies: SessionBodies,
+    lifeless: list[np.ndarray],
+    observed: Observed,
 ) -> list[Viewer]:
     """Return them in order of arrival. Some may be on a screen, or in a mirror.
 
     `lifeless` has the rows of each box that gave no sign of life. That is nobody by itself, but
-    someone who falls asleep becomes one. `seen_s` is how long the room could be seen.
+    someone who falls asleep becomes one.
     """
     living = np.setdiff1d(np.arange(len(bodies)), np.concatenate([np.empty(0, int), *lifeless]))
     left = []
-    for tracklet in link(tracks, bodies, living):
+    for tracklet in link(tracks, bodies, living, observed):
         own = viewer_of(tracklet, tracks, bodies)
         left.append(_Person.of(tracklet, own, _odds_of_a_person(own)))
     for rows in lifeless:
@@ -251,6 +278,7 @@ def people_of(
         if is_lasting and np.median(bodies.confidence[rows]) >= GATE.sure_confidence:
             tracklet = Tracklet([], rows.tolist())
             left.append(_Person.of(tracklet, viewer_of(tracklet, [], bodies), 0))
+    seen_s = observed.grid.step_s * observed.grid.measured.sum()
     needed, count = min(ASSOCIATION.min_odds, seen_s), 0
     people: list[_Person] = []
     while count != len(people) + len(left):  # again, since one tracklet may lead to another

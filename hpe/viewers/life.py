@@ -9,9 +9,8 @@ from hpe import boxes, judges
 from hpe.judges import Evidence
 from hpe.parameters import CONFIRMATION, GATE
 from hpe.perception.movement import has_moved, least_movement_px
-from hpe.schemas.observations import ACTIVITY_SHAPE
 from hpe.viewers.parameters import LIFE
-from hpe.viewers.session import Observed, SessionBodies, SessionFaces
+from hpe.viewers.session import Observed, SessionBodies, SessionFaces, blocks_of
 
 
 @dataclass(frozen=True)
@@ -149,13 +148,9 @@ def _restlessness(observed: Observed, samples: np.ndarray) -> float:
     """Return the share of the room that changed apart from people, as under swaying shadows."""
     searches, bodies = observed.searches, observed.bodies
     during = bodies[slice(*bodies.sample.searchsorted([samples[0], samples[-1] + 1]))]
-    block = np.divide(observed.grid.frame_size, ACTIVITY_SHAPE[::-1])
-    corners = np.mgrid[: ACTIVITY_SHAPE[0], : ACTIVITY_SHAPE[1]][::-1].reshape(2, -1).T * block
     people = during.xywh[during.confidence >= GATE.likely_confidence]
-    is_free = ~boxes.overlap(
-        boxes.from_centres(corners + block / 2, np.broadcast_to(3 / 2 * block, corners.shape)),
-        people,
-    ).any(axis=1)
+    reach = boxes.from_centres(boxes.centres(people), people[:, 2:] * (1 + 2 * GATE.reach_share))
+    is_free = ~blocks_of(reach, observed.grid.frame_size).any(axis=0).ravel()
     activity = searches.activity[searches.sample.searchsorted(samples)].reshape(len(samples), -1)
     return float(np.count_nonzero(activity[:, is_free]) / (len(samples) * (is_free.sum() + 4)))
 

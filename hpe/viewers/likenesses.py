@@ -6,7 +6,7 @@ import numpy as np
 
 from hpe import boxes, judges
 from hpe.judges import Evidence
-from hpe.viewers.parameters import LIFE
+from hpe.viewers.parameters import ASSOCIATION, LIFE
 from hpe.viewers.viewer import Viewer
 
 KINDS = "screen", "reflection"
@@ -58,6 +58,10 @@ def evidence(viewer: Viewer, everyone: list[Viewer]) -> Evidence:
     """Its twin is whichever larger viewer moves most in step with it."""
     heads = boxes.centres(viewer.sightings.head_xywh)
     case = {"roaming": float(np.ptp(heads, axis=0).max() / viewer.head_px)}
+    # A programme cuts to other shots and back, while a person stays or is seen to go.
+    gaps = np.diff(viewer.sightings.t_s) > ASSOCIATION.max_gap_s / 2
+    steps = boxes.faces_apart(viewer.sightings.head_xywh[:-1], viewer.sightings.head_xywh[1:])
+    case["cuts"] = np.count_nonzero(gaps & (steps < 1)) / (np.ptp(viewer.sightings.t_s) + 10)
     framed = [rows.framed[~np.isnan(rows.framed)] for rows in (viewer.faces, viewer.bodies)]
     if means := [float(values.mean()) for values in framed if len(values)]:
         case |= {"least_framed": min(means), "most_framed": max(means)}

@@ -10,9 +10,9 @@ import numpy as np
 from hpe import boxes, judges
 from hpe.judges import Cases
 from hpe.schemas.arrow import runs
-from hpe.schemas.observations import ACTIVITY_SHAPE, CLEAR_ACTIVITY
+from hpe.schemas.observations import CLEAR_ACTIVITY
 from hpe.viewers.parameters import ASSOCIATION, PRESENCE
-from hpe.viewers.session import Observed, SampleGrid
+from hpe.viewers.session import Observed, SampleGrid, blocks_of
 from hpe.viewers.viewer import Viewer
 
 
@@ -27,7 +27,7 @@ class Room:
         self._active = observed.searches.activity >= CLEAR_ACTIVITY
         searches = np.searchsorted(self._samples, self._others_sample)
         for start in range(0, len(searches), 5000):  # an evening's covers are large
-            covers = self._cover(self._others_xywh[start : start + 5000]) > 0
+            covers = blocks_of(self._others_xywh[start : start + 5000], self.grid.frame_size) > 0
             for search, covered in zip(searches[start:], covers, strict=False):
                 self._active[search : search + 2, covered] = False
         self.out_of_sight = np.zeros(len(self.grid), bool)
@@ -35,16 +35,6 @@ class Room:
         for start, end in runs(~self.grid.measured):
             length_s = self.grid.edges_s[end] - self.grid.edges_s[start]
             self.out_of_sight[start:end] = length_s > ASSOCIATION.max_gap_s
-
-    def _cover(self, xywh: np.ndarray) -> np.ndarray:
-        """Return the share of each block that each box covers."""
-        scale = np.array(ACTIVITY_SHAPE[::-1]) / self.grid.frame_size
-        low, high = xywh[..., :2] * scale, (xywh[..., :2] + xywh[..., 2:]) * scale
-        across, down = (
-            np.minimum(high[..., [axis]], blocks + 1) - np.maximum(low[..., [axis]], blocks)
-            for axis, blocks in enumerate(map(np.arange, ACTIVITY_SHAPE[::-1]))
-        )
-        return down.clip(0)[..., :, None] * across.clip(0)[..., None, :]
 
     def is_lost(self, xywh: np.ndarray, spell: slice, way: int) -> np.ndarray:
         """Flag the samples by which another has taken a place, or the room was out of sight."""
@@ -58,7 +48,7 @@ class Room:
         """Return the shares of a box that have changed since the sighting, and are changing."""
         # A search holds the change since the one before, so each sample takes the next search's.
         search = np.searchsorted(self._samples, np.arange(spell.start, spell.stop))
-        cover = self._cover(xywh)
+        cover = blocks_of(xywh, self.grid.frame_size)
         last = np.searchsorted(self._samples, spell.stop)  # which holds the arrival that ends it
         active = self._active[search[0] : last + 1, cover > 0]
         if not active.size:  # the footage ends before the next search
@@ -148,7 +138,7 @@ def present(viewer: Viewer, others: list[Viewer], observed: Observed) -> np.ndar
         for index, way in (following - 1, 1), (following, -1):
             if 0 <= index < len(sightings):
                 odds = _stays(viewer, index, room, spell, way)
-                odds_per_s[spell] = np.maximum(odds_per_s[spell], odds)
+                odds_per_s[spell] = np.logaddexp(odds_per_s[spell], odds)
     # While the room cannot be seen, anyone may come or go.
     switch_cost = np.where(room.out_of_sight, 0, PRESENCE.switch_cost)
     path = judges.likeliest_path(odds_per_s * np.diff(grid.edges_s) * grid.measured, switch_cost)

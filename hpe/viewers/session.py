@@ -9,7 +9,7 @@ import numpy as np
 
 from hpe import boxes
 from hpe.schemas.arrow import Column
-from hpe.schemas.observations import Bodies, Faces
+from hpe.schemas.observations import ACTIVITY_SHAPE, Bodies, Faces
 from hpe.schemas.zones import Zone
 
 
@@ -81,6 +81,17 @@ class Searches:
     sample: np.ndarray
     activity: np.ndarray
     """For each, how much each block of the picture changed since the one before, in percent."""
+
+
+def blocks_of(xywh: np.ndarray, frame_size: tuple[int, int]) -> np.ndarray:
+    """Return the share of each of those blocks that each box covers."""
+    scale = np.array(ACTIVITY_SHAPE[::-1]) / frame_size
+    low, high = xywh[..., :2] * scale, (xywh[..., :2] + xywh[..., 2:]) * scale
+    across, down = (
+        np.minimum(high[..., [axis]], blocks + 1) - np.maximum(low[..., [axis]], blocks)
+        for axis, blocks in enumerate(map(np.arange, ACTIVITY_SHAPE[::-1]))
+    )
+    return down.clip(0)[..., :, None] * across.clip(0)[..., None, :]
 
 
 @dataclass(frozen=True)

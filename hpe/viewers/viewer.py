@@ -30,7 +30,7 @@ class Sightings(Record):
     body_xywh: Column
     """That of the nearest search, if it is near; otherwise NaN."""
     sure: Column
-    """2 where the face was beyond doubt, or the body and its head; 1 where the body alone was."""
+    """How much was beyond doubt: 3 for the face, 2 for the body with its head, 1 for the body."""
     is_face: Column
 
     @property
@@ -50,7 +50,7 @@ def _sightings(faces: SessionFaces, bodies: SessionBodies) -> Sightings:
     sample, first = np.unique(np.append(faces.sample[seen], bodies.sample), return_index=True)
     t_s = np.append(faces.t_s[seen], bodies.t_s)[first]
     body_xywh = np.full((len(sample), 4), np.nan)
-    sure = np.append(2 * faces.sure[seen], np.zeros(len(bodies), int))[first]
+    sure = np.append(3 * faces.sure[seen], np.zeros(len(bodies), int))[first]
     if len(bodies):
         nearest = _nearest(bodies.t_s, t_s)
         near = np.abs(bodies.t_s[nearest] - t_s) <= ASSOCIATION.max_gap_s
