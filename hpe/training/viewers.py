@@ -23,7 +23,6 @@ from hpe.weights import Arrays
 log = logging.getLogger(__name__)
 
 _AGAINST = (
-    "roaming",
     "restlessness",
     "crowded",
     "unseen_s",
@@ -34,8 +33,7 @@ _AGAINST = (
     "shrunk",
 )
 """These may only speak against a judgement, and the rest for it: that holds in real footage too."""
-_SEEN_BY = {"screen": ("framed", "roaming", "cuts"), "reflection": ("in_step", "roaming")}
-RARITY = 4
+RARITY = 3
 """Screens and mirrors are rarer in homes than in these clips."""
 ODDS = {"alive": 2, "stays": 1 / 3, "hides": 1, "smeared": 1 / 8}
 """Before any evidence: that what passes for a person is one, that a missed one is there, and that
@@ -157,7 +155,7 @@ def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence,
     everyone = assignment.joined_into_people(observed, tracks, bodies, lifeless)
     for viewer in everyone:
         kind = kind_of(viewer.faces[viewer.faces.seen], viewer.bodies, truth)
-        case = likenesses.evidence(viewer, everyone)
+        case = likenesses.evidence(viewer, everyone, observed.grid)
         if kind in ("person", "screen"):
             yield "screen", case, kind == "screen"
         if kind in ("person", "reflection") and "turns_in_step" in case:
@@ -208,7 +206,7 @@ def fitted(name: str, cases: list[Case]) -> Arrays:
     cases = _with_harder_ones(cases) if name == "alive" else cases
     evidence, answers, homes = zip(*cases, strict=True)
     names = sorted({key for case in evidence for key, value in case.items() if not np.isnan(value)})
-    names = [key for key in names if key.endswith(_SEEN_BY.get(name, ""))]
+    names = [key for key in names if key.endswith(likenesses.KINDS.get(name, ""))]
     values = np.array([[case.get(key, np.nan) for key in names] for case in evidence])
     signs = [-1 if key in _AGAINST else 1 for key in names]
     evenly = answers.count(False) / answers.count(True)

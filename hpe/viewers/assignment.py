@@ -44,11 +44,11 @@ def assign(observed: Observed) -> ViewerAssignment:
     unsure = [t_s for t_s, odds in likely if abs(odds) < LIFE.sure_log_odds]
     viewers = []
     everyone = joined_into_people(observed, tracks, bodies, lifeless)
-    for viewer, odds in zip(everyone, likenesses.log_odds(everyone), strict=True):
+    for viewer, odds in zip(everyone, likenesses.log_odds(everyone, observed.grid), strict=True):
         if odds.max() < 0:
             viewers.append(viewer)
         else:
-            set_aside |= dict.fromkeys(viewer.track_ids, likenesses.KINDS[odds.argmax()])
+            set_aside |= dict.fromkeys(viewer.track_ids, list(likenesses.KINDS)[odds.argmax()])
         unsure += [viewer.sightings.t_s] * bool(abs(odds.max()) < LIFE.sure_log_odds)
     return ViewerAssignment(viewers, set_aside, max(map(np.ptp, unsure), default=0))
 

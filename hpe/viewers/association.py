@@ -61,8 +61,8 @@ def _is_somebody(found: SessionBodies, has_face: np.ndarray) -> np.ndarray:
 
 
 def _may_be_lying(found: SessionBodies, observed: Observed) -> np.ndarray:
-    """The detector is least sure of those who lie, so any wide box that goes on moving may continue
-    someone. A sofa that is uncovered changes only once, and a walker leaves by the picture's edge."""
+    """The detector is least sure of those who lie, so any wide box that goes on moving may
+    continue someone. An uncovered sofa changes only once, and a walker leaves by the edge."""
     (x, _, width, height), size = found.xywh.T, observed.grid.frame_size
     flags = (width > height) & has_moved(found.movement_px, found.xywh)
     flags &= np.minimum(x, size[0] - x - width) > height / 4

@@ -92,7 +92,7 @@ class Association:
 class Presence:
     """The path through present and absent. Odds are natural logarithms for each second."""
 
-    switch_cost: float = 4.0
+    switch_cost: float = 4.6
     """Of an arrival or a departure. Raising it bridges longer misses, and hides short absences."""
     sighted_odds: float = 12
     same_place_iou: float = 0.4
