@@ -19,6 +19,7 @@ lint: $(VENV)/.developer
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.installed $(VENV)/mediapipe/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[stage]"
 	$(BIN)/python -m benchmarks.speed --mediapipe $(VENV)/mediapipe/bin/python
 
 bench-homes: $(VENV)/.installed

@@ -94,6 +94,21 @@ def loop(
     return path
 
 
+def rendered(folder: Path, assets: Path) -> Path:
+    """Two people who keep still, as a home camera writes them. It needs the extra `stage`."""
+    if not (path := folder / "rendered.mp4").exists():
+        from hpe.staging import behaviour, camera, homes
+
+        roles = behaviour.Role("sitting", still=True), behaviour.Role("slouching", still=True)
+        lens = camera.CameraPlan(SIZES[720], HOME_CAMERA.fps)
+        script = homes.Script(LOOP_S / 2, roles, "lamp", "", "", lens, 2.8, ())
+        frames = [frame for frame, _ in homes.Home(assets, 0, 0, script).frames()]
+        looped = (av.VideoFrame.from_ndarray(frame, "bgr24") for frame in frames + frames[::-1])
+        _encode(path.with_suffix(".part"), looped, HOME_CAMERA)
+        path.with_suffix(".part").replace(path)
+    return path
+
+
 def joined(sources: list[Path], path: Path) -> Path:
     """The sources must have one encoding."""
     with av.open(str(path), "w") as output:

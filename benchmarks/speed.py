@@ -37,12 +37,14 @@ DATA = Path(os.environ.get("HPE_DATA", "../shared"))
 THESIS = "--detector", "viola-jones", "--estimator", "coarse-to-fine"
 PARTS = [
     "table",
+    "still",
     "ads",
     "peers",
     "stages",
     "workers",
     "pieces",
     "files",
+    "feed",
     "hour",
     "sound",
     "commands",
@@ -64,6 +66,7 @@ STAGES = [
     (search, "measure_life", "signs of life"),
     (Gate, "look", "the gate"),
 ]
+FED_FILES = 600
 AD_S, ADS_A_BREAK, BREAKS_S = 30, 4, (157, 671)
 
 
@@ -131,6 +134,16 @@ class Bench:
         for room, (minutes, encodings) in ROOMS.items():
             show("Time over bare decoding's", [row(room, minutes, one) for one in encodings])
 
+    def still(self) -> None:
+        if not (assets := DATA / "makehuman").exists():
+            print("\nThe rendered evening needs MakeHuman's assets.")
+            return
+        loop = footage.rendered(self.options.footage, assets)
+        video = footage.joined([loop] * (600 // LOOP_S), self.scratch / "still.mp4")
+        minute = footage.joined([loop] * (60 // LOOP_S), self.scratch / "still minute.mp4")
+        ratios = self.runs(lambda: self.seconds(video) / 10 / self.peer("bare", minute)[1])
+        show("Ten rendered minutes of two people who sit still", [{"hpe": _spread(ratios)}])
+
     def ads(self) -> None:
         minutes, rng, creatives = 16 * "p", np.random.default_rng(0), self.scratch / "creatives"
         creatives.mkdir()
@@ -177,11 +190,11 @@ class Bench:
 
         rows = []
         for people, name in itertools.product((True, False), [*names, "thesis"]):
-            ratios, faces = self.runs(partial(measured, name, self.loop(people=people))).T
+            ratios, faces = self.runs(partial(measured, name, self.loop(HOME_CAMERA, people))).T
             rows.append(
                 {"people": people, "peer": name, "time": _spread(ratios), "faces": faces[0]}
             )
-        show(f"The others over bare decoding, on {LOOP_S} s of {H264.name}", rows)
+        show(f"The others over bare decoding, on {LOOP_S} s of {HOME_CAMERA.name}", rows)
 
     def stages(self) -> None:
         spent: defaultdict[str, float] = defaultdict(float)
@@ -204,7 +217,7 @@ class Bench:
                 pipeline.observe(file, Extraction(), lambda *_: None)
             return {**spent, "the rest": time.perf_counter() - started - sum(spent.values())}
 
-        video = self.video("pp")
+        video = self.video("pp", HOME_CAMERA)
         with contextlib.ExitStack() as patches:
             for stage in STAGES:
                 patches.enter_context(timed(*stage))
@@ -228,6 +241,20 @@ class Bench:
         many, one = self.copies(short, 24), footage.joined([short] * 24, self.scratch / "one.mp4")
         ratios = self.runs(lambda: self.seconds(many) / self.seconds(one))
         show("Four minutes", [{"24 files over one": _spread(ratios)}])
+
+    def feed(self) -> None:
+        """Files of one frame cost a worker little, so the time is what any file costs the job."""
+        folder = self.copies(self.tiny, FED_FILES)
+        for number, path in enumerate(sorted(folder.iterdir())):
+            path.write_bytes(path.read_bytes() + b"\0\0\0\x0cfree" + number.to_bytes(4))
+        script = "import sys, time, hpe; hpe.extract(*sys.argv[1:]); print(time.process_time())"
+
+        def driver_s(videos: Path) -> float:
+            command = [sys.executable, "-c", script, videos, tempfile.mkdtemp(dir=self.scratch)]
+            return float(watching.watch(command, 2).printed)
+
+        rates = self.runs(lambda: FED_FILES / (driver_s(folder) - driver_s(self.tiny)))
+        show("The driver and its scheduler", [{"files for a second of their core": _spread(rates)}])
 
     def hour(self) -> None:
         rows = []

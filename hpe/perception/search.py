@@ -80,7 +80,8 @@ def measure_life(
     comparison: Comparison, look: Look, faces: Faces, bodies: Bodies, with_frames: bool
 ) -> None:
     """Fill in how far each face and body moved, and what else the look asks for."""
-    heads = boxes.squares_around(faces.xywh, MOVEMENT.head_faces)
+    # A tile is judged by its middle, and a face is two tiles wide.
+    heads = boxes.squares_around(faces.xywh, MOVEMENT.head_faces + 1 / 2)
     apart = boxes.faces_apart(faces.xywh[:, None], faces.xywh)
     is_studied = np.isin(faces.track_id, look.studied)
     for index, xywh in enumerate(faces.xywh):

@@ -36,7 +36,7 @@ def damage(rng: Generator, whole: Path, path: Path, every_s: float = 3) -> None:
             output.mux(copy)
 
 
-def _samples(video: Path) -> dict[float, Sample]:
+def samples(video: Path) -> dict[float, Sample]:
     with video.open("rb") as file, container.opened(file) as opened:
         return {sample.t_s: sample for sample in Sampler(*opened, Extraction())}
 
@@ -54,10 +54,10 @@ def cases_of(
     plan = camera.CameraPlan(size, camera.SAMPLED_FPS, "libx265", crf, key_frame_s=key_frame_s)
     camera.film(whole, frames, plan)
     damage(rng, whole, damaged)
-    clean = {t_s: thumbnail(s.picture.grey) for t_s, s in _samples(whole).items() if s.picture}
+    clean = {t_s: thumbnail(s.picture.grey) for t_s, s in samples(whole).items() if s.picture}
     for video in whole, damaged:
         found = smears.Smears()
-        for t_s, sample in _samples(video).items():
+        for t_s, sample in samples(video).items():
             if sample.picture:
                 small = thumbnail(sample.picture.grey)
                 case = found.evidence(small, sample.after_key_frame)

@@ -55,7 +55,7 @@ def _cross(one: Viewer, other: Viewer) -> bool:
 
 def evidence(viewer: Viewer, everyone: list[Viewer], grid: SampleGrid) -> Evidence:
     """Its twin is whichever larger viewer moves most in step with it."""
-    case = {}
+    case: Evidence = {}
     framed = [rows.framed[~np.isnan(rows.framed)] for rows in (viewer.faces, viewer.bodies)]
     if means := [float(values.mean()) for values in framed if len(values)]:
         case |= {"least_framed": min(means), "most_framed": max(means)}

@@ -120,6 +120,17 @@ def test_someone_is_found_from_behind_and_on_their_side(detector, shared):
     assert boxes.iou(to_xywh(lying.xyxy), turned)[0, 0] > 0.6
 
 
+@pytest.mark.parametrize("quarters", [1, -1])
+def test_a_second_look_places_someone_who_lies_with_their_head_and_trunk(
+    detector, shared, quarters
+):
+    bgr = np.ascontiguousarray(np.rot90(frame_of(shared / "homes/backs_turned.mp4", 10), quarters))
+    first, second = detector.detect(bgr)[:1], detector.detect_lying(bgr)[:1]
+    assert boxes.iou(to_xywh(first.xyxy), to_xywh(second.xyxy))[0, 0] > 0.7
+    head_x, (neck_x, _, hips_x, _) = second.head_xyxy[0, ::2].mean(), second.trunk[0]
+    assert head_x * quarters < neck_x * quarters < hips_x * quarters
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3000), (3000, 2), (481, 639)])
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_a_blank_frame_of_any_shape_has_nobody(detector, shape, level):

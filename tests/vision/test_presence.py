@@ -4,6 +4,7 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -77,6 +78,14 @@ def test_someone_who_lies_down_and_is_not_found_again_is_still_there():
     path = [*[upright(250)] * 4, (220, 280, 200, 180), LYING]
     bodies = [body(t, xywh) for t, xywh in enumerate(path)]
     assert who_is_there(3600, bodies, [(5, LYING), (6, LYING)]) == ["x" * 3600]
+
+
+@pytest.mark.parametrize(("stirs", "there"), [(True, "x" * 30), (False, "x" * 4 + "." * 26)])
+def test_a_weak_wide_box_continues_someone_only_if_it_goes_on_moving(stirs, there):
+    """Someone drops onto a bed and is hardly found there, or leaves and uncovers a sofa."""
+    bodies = [body(t, upright(250)) for t in range(4)] + [body(4, LYING, 0.25)]
+    changed = [(4, upright(250)), (4, LYING), *[(5, LYING)] * stirs]
+    assert who_is_there(30, bodies, changed) == [there]
 
 
 def test_someone_who_comes_and_goes_past_the_camera_was_not_lying_there():

@@ -100,6 +100,13 @@ def test_time_in_which_the_room_cannot_be_seen_is_not_skimmed_over(store, name, 
     assert skimmed_s(store, name) > 0 and frames.duration_s.sum() == approx(lost_s, abs=0.4)
 
 
+def test_a_row_says_when_it_was_measured(store):
+    for name in "faces", "bodies":
+        rows = store.table(name).query("recording_id == 'nap'")
+        age_s = rows.t_s - rows.measured_s
+        assert age_s[rows.t_s < 3].max() < 2.1 and age_s.max() > 10 and age_s.min() == 0
+
+
 def test_blurring_covers_a_skimmed_frame_whole(folder, store, tmp_path):
     hpe.overlay(folder / "store", "gap", tmp_path / "blurred.mp4", blur=True)
     video, detail = cv2.VideoCapture(str(tmp_path / "blurred.mp4")), []

@@ -1,6 +1,7 @@
 """The fitted judgements, on real people: still watchers, photographs, screens and mirrors."""
 
 import itertools
+from collections import Counter
 
 import numpy as np
 from pytest import approx
@@ -10,7 +11,9 @@ import hpe
 from hpe import boxes, judges
 from hpe.jobs.evaluation import people
 from hpe.staging import camera
-from hpe.training import viewers
+from hpe.training import smears, viewers
+from hpe.video.quality import thumbnail
+from hpe.video.smears import Smears
 
 CASES = {"poster_refocus": 2, "poster_shadows": 2, "poster_zoomed": 2, "bare_wall": 2}
 CASES |= {"mirror": 1, "second_screen": 1}
@@ -47,6 +50,27 @@ def test_a_watcher_who_keeps_still_for_six_seconds_is_a_viewer_and_a_photograph_
         )
     found = hpe.run(tmp_path, tmp_path / "store").store.sessions.set_index("session_id").viewers
     assert found.to_dict() == {"near": 1, "far": 1, "near photograph": 0, "far photograph": 0}
+
+
+def test_smeared_hevc_is_unmeasured_and_sound_hevc_is_measured(shared, tmp_path):
+    rng, counts = np.random.default_rng(0), Counter()
+    for name in "phone_reader", "backs_turned", "two_talk", "sits_and_watches":
+        clip = itertools.islice(people.samples_of(shared / f"homes/{name}.mp4", 5, 640), 60)
+        frames = [boxes.resized(picture.bgr, (640, 360)) for picture in clip]
+        plan = camera.CameraPlan((640, 360), 5, "libx265")
+        camera.film(whole := tmp_path / "whole.mp4", frames, plan)
+        smears.damage(rng, whole, damaged := tmp_path / "damaged.mp4")
+        clean = {t_s: thumbnail(s.picture.grey) for t_s, s in smears.samples(whole).items()}
+        for video in whole, damaged:
+            judge, shares = Smears(), {}
+            for t_s, sample in smears.samples(video).items():
+                if sample.picture:
+                    judge.add(t_s, small := thumbnail(sample.picture.grey), sample.after_key_frame)
+                    shares[t_s] = smears.smeared_share(clean[t_s], small)
+            found = set(judge.found_s().tolist())
+            counts["false"] += len(found) * (video == whole)
+            counts.update(t_s in found for t_s, share in shares.items() if share > 0.1)
+    assert counts["false"] == 0 and counts[True] > max(counts[False], 10)
 
 
 def test_a_judge_gives_what_scikit_learn_fitted():
