@@ -187,7 +187,7 @@ class _Person:
 
 def _together(person: _Person, other: _Person) -> np.ndarray:
     """For each sighting of the other beside the person, return whether it was of a part of them,
-    such as their legs or a print on their shirt, and whether it was a face other than theirs."""
+    such as their legs or a print on their shirt, and whether it was a false face."""
     flags = [np.empty((2, 0), bool)]
     starts_s, ends_s = person.spans_s.T[..., None]
     for first, second in np.argwhere(
@@ -209,7 +209,7 @@ def _together(person: _Person, other: _Person) -> np.ndarray:
             | (overlap > limits[sure])
             | ((apart < 1) & (np.minimum(sure, whole.sure) < 3))
         )
-        flags.append(np.array([is_part, part.is_face & ~same_head]))
+        flags.append(np.array([is_part, part.is_face & ~same_head & (sure <= whole.sure)]))
     return np.hstack(flags)
 
 
@@ -242,10 +242,10 @@ def _best_match(
     """Return whom the other belongs to, if anyone, and as much of it as is theirs."""
     ranked = []
     for index, person in enumerate(people):
-        is_part, is_another_face = _together(person, other)
+        is_part, is_false_face = _together(person, other)
         if len(is_part):
             if is_part.mean() > 1 / 2:
-                return index, other.as_a_print() if is_another_face.mean() > 1 / 2 else other
+                return index, other.as_a_print() if is_false_face.mean() > 1 / 2 else other
             continue
         same_place, soon = _handovers(person, other)
         place_bonus, soon_bonus = ASSOCIATION.handover_bonus

@@ -106,9 +106,10 @@ def evidence(viewer: Viewer, index: int, room: Room, spell: slice, way: int) -> 
     grid, sighting = room.grid, viewer.sightings[index]
     if not np.isnan(sighting.body_xywh[0]):
         return room.changes(sighting.body_xywh, spell, way) | _of_posture(viewer, index, grid, way)
-    # A face is too small for the blocks to tell.
+    # A face is too small for the blocks to tell, and a place that nobody watched is long vacant.
+    match = _likeness(viewer, index, grid, spell) if way > 0 else np.zeros(1)
     unseen_s = np.minimum(np.abs(grid.edges_s[spell] - sighting.t_s), PRESENCE.recent_s)
-    return {"unseen_s": unseen_s, "match": _likeness(viewer, index, grid, spell) if way > 0 else 0}
+    return {"unseen_s": np.where(match == 0, PRESENCE.recent_s, unseen_s), "match": match}
 
 
 def _stays(viewer: Viewer, index: int, room: Room, spell: slice, way: int) -> np.ndarray:
@@ -135,10 +136,12 @@ def present(viewer: Viewer, others: list[Viewer], observed: Observed) -> np.ndar
     odds_per_s = np.where(sighted, PRESENCE.sighted_odds, -np.inf)
     for start, end in runs(~sighted):
         following, spell = int(sightings.sample.searchsorted(start)), slice(start, end)
-        for index, way in (following - 1, 1), (following, -1):
-            if 0 <= index < len(sightings):
-                odds = _stays(viewer, index, room, spell, way)
-                odds_per_s[spell] = np.logaddexp(odds_per_s[spell], odds)
+        if following > 0:
+            odds_per_s[spell] = _stays(viewer, following - 1, room, spell, 1)
+        # Of the time before it appears, a face alone tells nothing.
+        if following == 0 or np.isfinite(sightings.body_xywh[following : following + 1]).any():
+            odds = _stays(viewer, following, room, spell, -1)
+            odds_per_s[spell] = np.logaddexp(odds_per_s[spell], odds)
     # While the room cannot be seen, anyone may come or go.
     switch_cost = np.where(room.out_of_sight, 0, PRESENCE.switch_cost)
     path = judges.likeliest_path(odds_per_s * np.diff(grid.edges_s) * grid.measured, switch_cost)
