@@ -97,30 +97,21 @@ class Comparison:
         people_xywh: np.ndarray,
     ) -> "Comparison":
         """`corners` are points of the reduced picture that are good to track."""
-        in_room = ~_in_any(corners * after.reduction, people_xywh)
-        # What fills the picture may be a poster, so a shake must still be taken out.
-        points = corners[in_room] if np.count_nonzero(in_room) >= MOVEMENT.min_corners else corners
-        if len(points) < MOVEMENT.min_corners:
+        if len(corners) < MOVEMENT.min_corners:
             return cls(before, after, activity, _UNMOVED, 0)
         earlier = cv2.calcOpticalFlowPyrLK(
-            after.texture, before.texture, points, points.copy(), winSize=(13, 13), maxLevel=2
+            after.texture, before.texture, corners, corners.copy(), winSize=(13, 13), maxLevel=2
         )[0]
-        fitted = cv2.estimateAffinePartial2D(
-            points, earlier, ransacReprojThreshold=2 * MOVEMENT.max_jitter_px
-        )[0]
-        slid = np.column_stack([np.eye(2), np.median(earlier - points, axis=0)])
-        # Few corners, or many on a person, can mislead the fit, so simpler maps compete with it.
-        maps = [_UNMOVED, slid] + [fitted] * (fitted is not None)
-        strays = [np.linalg.norm(points @ m[:, :2].T + m[:, 2] - earlier, axis=1) for m in maps]
-        jitters = np.quantile(strays, MOVEMENT.jitter_quantile, axis=1)
-        camera = maps[int(jitters.argmin())] * (1, 1, after.reduction)
-        return cls(
-            before,
-            after,
-            activity,
-            camera,
-            after.reduction * min(jitters.min(), MOVEMENT.max_jitter_px),
-        )
+        in_room = ~_in_any(corners * after.reduction, people_xywh)
+        camera, jitter_px = _camera(corners[in_room], earlier[in_room])
+        # What fills the picture or stands on a bare wall may be a poster, so a shake must still be
+        # taken out.
+        if jitter_px > MOVEMENT.max_jitter_px:
+            camera, jitter_px = min(
+                (camera, jitter_px), _camera(corners, earlier), key=lambda c: c[1]
+            )
+        jitter_px = after.reduction * min(jitter_px, MOVEMENT.max_jitter_px)
+        return cls(before, after, activity, camera * (1, 1, after.reduction), jitter_px)
 
     def _tiled(self, xywh: np.ndarray, tiles: int) -> "_Tiled":
         tile_px = max(np.sqrt(xywh[2:].prod() / tiles), TILE_PX / 2)
@@ -164,6 +155,20 @@ class Comparison:
         )
         misfit = (change - change.min()) / (detail + change.min() + MOVEMENT.plain_detail)
         return _second_most(shifts, own) * step, _second_most(misfit, own)
+
+
+def _camera(points: np.ndarray, earlier: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the map that best takes these corners to where they were, and how far they stray."""
+    if len(points) < MOVEMENT.min_corners:
+        return _UNMOVED, np.inf
+    reach_px = 2 * MOVEMENT.max_jitter_px
+    fitted = cv2.estimateAffinePartial2D(points, earlier, ransacReprojThreshold=reach_px)[0]
+    slid = np.column_stack([np.eye(2), np.median(earlier - points, axis=0)])
+    # Few corners, or many on a person, can mislead the fit, so simpler maps compete with it.
+    maps = [_UNMOVED, slid] + [fitted] * (fitted is not None)
+    strays = [np.linalg.norm(points @ m[:, :2].T + m[:, 2] - earlier, axis=1) for m in maps]
+    jitters = np.quantile(strays, MOVEMENT.jitter_quantile, axis=1)
+    return maps[int(jitters.argmin())], float(jitters.min())
 
 
 class _Tiled(NamedTuple):

@@ -46,7 +46,7 @@ class Alignment:
 
 def best_run(gain: np.ndarray) -> tuple[int, int, float]:
     """Return the first index, the end and the sum of the run with the greatest sum."""
-    totals = np.append(0, gain.cumsum())
+    totals = np.append(np.zeros(1), gain.cumsum())
     end = int((totals - np.minimum.accumulate(totals)).argmax())
     first = end - int(totals[end::-1].argmin())
     return first, end, float(totals[end] - totals[first])

@@ -150,10 +150,13 @@ def film(path: Path, frames: Iterable[np.ndarray], camera: CameraPlan) -> None:
             "preset": "ultrafast",
             "x265-params": "log-level=none:pools=none:frame-threads=1",
         }
+    else:  # and so would its code for AVX-512
+        options["x264-params"] = "cpu-independent=1"
     with av.open(str(path), "w", format="mp4") as output:
         stream = output.add_stream(camera.codec, camera.fps, options)
         assert isinstance(stream, VideoStream)
-        stream.width, stream.height, stream.thread_count = *camera.size, 1
+        codec = stream.codec_context
+        codec.width, codec.height, codec.thread_count = *camera.size, 1
         for bgr in frames:
             planes: np.ndarray = cv2.cvtColor(bgr, cv2.COLOR_BGR2YUV_I420)
             output.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))

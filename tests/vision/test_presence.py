@@ -83,8 +83,9 @@ def test_someone_who_lies_down_and_is_not_found_again_is_still_there():
 @pytest.mark.parametrize(("stirs", "there"), [(True, "x" * 30), (False, "x" * 4 + "." * 26)])
 def test_a_weak_wide_box_continues_someone_only_if_it_goes_on_moving(stirs, there):
     """Someone drops onto a bed and is hardly found there, or leaves and uncovers a sofa."""
-    bodies = [body(t, upright(250)) for t in range(4)] + [body(4, LYING, 0.25)]
-    changed = [(4, upright(250)), (4, LYING), *[(5, LYING)] * stirs]
+    bed = 180, 330, 300, 90
+    bodies = [body(t, upright(250)) for t in range(4)] + [body(4, bed, 0.25)]
+    changed = [(4, upright(250)), (4, bed), *[(5, bed)] * stirs]
     assert who_is_there(30, bodies, changed) == [there]
 
 
