@@ -6,7 +6,6 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from hpe import boxes
-from hpe.parameters import FOLLOWING
 from hpe.schemas.settings import Attention
 from hpe.schemas.states import State, Unmeasured
 from hpe.viewers import assignment, attention, base_frame, presence
@@ -51,7 +50,7 @@ def classify(observed: Observed, settings: Attention) -> Classification:
     leftmost, rightmost = _company(people, present)
     head_only = np.zeros_like(present)
     for index, viewer in enumerate(people):
-        if placed is None or not len(rows := _readable(viewer.faces)):
+        if placed is None or not len(rows := viewer.faces[viewer.faces.seen]):
             continue
         departure = (attention if is_calibrated else base_frame).departure(rows, grid, placed)
         there = np.flatnonzero(present[index])
@@ -79,13 +78,6 @@ def classify(observed: Observed, settings: Attention) -> Classification:
     return Classification(
         grid, people, assigned.set_aside, assigned.unsure_s, states, tight, loose, head_only
     )
-
-
-def _readable(faces: SessionFaces) -> SessionFaces:
-    """Where a face is mostly beyond doubt, an unclear one is its hair, and has no pose to go by."""
-    is_mostly_sure = 2 * faces.sure.sum() > faces.seen.sum()
-    is_unclear = ~faces.sure & (faces.confidence < FOLLOWING.min_confidence[1])
-    return faces[faces.seen & ~(is_unclear & is_mostly_sure)]
 
 
 def _nearest_pose(
