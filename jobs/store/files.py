@@ -156,7 +156,7 @@ class Files:
                 continue
             for relative in wanted:
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                    # fsspec takes five times as long, and a year has half a million files.
+                    # fsspec gathers more than the size, and a year has half a million files.
                     path = self.path(relative)
                     found[relative] = os.path.getsize(path) if self._local else self.size(relative)  # noqa: PTH202
         return found

@@ -39,7 +39,7 @@ def lost_files(files: Files, entries: Iterable[Entry]) -> dict[str, str]:
 
 
 def lost_files_of(files: Files, catalogue: pa.Table) -> dict[str, str]:
-    """The same for rows of the catalogue, in a fifth of the time of making them entries."""
+    """The same for rows of the catalogue, without the cost of making them entries."""
     rows = catalogue.filter(HAS_ROWS).select(["recording_id", "intake_date", "stored_bytes"])
     names, dates, sizes = (column.to_pylist() for column in rows.columns)
     return _lost(files, zip(names, dates, map(dict, sizes), strict=True))
