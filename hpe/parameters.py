@@ -61,7 +61,7 @@ class Gate:
     """Change in more blocks, outside the bodies whose faces are followed, calls the detector."""
     new_s: float = 2.5
     """So does a face that is newer than this."""
-    refresh_s: float = 10
+    refresh_s: float = 20
     """Otherwise it runs this often. Raising it is slower to find someone who was hidden."""
     min_confidence: float = 0.45
     """Of a new face, but for a sweep. What moves is searched again, so a weak box can wait."""
@@ -69,9 +69,9 @@ class Gate:
     """The face detector searches this far around what has changed."""
     hands_every: int = 6
     """It searches within a followed body at one look in so many, for a child on a lap."""
-    sweep_s: float = 29.9
+    sweep_s: float = 59.9
     """It searches everywhere this often, for a face that was missed and has not moved."""
-    study_s: tuple[float, float] = (12, 120)
+    study_s: tuple[float, float] = (12, 240)
     """Signs of life are measured for the first while a face is new, and then once in the second."""
     still_looks: tuple[int, int] = (3, 20)
     """After so many looks without life a room is still: if it is bare, and if it has a face or a

@@ -114,7 +114,7 @@ class _Room:
         if len(found := search.newcomers(picture, look, faces[faces.seen], fresh, self._analyzer)):
             self.follower.admit(found)
             faces = self.follower.latest
-        followed, faces = faces, faces[faces.seen]
+        faces = faces[faces.seen]
         last, self._last = self._last, Snapshot(picture.grey)
         is_likely = bodies.confidence >= GATE.likely_confidence
         if last and look.measures_movement and len(faces) + len(bodies):
@@ -130,7 +130,7 @@ class _Room:
             faces.colours = appearance.face_colours(picture, faces.xywh, roll_deg, brightness)
         self.follower.amend(faces)
         moved = [movement.has_moved(r.movement_px, r.xywh) for r in (faces, bodies[is_likely])]
-        self.gate.saw(look, followed, bodies, np.concatenate(moved))
+        self.gate.saw(look, np.concatenate(moved))
         return faces, bodies, look.activity
 
 

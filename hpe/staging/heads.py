@@ -16,6 +16,7 @@ from hpe.staging.postures import Expression, Posture
 from hpe.staging.renderer import Lens, Renderer
 
 _FACE_M = 0.19
+BACKS_EVERY = 4
 
 
 class Head(NamedTuple):
@@ -25,6 +26,8 @@ class Head(NamedTuple):
     head_deg: np.ndarray
     gaze_deg: np.ndarray
     closed: float
+    back: np.ndarray | None
+    """For some, the same person from behind."""
 
 
 def any_light(rng: Generator) -> Surround:
@@ -89,28 +92,35 @@ def _upright(turn_deg: np.ndarray) -> Posture:
 def heads(rng: Generator, assets: Assets, side_px: int = 96, each: int = 48) -> Iterator[Head]:
     """Yield heads without end, `each` of one person. The face is about half of the picture."""
     renderer, size = Renderer((side_px, side_px)), (side_px, side_px)
+
+    def shot(body_deg: np.ndarray, face: Expression) -> tuple[np.ndarray, np.ndarray]:
+        light, distance_m = any_light(rng), float(np.linalg.norm(face.target))
+        rgba, box = photograph(
+            renderer, size, person, _upright(body_deg), face, light, 0.52 * side_px, distance_m
+        )
+        backdrop = np.roll(backdrops[rng.integers(4)], rng.integers(256), 1)[:128, :128]
+        return _over(rgba, backdrop)[..., ::-1].copy(), box
+
     while True:
         traits = people.Traits.random(rng, rng.random() < 0.15)
         person = people.bust(people.make(rng, assets, traits))
         wide, backdrops = rng.uniform(0, 0.6), [_backdrop(rng) for _ in range(4)]
-        for _ in range(each):
+        for number in range(each):
             turn_deg = rng.normal(0, (24, 13, 8)) * rng.choice([0.5, 1, 1.6])
             head, distance_m = turned(*turn_deg + (0, 4, 0)), rng.uniform(0.8, 4)
             gaze = head @ turned(*rng.normal((0, -3), (15, 12)).clip(-38, 32)) @ FORWARD
             closed = rng.choice([0, 0.3 * rng.random(), 1], p=(0.75, 0.13, 0.12))
             jaw, smile, brows = rng.random(3) ** 3 * (0.25, 0.8, 0.8)
             face = Expression(head, gaze * distance_m, closed, jaw, smile, brows, wide)
-            body = _upright(turn_deg * rng.uniform(0, 0.7))
-            rgba, box = photograph(
-                renderer, size, person, body, face, any_light(rng), 0.52 * side_px, distance_m
-            )
-            rgb = _over(rgba, np.roll(backdrops[rng.integers(4)], rng.integers(256), 1)[:128, :128])
-            yield Head(
-                rgb[..., ::-1].copy(),
-                box,
-                *postures.as_seen(face, np.zeros(3), FORWARD, UP),
-                closed,
-            )
+            bgr, box = shot(turn_deg * rng.uniform(0, 0.7), face)
+            back = None
+            if number % BACKS_EVERY == 0:
+                away_deg = np.array([rng.uniform(135, 225), *turn_deg[1:]])
+                away = face._replace(
+                    rotation=(turn := turned(*away_deg)), target=2 * turn @ FORWARD
+                )
+                back = shot(away_deg * (1, 1 / 2, 1 / 2), away)[0]
+            yield Head(bgr, box, *postures.as_seen(face, np.zeros(3), FORWARD, UP), closed, back)
 
 
 def presenter(

@@ -152,6 +152,8 @@ class Photographs:
     pointing04: Path
     rendered: Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
     """Heads, with their true angles."""
+    backs: Callable[[], Iterable[np.ndarray]]
+    """Rendered heads from behind, all of one size."""
 
 
 def labelled_training_set(photographs: Photographs, teachers: Path, work: Path) -> TrainingSet:
@@ -167,7 +169,7 @@ def labelled_training_set(photographs: Photographs, teachers: Path, work: Path) 
     if not coco.exists():
         log.info("labelling COCO")
         faces, scenes = Labeller(teachers).scenes(photographs.coco())
-        material.save_images(work / "scenes.npz", scenes)
+        material.save_images(work / "scenes.npz", scenes + material.sheets(photographs.backs()))
         material.save_faces(coco, faces)
     if not fairface.exists():
         log.info("labelling FairFace")

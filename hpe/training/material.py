@@ -205,6 +205,13 @@ def with_context(grey: np.ndarray, xywh: np.ndarray) -> tuple[np.ndarray, np.nda
     return boxes.crop(grey, square, (side, side)), moved
 
 
+def sheets(images: Iterable[np.ndarray], across: int = 6) -> list[np.ndarray]:
+    """Lay pictures without a face side by side, as scenes in which hard negatives are mined."""
+    greys = list(map(_grey, images))
+    rows = [np.hstack(greys[n : n + across]) for n in range(0, len(greys) - across + 1, across)]
+    return [np.vstack(rows[n : n + across]) for n in range(0, len(rows), across)]
+
+
 class Labeller:
     def __init__(self, teachers: Path) -> None:
         self.detector = YuNetN(teachers)

@@ -32,10 +32,10 @@ def changed(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return clear & (cv2.absdiff(before, after) > GATE.redraw_levels)
 
 
-def _changed_in_the_room(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The same, where the camera itself may have moved."""
+def _changed_in_the_room(before: np.ndarray, after: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """The same, where the camera itself may have moved. That shows outside the `people`."""
     plain = changed(before, after)
-    if plain.mean() <= GATE.max_restless_share or min(after.shape) < 2:
+    if np.count_nonzero(plain & ~people) <= np.count_nonzero(~people) * GATE.max_restless_share or min(after.shape) < 2:
         return plain
     shift = cv2.phaseCorrelate(*(_edges(picture) for picture in (before, after)))[0]
     move = np.column_stack([np.eye(2), shift])
@@ -120,8 +120,6 @@ class Gate:
         self._signs_of_life: deque[bool] = deque(maxlen=GATE.still_looks[1])
         self._unsearched: np.ndarray = np.empty((0, 0), bool)
         self._first_seen_s: dict[int, float] = {}
-        self._embodied: dict[int, np.ndarray] = {}
-        """The box of each face that had a body when the person detector last ran."""
         self._sure = np.empty((0, 4))
         self._looks, self._unexplained, self._began_s = 0, 0, math.inf
         self._looked_s = self._detected_s = self._swept_s = -math.inf
@@ -147,19 +145,17 @@ class Gate:
         last, self._last, self._looked_s = self._last, thumbnail, t_s
         self._looks, self._began_s = self._looks + 1, min(self._began_s, t_s)
         whole = np.ones(thumbnail.shape, bool)
-        flags = whole if last is None else _changed_in_the_room(last, thumbnail)
         likely = bodies[bodies.confidence >= GATE.likely_confidence]
         faces = _in_place(faces)
         tracks = faces.track_id[faces.seen].tolist()
         ages_s = [t_s - self._first_seen_s.setdefault(track, t_s) for track in tracks]
         has_body = boxes.has_any(faces.xywh, likely.xywh)
-        followed = covered(
-            flags.shape, likely.xywh[boxes.has_any(likely.xywh, faces.xywh[faces.seen])]
-        )
+        apart = boxes.faces_apart(likely.head_xywh[:, None], faces.xywh[faces.seen])
+        followed = covered(whole.shape, likely.xywh[(apart < 1).any(axis=1)])
+        flags = whole if last is None else _changed_in_the_room(last, thumbnail, followed)
 
         is_unexplained = bool(
             _is_clear(flags & ~followed)
-            or self._has_strayed(faces, has_body)
             # A newcomer's face alone may not prove them real.
             or min(ages_s, default=math.inf) < GATE.new_s
         )
@@ -207,21 +203,8 @@ class Gate:
         is_due = self._unexplained <= first or self._unexplained % every == 0
         return _regions(flags) if is_due else np.empty((0, 4))
 
-    def _has_strayed(self, faces: Faces, is_within_a_body: np.ndarray) -> bool:
-        """Whether a face is no longer with the body that it had, or has turned up in another."""
-        now = dict(zip(faces.track_id.tolist(), faces.xywh, strict=True))
-        return not self._embodied.keys() >= {*faces.track_id[is_within_a_body].tolist()} or any(
-            track not in now or math.dist(now[track][:2], then[:2]) > then[3]
-            for track, then in self._embodied.items()
-        )
-
-    def saw(self, look: Look, faces: Faces, bodies: Bodies, moved: np.ndarray) -> None:
-        """Take what the look found, and whether each face or likely body in it moved."""
-        if look.detects_bodies:
-            likely = bodies.xywh[bodies.confidence >= GATE.likely_confidence]
-            faces = _in_place(faces)
-            embodied = faces[boxes.has_any(faces.xywh, likely)]
-            self._embodied = dict(zip(embodied.track_id.tolist(), embodied.xywh, strict=True))
+    def saw(self, look: Look, moved: np.ndarray) -> None:
+        """Take whether each face or likely body that the look found has moved."""
         if look.measures_movement:
             self._signs_of_life.append(bool(moved.any()))
         bare_looks, looks = GATE.still_looks

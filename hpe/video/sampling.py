@@ -82,7 +82,13 @@ class Decoder:
         self._hole = _HOLES.get(codec.name)
         self._damaged_from_s, self._damaged_until_s = math.inf, -math.inf
         self._key_packet_s = -math.inf
-        self._fresh = True
+        self._fresh, self._keys_are_whole = True, False
+
+    @property
+    def can_drop_to_a_key(self) -> bool:
+        """Whether nothing is lost with the packets before a key frame. Some cameras spread theirs
+        over many frames, and with B-frames the decoder holds pictures back."""
+        return self._keys_are_whole and not self._codec.reorder_depth
 
     @property
     def hides_damage(self) -> bool:
@@ -110,6 +116,8 @@ class Decoder:
             frames = []
             self._damage_at(t_s)
         if packet is not None and packet.is_keyframe:
+            if self._key_packet_s > -math.inf:  # a stream's first is whole in any case
+                self._keys_are_whole = [frame.pict_type for frame in frames] == [PictureType.I]
             self._key_packet_s = t_s
         logged = any(_LOGGED_DAMAGE.search(text) for _, _, text in lines)
         if packet is not None and (logged or self.looks_damaged(packet)):
@@ -311,9 +319,20 @@ class Sampler:
                 return
             # The decoder holds some frames back, and what changed may be in those.
             self._unskimmed_until_s = timed.t_s + 1
+        # What follows the last sample before a key frame need never be decoded.
+        held = self._kept[self._decoded_count : -1 if is_key else None]
+        if held and self._are_past_their_sample(held):
+            if not is_key:
+                return
+            self._pass_over()
         yield from self._catch_up()
         if is_key or timed.t_s - self._kept[0].t_s > SKIMMING.max_held_s:
             self._kept, self._decoded_count = [timed], 1
+
+    def _are_past_their_sample(self, held: list[TimedPacket]) -> bool:
+        return self.decoder.can_drop_to_a_key and all(
+            self._slot(timed.t_s) <= self._last_slot for timed in held
+        )
 
     def _can_skim(self, timed: TimedPacket) -> bool:
         """Damage and gaps are left to the decoder, which accounts for them."""

@@ -162,6 +162,7 @@ def _heads(assets: Path, seed: int, number: int, count: int) -> list[dict[str, A
     names = "x", "y", "w", "h", "yaw_deg", "pitch_deg", "roll_deg", "gaze_yaw_deg", "gaze_pitch_deg"
     return [
         {"image": _encoded(head.bgr), "closed": head.closed}
+        | {"back": None if head.back is None else _encoded(head.back)}
         | dict(zip(names, (*head.face, *head.head_deg, *head.gaze_deg), strict=True))
         for head in itertools.islice(drawn, count)
     ]

@@ -99,6 +99,7 @@ def _photographs_and_teachers(sources: Sources) -> "tuple[Photographs, Path]":
         lambda: itertools.chain(*map(pictures.read, sources.coco)),
         sitters,
         lambda: zip(heads, heads.rows[pictures.ANGLES].to_numpy(float), strict=True),
+        heads.backs,
     )
     return photographs, teachers
 

@@ -44,6 +44,11 @@ class Pictures:
     def only(self, wanted: pd.Series) -> "Pictures":
         return Pictures(self.rows[wanted].reset_index(drop=True), self.folder)
 
+    def backs(self) -> "Pictures":
+        """Return the backs of the heads, which `hpe stage` draws for some."""
+        rows = self.rows.reindex(columns=["file", "back"]).dropna()
+        return Pictures(rows.rename(columns={"back": "image"}), self.folder)
+
     def split(self, name: str) -> "Pictures":
         return self.only(self.rows.split == name) if "split" in self.rows else self
 
