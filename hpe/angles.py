@@ -26,7 +26,8 @@ def to_matrix(angles_deg: np.ndarray) -> np.ndarray:
 
 
 def to_angles(matrix: np.ndarray) -> np.ndarray:
-    yaw = -np.arcsin(np.clip(matrix[..., 0, 2], -1, 1))
+    """The matrices may be rough ones, or sums."""
+    yaw = -np.arctan2(matrix[..., 0, 2], np.hypot(matrix[..., 1, 2], matrix[..., 2, 2]))
     pitch = np.arctan2(-matrix[..., 1, 2], matrix[..., 2, 2])
     roll = np.arctan2(-matrix[..., 0, 1], matrix[..., 0, 0])
     return np.degrees(np.stack([yaw, pitch, roll], axis=-1))

@@ -53,6 +53,11 @@ def from_centres(centre: np.ndarray, wh: np.ndarray) -> np.ndarray:
     return np.concatenate([centre - wh / 2, wh], axis=-1)
 
 
+def grown(xywh: np.ndarray, share: np.ndarray | float) -> np.ndarray:
+    """Move each side outwards by a share of the box's width or height."""
+    return from_centres(centres(xywh), xywh[..., 2:] * (1 + 2 * share))
+
+
 def hull(xywh: list[np.ndarray]) -> np.ndarray:
     """Return the least box that holds all these."""
     corners = np.array([(box[:2], box[:2] + box[2:]) for box in xywh]).reshape(-1, 2)

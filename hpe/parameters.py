@@ -15,13 +15,10 @@ from pathlib import Path
 class Confirmation:
     """Which of the detector's boxes are taken for faces."""
 
-    min_log_odds: float = 2.3
+    min_log_odds: float = 1.7
     """Raising it misses dim and half-hidden faces; lowering it starts tracks on the furniture."""
     doubtful_log_odds: tuple[float, float] = (-2.0, 7.0)
     """A box between these is judged again from four crops. Widening it costs time."""
-    size_log_odds: float = 0.3
-    """Added for each e-fold of size over `neutral_face_px`: small lookalikes are commoner."""
-    neutral_face_px: float = 24
     min_confidence: float = 0.03
     """The face network's confidence below which a box is dropped whatever the detector says."""
     settled_iou: float = 0.7
@@ -61,16 +58,14 @@ class Gate:
     """Change in more blocks, outside the bodies whose faces are followed, calls the detector."""
     new_s: float = 2.5
     """So does a face that is newer than this."""
-    refresh_s: float = 20
-    """Otherwise it runs this often. Raising it is slower to find someone who was hidden."""
+    sweep_s: float = 29.9
+    """Both detectors search everywhere this often, for whoever was missed and has not moved."""
     min_confidence: float = 0.45
     """Of a new face, but for a sweep. What moves is searched again, so a weak box can wait."""
     margin_px: int = 3
     """The face detector searches this far around what has changed."""
     hands_every: int = 6
     """It searches within a followed body at one look in so many, for a child on a lap."""
-    sweep_s: float = 59.9
-    """It searches everywhere this often, for a face that was missed and has not moved."""
     study_s: tuple[float, float] = (12, 240)
     """Signs of life are measured for the first while a face is new, and then once in the second."""
     still_looks: tuple[int, int] = (3, 20)

@@ -48,8 +48,8 @@ class FaceAnalyzer:
     def faces(self, picture: Picture) -> Faces:
         """Find every face of one picture, the most confident first."""
         faces = self.confirm(picture, self.detector(picture))
-        if self.face_net is self.estimator:  # from its own box, as a face that is followed is read
-            again = self.read(picture, Detections(faces.xywh, faces.confidence), 0)
+        if self.face_net and self.face_net is self.estimator:  # again, from its own box
+            again = self.face_net.read(picture, faces.xywh, mirrored_too=True)
             faces = replace(again, confidence=faces.confidence)
         self.read_eyes([picture] * len(faces), faces, np.arange(len(faces)))
         return faces
@@ -60,7 +60,9 @@ class FaceAnalyzer:
             n: self._expected(was, then, picture) for n, (was, then, _) in enumerate(earlier)
         }
         found: dict[int, Faces] = {}
-        for n, face in self._read_each(in_place, picture):
+        # The pose of a head that moves fast is soon replaced, so it is not worth a second crop.
+        is_steady = all(one.looks_alike for one in earlier)
+        for n, face in self._read_each(in_place, picture, is_steady):
             # A face that has changed much must be clear, or a track would settle on the furniture
             # that its owner leaves behind.
             if (earlier[n].looks_alike or self._is_clear(face)) and may_be(earlier[n].face, face):
@@ -81,12 +83,14 @@ class FaceAnalyzer:
     def _is_clear(self, face: Faces) -> bool:
         return self.face_net is None or face.confidence >= FOLLOWING.min_confidence[1]
 
-    def _read_each(self, rough: dict[int, Detections], picture: Picture) -> list[tuple[int, Faces]]:
+    def _read_each(
+        self, rough: dict[int, Detections], picture: Picture, mirrored_too: bool = False
+    ) -> list[tuple[int, Faces]]:
         """Each has one box or none. Return those that hold a face."""
         if not (rough := {n: one for n, one in rough.items() if len(one)}):
             return []
         every = Detections.joined(list(rough.values()))
-        read = self.read(picture, every, FOLLOWING.min_confidence[0])
+        read = self.read(picture, every, FOLLOWING.min_confidence[0], mirrored_too)
         return [(n, face) for n, face in zip(rough, read, strict=True) if face.seen]
 
     def _expected(self, face: Faces, then: Picture | None, now: Picture) -> Detections:
@@ -123,20 +127,21 @@ class FaceAnalyzer:
     def _is_face(self, picture: Picture, face: Faces, detector_confidence: float) -> bool:
         if self.face_net is None:
             return True
-        by_size = CONFIRMATION.size_log_odds * math.log(face.size / CONFIRMATION.neutral_face_px)
-        prior = _log_odds(detector_confidence) + by_size
+        prior = _log_odds(detector_confidence)
         odds = prior + _log_odds(face.confidence)
         low, high = CONFIRMATION.doubtful_log_odds
         if low < odds < high:
             odds = prior + self.face_net.log_odds(picture, face.xywh)
         return odds >= CONFIRMATION.min_log_odds
 
-    def read(self, picture: Picture, rough: Detections, min_confidence: float) -> Faces:
+    def read(
+        self, picture: Picture, rough: Detections, min_confidence: float, mirrored_too: bool = False
+    ) -> Faces:
         """Return a row for each box, which is not `seen` where the face network sees no face."""
         if self.face_net is None or not len(rough):
             faces = Faces.of(len(rough), xywh=rough.xywh, confidence=rough.confidence, seen=True)
         else:
-            faces = self.face_net.read(picture, rough.xywh)
+            faces = self.face_net.read(picture, rough.xywh, mirrored_too)
             moved = boxes.iou(faces.xywh, rough.xywh).diagonal() < CONFIRMATION.settled_iou
             again = moved & (faces.confidence > CONFIRMATION.min_confidence)
             if again.any():

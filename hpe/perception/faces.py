@@ -144,7 +144,7 @@ class FaceNet:
         self.session = open_network(path, provider)
 
     def __call__(self, picture: Picture, xywh: np.ndarray) -> Poses:
-        faces = self.read(picture, xywh)
+        faces = self.read(picture, xywh, mirrored_too=True)
         return Poses(faces.angles_deg, faces.pose_error_deg)
 
     def log_odds(self, picture: Picture, xywh: np.ndarray) -> float:
@@ -156,29 +156,32 @@ class FaceNet:
         output = self.session.run(None, {"crops": face_input(np.stack(views))})[0]
         return float(Outputs.of(output).face_logit.mean())
 
-    def read(self, picture: Picture, xywh: np.ndarray) -> Faces:
+    def read(self, picture: Picture, xywh: np.ndarray, mirrored_too: bool = False) -> Faces:
         """Look at all the boxes in one call; each comes back corrected, with its confidence.
 
-        A crop and its mirror image err in different ways, so a pose is read from both.
+        A crop and its mirror image err in different ways, so a pose from both is a little better.
         """
         squares = boxes.squares_around(xywh, MARGIN)
         output = np.empty((0, OUTPUTS))
         if len(squares):
             views = face_input(np.stack([_crop(picture.grey, square) for square in squares]))
-            views = np.concatenate([views, views[..., ::-1]])
+            views = np.concatenate([views, views[..., ::-1]]) if mirrored_too else views
             output = self.session.run(None, {"crops": views})[0].astype(float)
         named = Outputs.of(output[: len(squares)])
         side = squares[:, 2:]
         corrected = boxes.from_centres(
             boxes.centres(squares) + named.shift * side, np.exp(named.log_size) * side
         )
-        mirror = Outputs.of(output[len(squares) :]).rotation.reshape(-1, 3, 3)
-        rotation = named.rotation.reshape(-1, 3, 3) + angles.mirrored(mirror)
+        rotation = named.rotation.reshape(-1, 3, 3)
+        if mirrored_too:
+            rotation += angles.mirrored(
+                Outputs.of(output[len(squares) :]).rotation.reshape(-1, 3, 3)
+            )
         return Faces.of(
             len(squares),
             xywh=corrected,
             seen=True,
             confidence=1 / (1 + np.exp(-named.face_logit)),
-            angles_deg=angles.to_angles(angles.nearest_rotation(rotation)),
+            angles_deg=angles.to_angles(rotation),
             pose_error_deg=np.exp(named.log_error_deg),
         )

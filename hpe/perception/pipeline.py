@@ -108,7 +108,7 @@ class _Room:
         if look.detects_bodies and self._detector:
             self._bodies = search.bodies_in(picture, self._detector, self.gate, brightness)
             self._bodies.measured_s[:] = t_s
-        bodies = self._bodies[np.arange(len(self._bodies))]
+        bodies = self._bodies[np.delete(np.arange(len(self._bodies)), look.awaited)]
         bodies.t_s[:] = t_s
         fresh = bodies if look.detects_bodies else bodies[:0]
         if len(found := search.newcomers(picture, look, faces[faces.seen], fresh, self._analyzer)):

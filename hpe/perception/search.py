@@ -4,7 +4,7 @@ import numpy as np
 
 from hpe import boxes
 from hpe.boxes import Detections
-from hpe.parameters import CONFIRMATION, GATE, MOVEMENT
+from hpe.parameters import GATE, MOVEMENT
 from hpe.perception import appearance, movement
 from hpe.perception.analyzer import FaceAnalyzer
 from hpe.perception.faces import FACE_PX
@@ -100,7 +100,7 @@ def measure_life(
         if candidates.any():
             bodies.movement_px[(bodies.confidence * candidates).argmax()] = movement_px
     is_likely = bodies.confidence >= GATE.likely_confidence
-    within = boxes.overlap(bodies.xywh, faces.xywh) > CONFIRMATION.same_face_overlap
+    within = boxes.same_face(bodies.xywh, faces.xywh)
     is_wanted = (is_likely & ~within.any(axis=1)) | look.studies_bodies
     has_moved = movement.has_moved(bodies.movement_px, bodies.xywh)
     for index in np.flatnonzero(is_wanted | ~has_moved).tolist():

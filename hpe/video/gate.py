@@ -6,6 +6,7 @@ It compares thumbnails, and knows where the networks last found faces and bodies
 import math
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,6 +17,8 @@ from hpe.picture import logarithm
 from hpe.schemas.observations import ACTIVITY_SHAPE, CLEAR_ACTIVITY, Bodies, Faces
 from hpe.video.quality import THUMBNAIL_STEP
 
+ARM_SHARES = np.array([0.3, 0.1])
+"""Of a body's width and height: how far arms and feet go beyond its box."""
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -35,7 +38,10 @@ def changed(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 def _changed_in_the_room(before: np.ndarray, after: np.ndarray, people: np.ndarray) -> np.ndarray:
     """The same, where the camera itself may have moved. That shows outside the `people`."""
     plain = changed(before, after)
-    if np.count_nonzero(plain & ~people) <= np.count_nonzero(~people) * GATE.max_restless_share or min(after.shape) < 2:
+    if (
+        np.count_nonzero(plain & ~people) <= np.count_nonzero(~people) * GATE.max_restless_share
+        or min(after.shape) < 2
+    ):
         return plain
     shift = cv2.phaseCorrelate(*(_edges(picture) for picture in (before, after)))[0]
     move = np.column_stack([np.eye(2), shift])
@@ -50,12 +56,15 @@ def _edges(thumbnail: np.ndarray) -> np.ndarray:
 
 
 def covered(shape: tuple[int, ...], xywh: np.ndarray) -> np.ndarray:
-    """Flag a thumbnail's pixels in these boxes of the picture, or within a limb's reach of one."""
-    reach = boxes.from_centres(boxes.centres(xywh), xywh[:, 2:] * (1 + 2 * GATE.reach_share))
+    """Flag a thumbnail's pixels in these boxes of the picture, or just outside one."""
     mask = np.zeros(shape, np.uint8)
-    for x, y, w, h in (reach / THUMBNAIL_STEP).tolist():
+    for x, y, w, h in (boxes.grown(xywh, GATE.reach_share) / THUMBNAIL_STEP).tolist():
         cv2.rectangle(mask, (int(x), int(y)), (int(x + w), int(y + h)), 1, -1)
     return mask.view(bool)
+
+
+def _has_face(bodies: Bodies, face_xywh: np.ndarray) -> np.ndarray:
+    return np.asarray((boxes.faces_apart(bodies.head_xywh[:, None], face_xywh) < 1).any(axis=1))
 
 
 def _activity(flags: np.ndarray) -> np.ndarray:
@@ -103,10 +112,18 @@ class Look:
     least_face_px: float
     """How small it may be. A sweep looks for any, and other looks for one like those in view."""
     detects_bodies: bool
+    awaited: list[int]
+    """Otherwise the last bodies still hold, but for these rows, whose faces have just gone."""
     measures_movement: bool
     studied: list[int]
     """The tracks for which to measure what tells a person from a picture or a screen."""
     studies_bodies: bool
+
+
+class _Seen(NamedTuple):
+    first_s: float
+    last_s: float
+    xywh: np.ndarray
 
 
 class Gate:
@@ -119,10 +136,11 @@ class Gate:
         self._changes: deque[np.ndarray] = deque(maxlen=GATE.still_looks[1])
         self._signs_of_life: deque[bool] = deque(maxlen=GATE.still_looks[1])
         self._unsearched: np.ndarray = np.empty((0, 0), bool)
-        self._first_seen_s: dict[int, float] = {}
+        self._lately_seen: dict[int, _Seen] = {}
+        self._awaited: list[int] = []
         self._sure = np.empty((0, 4))
         self._looks, self._unexplained, self._began_s = 0, 0, math.inf
-        self._looked_s = self._detected_s = self._swept_s = -math.inf
+        self._looked_s = self._swept_s = -math.inf
 
     def forget(self) -> None:
         """Call when a picture could not be seen."""
@@ -142,28 +160,35 @@ class Gate:
         """Take the rows of the faces that are followed, and the bodies that were last detected."""
         if not after_skim and t_s - self._looked_s > GATE.every_s + FOLLOWING.max_step_s:
             self.forget()
-        last, self._last, self._looked_s = self._last, thumbnail, t_s
+        last, last_s, self._last, self._looked_s = self._last, self._looked_s, thumbnail, t_s
         self._looks, self._began_s = self._looks + 1, min(self._began_s, t_s)
         whole = np.ones(thumbnail.shape, bool)
-        likely = bodies[bodies.confidence >= GATE.likely_confidence]
+        is_likely = bodies.confidence >= GATE.likely_confidence
+        seen_before = [seen.xywh for seen in self._lately_seen.values() if seen.last_s == last_s]
         faces = _in_place(faces)
-        tracks = faces.track_id[faces.seen].tolist()
-        ages_s = [t_s - self._first_seen_s.setdefault(track, t_s) for track in tracks]
-        has_body = boxes.has_any(faces.xywh, likely.xywh)
-        apart = boxes.faces_apart(likely.head_xywh[:, None], faces.xywh[faces.seen])
-        followed = covered(whole.shape, likely.xywh[(apart < 1).any(axis=1)])
+        ages_s = self._ages_s(t_s, faces[faces.seen])
+        has_body = boxes.has_any(faces.xywh, bodies.xywh[is_likely])
+        is_followed = is_likely & _has_face(bodies, faces.xywh[faces.seen])
+        # A face is mostly hidden only for a moment, so the detector waits for one look.
+        is_awaited = is_likely & ~is_followed & _has_face(bodies, np.reshape(seen_before, (-1, 4)))
+        followed = covered(whole.shape, bodies.xywh[is_followed])
         flags = whole if last is None else _changed_in_the_room(last, thumbnail, followed)
+        is_known = is_followed | is_awaited
+        in_reach = covered(whole.shape, boxes.grown(bodies.xywh[is_known], ARM_SHARES))
+        in_reach &= followed | ~covered(whole.shape, bodies.xywh[is_likely & ~is_known])
 
         is_unexplained = bool(
-            _is_clear(flags & ~followed)
+            _is_clear(flags & ~in_reach)
+            or (self._awaited and not is_followed[self._awaited].all())
             # A newcomer's face alone may not prove them real.
-            or min(ages_s, default=math.inf) < GATE.new_s
+            or min(ages_s.values(), default=math.inf) < GATE.new_s
         )
-        wait_s = GATE.study_s[1] if after_skim else 0 if is_unexplained else GATE.refresh_s
-        detects = last is None or t_s - self._detected_s >= wait_s
-        self._detected_s = t_s if detects else self._detected_s
+        wait_s = GATE.study_s[1] if after_skim else GATE.sweep_s
+        sweeps = last is None or t_s - self._swept_s >= wait_s
+        detects = sweeps or (is_unexplained and not after_skim)
+        self._awaited = [] if detects else np.flatnonzero(is_awaited).tolist()
 
-        if last is None or t_s - self._swept_s >= (wait_s if after_skim else GATE.sweep_s):
+        if sweeps:
             self._swept_s, self._unsearched = t_s, whole
             waits, least_px = ~whole, 0.0
         else:  # change within a body whose face is followed is mostly its hands
@@ -173,17 +198,29 @@ class Gate:
         regions, self._unsearched = _regions(self._unsearched & ~waits), self._unsearched & waits
 
         if last is None:
-            return Look(None, regions, least_px, detects, False, [], False)
+            return Look(None, regions, least_px, detects, [], False, [], False)
         self._changes.append(flags)
         length_s, period_s = GATE.study_s
         is_study = (t_s - self._began_s) % period_s < length_s
-        studied = [
-            n for n, age_s in zip(tracks, ages_s, strict=True) if is_study or age_s < length_s
-        ]
+        studied = [n for n, age_s in ages_s.items() if is_study or age_s < length_s]
         # Once someone is known to stir, the room is not still, and their movement is no news.
         may_be_still = sum(list(self._signs_of_life)[-GATE.still_looks[0] :]) < 2
         measures = bool(studied) or is_study or is_unexplained or may_be_still
-        return Look(_activity(flags), regions, least_px, detects, measures, studied, is_study)
+        return Look(
+            _activity(flags), regions, least_px, detects, self._awaited, measures, studied, is_study
+        )
+
+    def _ages_s(self, t_s: float, faces: Faces) -> dict[int, float]:
+        """Return how long each face has been known. One that turns up where another was lost a
+        moment ago is mostly the same, after a turn or a hand."""
+        tracks, lately = faces.track_id.tolist(), self._lately_seen
+        for track, xywh in zip(tracks, faces.xywh, strict=True):
+            if (known := lately.get(track)) is None:
+                lost = (seen for other, seen in lately.items() if other not in tracks)
+                known = next((s for s in lost if boxes.faces_apart(s.xywh, xywh) < 1), None)
+            lately[track] = _Seen(known.first_s if known else t_s, t_s, xywh)
+        self._lately_seen = {n: s for n, s in lately.items() if t_s - s.last_s < GATE.sweep_s}
+        return {track: t_s - lately[track].first_s for track in tracks}
 
     def unexplained(self, xywh: np.ndarray, confidence: np.ndarray) -> np.ndarray:
         """Take a fresh detection's bodies. Return where something moves that is no sure one, if

@@ -149,7 +149,7 @@ def _restlessness(observed: Observed, samples: np.ndarray) -> float:
     searches, bodies = observed.searches, observed.bodies
     during = bodies[slice(*bodies.sample.searchsorted([samples[0], samples[-1] + 1]))]
     people = during.xywh[during.confidence >= GATE.likely_confidence]
-    reach = boxes.from_centres(boxes.centres(people), people[:, 2:] * (1 + 2 * GATE.reach_share))
+    reach = boxes.grown(people, GATE.reach_share)
     is_free = ~blocks_of(reach, observed.grid.frame_size).any(axis=0).ravel()
     activity = searches.activity[searches.sample.searchsorted(samples)].reshape(len(samples), -1)
     return float(np.count_nonzero(activity[:, is_free]) / (len(samples) * (is_free.sum() + 4)))
@@ -158,7 +158,7 @@ def _restlessness(observed: Observed, samples: np.ndarray) -> float:
 def _crowding(own: SessionBodies, every: SessionBodies) -> float:
     """Return how far surer bodies reach into a box, whose limbs and shadows it may be showing."""
     others = every[slice(*every.sample.searchsorted([own.sample[0], own.sample[-1] + 1]))]
-    reach = boxes.from_centres(boxes.centres(others.xywh), others.xywh[:, 2:] * 3 / 2)
+    reach = boxes.grown(others.xywh, 1 / 4)
     is_surer = (others.sample == own.sample[:, None]) & (
         others.confidence > own.confidence[:, None]
     )
