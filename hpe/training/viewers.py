@@ -31,8 +31,13 @@ _AGAINST = (
     "upright",
     "tall",
     "shrunk",
+    "sure_faces",
+    "sure_body",
+    "twin_size",
+    "twin_colours_apart",
 )
 """These may only speak against a judgement, and the rest for it: that holds in real footage too."""
+_UNUSED = {"screen": ("twin_", "sure_faces"), "reflection": ("cut_",)}
 RARITY = 3
 """Screens and mirrors are rarer in homes than in these clips."""
 ODDS = {"alive": 2, "stays": 1 / 3, "hides": 1, "smeared": 1 / 8}
@@ -155,10 +160,10 @@ def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence,
     everyone = assignment.joined_into_people(observed, tracks, bodies, lifeless)
     for viewer in everyone:
         kind = kind_of(viewer.faces[viewer.faces.seen], viewer.bodies, truth)
-        case = likenesses.evidence(viewer, everyone, observed.grid)
+        case = likenesses.evidence(viewer, everyone, observed)
         if kind in ("person", "screen"):
             yield "screen", case, kind == "screen"
-        if kind in ("person", "reflection") and "turns_in_step" in case:
+        if kind in ("person", "reflection") and likenesses.KINDS["reflection"] in case:
             yield "reflection", case, kind == "reflection"
         if kind == "person":
             room = presence.Room(observed, [other for other in everyone if other is not viewer])
@@ -206,7 +211,7 @@ def fitted(name: str, cases: list[Case]) -> Arrays:
     cases = _with_harder_ones(cases) if name == "alive" else cases
     evidence, answers, homes = zip(*cases, strict=True)
     names = sorted({key for case in evidence for key, value in case.items() if not np.isnan(value)})
-    names = [key for key in names if key.endswith(likenesses.KINDS.get(name, ""))]
+    names = [key for key in names if not key.startswith(_UNUSED.get(name, ()))]
     values = np.array([[case.get(key, np.nan) for key in names] for case in evidence])
     signs = [-1 if key in _AGAINST else 1 for key in names]
     evenly = answers.count(False) / answers.count(True)

@@ -44,7 +44,7 @@ def assign(observed: Observed) -> ViewerAssignment:
     unsure = [t_s for t_s, odds in likely if abs(odds) < LIFE.sure_log_odds]
     viewers = []
     everyone = joined_into_people(observed, tracks, bodies, lifeless)
-    for viewer, odds in zip(everyone, likenesses.log_odds(everyone, observed.grid), strict=True):
+    for viewer, odds in zip(everyone, likenesses.log_odds(everyone, observed), strict=True):
         if odds.max() < 0:
             viewers.append(viewer)
         else:

@@ -133,9 +133,7 @@ def _odds_of_a_person(own: Viewer) -> float:
     step_s = np.median(np.diff(faces.t_s)) if len(faces) > 1 else 0
     of_face = step_s * np.take(ASSOCIATION.face_odds, faces.sure[faces.seen].astype(int)).sum()
     fresh = bodies[np.diff(bodies.measured_s, prepend=np.nan) != 0]
-    odds = np.asarray(np.interp(fresh.confidence, *ASSOCIATION.body_odds))
-    # A box that has not moved is mostly the same evidence again.
-    odds[~has_moved(fresh.movement_px, fresh.xywh)] *= ASSOCIATION.still_weight
+    odds = np.interp(fresh.confidence, *ASSOCIATION.body_odds)
     of_body = np.convolve(np.append(odds, 0), np.ones(ASSOCIATION.best_detections)).max()
     return float(max(of_face, 0) + max(of_body, 0))
 
@@ -150,21 +148,15 @@ class _Person:
     ends: np.ndarray
     """For each spell's start and end: the head's box, and then the body's."""
     colours: np.ndarray
-    """Summed histograms: those around the face, and those of the trunk."""
     odds: float
 
     @classmethod
     def of(cls, tracklet: Tracklet, own: Viewer, odds: float) -> "_Person":
         breaks = np.flatnonzero(np.diff(own.sightings.t_s) > ASSOCIATION.max_gap_s / 2) + 1
         spells = [own.sightings[rows] for rows in map(slice, [0, *breaks], [*breaks, None])]
-        # A trunk that does not show has the colours of the sofa.
-        hips = own.bodies.trunk[:, 2:] - own.bodies.xywh[:, :2]
-        sure = ((hips > 0) & (hips < own.bodies.xywh[:, 2:])).all(axis=1)
-        sure &= own.bodies.confidence >= GATE.sure_confidence
-        colours = [own.faces.colours.sum(axis=0), own.bodies.colours[sure].sum(axis=0)]
         spans_s = np.array([spell.t_s[[0, -1]] for spell in spells])
         ends = np.array([spell[np.array([0, -1])].places for spell in spells])
-        return cls(tracklet, spells, spans_s, ends, np.array(colours, float), odds)
+        return cls(tracklet, spells, spans_s, ends, own.colours, odds)
 
     def as_a_print(self) -> "_Person":
         """Its face is a false one, and its place and its colours are not those of a whole."""

@@ -92,19 +92,16 @@ def _bias(looks: np.ndarray, heads: np.ndarray, step_s: float) -> np.ndarray:
 
     Phones, laps and neighbours lie below and beside the screen, so a peak there teaches nothing,
     however long it is held. Nothing rivals the screen above it, so there a bias may go further.
-    So it may sideways under a head that faces the screen, since no eyes stay turned for long,
-    and a little downwards, since most cameras stand on top of their screen.
+    Under a level head it may also go a little further down, since most cameras stand on top of
+    their screen.
     """
     length_s, bias, least = len(looks) * step_s, np.zeros(2), np.inf
     for start in SCREEN.starts_deg if length_s >= SCREEN.min_learning_s else ():
         (across, up), share = peak = _resting(looks, start)
         if share < SCREEN.min_learning_share:
             continue
-        head_across, head_up = np.average(heads, 0, _near(looks, peak[0]))
-        is_squint = (
-            abs(head_across) < SCREEN.max_bias_deg and share * length_s > SCREEN.max_glance_s
-        )
-        aside = abs(across) / (SCREEN.max_squint_deg if is_squint else SCREEN.max_bias_deg)
+        head_up = np.average(heads[:, 1], 0, _near(looks, peak[0]))
+        aside = abs(across) / SCREEN.max_bias_deg
         drop_deg = SCREEN.max_drop_deg if -head_up < SCREEN.max_bias_deg else SCREEN.max_bias_deg
         # Of two peaks the higher is likelier, so a fall counts three times as much as a rise.
         size = max(aside, max(up, -3 * up) / SCREEN.max_rise_deg)

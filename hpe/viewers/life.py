@@ -253,13 +253,10 @@ def log_odds(spot: Spot, observed: Observed) -> float:
     """That it is alive. People doze, so a few windows will do if they are beyond doubt."""
     if _has_turned(spot.faces, observed.grid.step_s):
         return np.inf
-    sign = 1 if _moves(spot, observed.grid.step_s) else -1
     if not (windows := evidence(spot, observed)):
-        return sign * np.inf
+        return np.inf if _moves(spot, observed.grid.step_s) else -np.inf
     usual, best = np.quantile(
         judges.shipped("alive").log_odds(judges.stacked(windows)),
         (1 / 2, 1 - LIFE.min_lively_share),
     )
-    is_headless = not spot.tracks and np.isnan(spot.bodies.head_misfit).mean() > 1 / 2
-    prior = LIFE.face_log_odds if spot.tracks else is_headless * sign * LIFE.movement_log_odds
-    return float(max(usual, best - LIFE.passing_log_odds) + prior)
+    return float(max(usual, best - LIFE.passing_log_odds) + LIFE.face_log_odds * bool(spot.tracks))

@@ -6,12 +6,13 @@ import numpy as np
 
 from hpe import boxes, judges
 from hpe.judges import Evidence
-from hpe.viewers.parameters import ASSOCIATION, LIFE
-from hpe.viewers.session import SampleGrid
+from hpe.viewers.association import colour_distance
+from hpe.viewers.parameters import ASSOCIATION
+from hpe.viewers.session import Observed, blocks_of
 from hpe.viewers.viewer import Viewer
 
-KINDS = {"screen": "framed", "reflection": "in_step"}
-"""With how the names of the evidence for each end."""
+KINDS = {"screen": "most_framed", "reflection": "twin_size"}
+"""With the evidence without which each cannot be judged."""
 MAX_STEPS, LAG = 5000, 2
 DOUBT_STEPS = 25
 """A correlation over few steps is shrunk, as if so many more had shown none."""
@@ -33,17 +34,54 @@ def _in_step(samples: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> np.
     return np.asarray((one * other).sum(axis=0) / scale * count / (count + DOUBT_STEPS))
 
 
-def _as_twins(*pair: Viewer) -> Evidence:
+def _stirring_in_step(pair: Sequence[Viewer], observed: Observed) -> float:
+    """Correlate how much changed in two viewers' own places, beyond the rest of the room."""
+    size, searches = observed.grid.frame_size, observed.searches
+    covers = [blocks_of(np.median(v.bodies.xywh, axis=0), size).ravel() for v in pair]
+    shared = np.intersect1d(pair[0].bodies.sample, pair[1].bodies.sample)[1:MAX_STEPS]
+    if len(shared) < 3:
+        return np.nan
+    activity = searches.activity[searches.sample.searchsorted(shared)].reshape(len(shared), -1)
+    parts = [covers[0] * (covers[1] == 0), covers[1] * (covers[0] == 0), sum(covers) == 0]
+    amounts = np.sqrt(activity @ np.transpose(parts).astype(float))
+    own, room = np.split(amounts - amounts.mean(axis=0), [2], axis=1)
+    one, other = (own - room @ (room.T @ own) / ((room * room).sum() + 1e-9)).T
+    scale = np.sqrt((one @ one) * (other @ other)) + 1e-9
+    return float(one @ other / scale * len(one) / (len(one) + DOUBT_STEPS / 5))
+
+
+def _size_ratio(pair: Sequence[Viewer]) -> float:
+    """By their faces and their bodies, since a mirror shows both from another side."""
+    faces = [[v.faces.xywh[v.faces.seen] for v in pair], [v.bodies.xywh for v in pair]]
+    areas = [
+        [np.median(xywh[:, 2:].prod(axis=1)) for xywh in both]
+        for both in faces
+        if all(map(len, both))
+    ]
+    return float(np.mean([np.sqrt(one / other) for one, other in areas])) if areas else np.nan
+
+
+def _as_twins(pair: Sequence[Viewer], observed: Observed) -> Evidence:
     """A mirror may turn left and right over, which a camera's shake never does."""
     faces, sightings = [v.faces for v in pair], [v.sightings for v in pair]
     seen, angles_deg = [f.sample[f.seen] for f in faces], [f.angles_deg[f.seen] for f in faces]
     yaw, pitch, _, turning = _in_step(seen, angles_deg)
     centres = [boxes.centres(own.head_xywh) for own in sightings]
     across, down, _ = _in_step([own.sample for own in sightings], centres)
-    return {
-        "all_in_step": (abs(yaw) + pitch + turning + abs(across) + down) / 5,
-        "turns_in_step": (pitch + turning - yaw) / 3,
+    case = {
+        "twin_size": _size_ratio(pair),
+        "twin_colours_apart": colour_distance(pair[0].colours, pair[1].colours),
+        "twin_all_in_step": (abs(yaw) + pitch + turning + abs(across) + down) / 5,
+        "twin_turns_in_step": (pitch + turning - yaw) / 3,
     }
+    if all(len(v.bodies) for v in pair):
+        case["twin_stirs_in_step"] = _stirring_in_step(pair, observed)
+    return case
+
+
+def _kinship(twin: Evidence) -> float:
+    in_step = np.nansum([value for name, value in twin.items() if name.endswith("in_step")])
+    return float(in_step - twin["twin_colours_apart"])
 
 
 def _cross(one: Viewer, other: Viewer) -> bool:
@@ -53,9 +91,11 @@ def _cross(one: Viewer, other: Viewer) -> bool:
     return bool(min(apart.max(initial=0), -apart.min(initial=0)) > 2 * other.head_px)
 
 
-def evidence(viewer: Viewer, everyone: list[Viewer], grid: SampleGrid) -> Evidence:
-    """Its twin is whichever larger viewer moves most in step with it."""
-    case: Evidence = {}
+def evidence(viewer: Viewer, everyone: list[Viewer], observed: Observed) -> Evidence:
+    """Light from a mirror has come further, so its twin is the most alike of the larger viewers."""
+    grid, case = observed.grid, {"sure_faces": viewer.faces.sure.sum() / len(viewer.sightings)}
+    if len(viewer.bodies):
+        case["sure_body"] = float(np.median(viewer.bodies.confidence))
     framed = [rows.framed[~np.isnan(rows.framed)] for rows in (viewer.faces, viewer.bodies)]
     if means := [float(values.mean()) for values in framed if len(values)]:
         case |= {"least_framed": min(means), "most_framed": max(means)}
@@ -68,17 +108,17 @@ def evidence(viewer: Viewer, everyone: list[Viewer], grid: SampleGrid) -> Eviden
         case["cut_and_framed"] = min(cuts / (np.ptp(sightings.t_s) + 10), 1 / 20) * max(
             max(means) - 1 / 2, 0
         )
-    larger = (v for v in everyone if viewer.head_px < LIFE.max_reflected_size * v.head_px)
-    twins = (_as_twins(viewer, other) for other in larger if not _cross(viewer, other))
-    return case | max(twins, key=lambda twin: sum(twin.values()), default={})
+    larger = (v for v in everyone if _size_ratio((viewer, v)) < 1 and not _cross(viewer, v))
+    twins = (_as_twins((viewer, other), observed) for other in larger)
+    return case | max(twins, key=_kinship, default={})
 
 
-def log_odds(everyone: list[Viewer], grid: SampleGrid) -> np.ndarray:
+def log_odds(everyone: list[Viewer], observed: Observed) -> np.ndarray:
     """Return a row for each viewer, with a column for each of `KINDS`."""
-    cases = [evidence(viewer, everyone, grid) for viewer in everyone]
+    cases = [evidence(viewer, everyone, observed) for viewer in everyone]
     odds = np.full((len(cases), len(KINDS)), -np.inf)
     for row, case in zip(odds, cases, strict=True):
-        for column, (kind, ending) in enumerate(KINDS.items()):
-            if any(name.endswith(ending) for name in case):
+        for column, (kind, needed) in enumerate(KINDS.items()):
+            if needed in case:
                 row[column] = judges.shipped(kind).log_odds(judges.stacked([case])).item()
     return odds

@@ -39,12 +39,8 @@ class Life:
     """Of each measurement in a window. The judge must be fitted again if they change."""
     sure_log_odds: float = 0.7
     """A judgement nearer to even odds than this is in doubt."""
-    max_reflected_size: float = 0.95
-    """Light from a mirror has come further, so a reflection is smaller than its person."""
     passing_log_odds: float = 4
     """An arm or a shadow that passes a picture may give a window this much."""
-    movement_log_odds: float = 1.0
-    """Added if a box without a head moves. Renders have few such people."""
     face_log_odds: float = 0.7
     """Added for a face. Real watchers keep stiller than rendered ones, and furniture has none."""
     same_spot_faces: float = 0.25
@@ -69,7 +65,6 @@ class Association:
     """For each second of a face that is in doubt, and of one that is not."""
     body_odds: Curve = (0.15, 0.4, 0.75), (-0.6, 0, 3)
     """For each detection, by the detector's confidence."""
-    still_weight: float = 0.2
     best_detections: int = 6
     min_odds: float = 4.0
     """Raising it misses short visits; lowering it makes viewers of pets and passing shadows."""
@@ -131,7 +126,7 @@ class Screen:
     """At those odds, this puts the limit for a head at its tolerance past the screen."""
     head_error_deg: tuple[float, float] = (26, 20)
     """The stated error at which a gaze says no more than the head, sideways and down."""
-    least_error_share: tuple[float, float] = (0.6, 0.85)
+    least_error_share: tuple[float, float] = (0.65, 0.9)
     """Of a head's error. The network cannot know of the camera's place and the screen's size."""
     head_share: tuple[float, float] = (0.5, 0.25)
     """Of a look across the screen, and of one down it; the eyes do the rest."""
@@ -144,8 +139,6 @@ class Screen:
     starts_deg: tuple[float, ...] = (0, 13, 26)
     """The elevations from which a seat's bias is looked for, in turn."""
     max_bias_deg: float = 15
-    max_squint_deg: float = 27
-    max_glance_s: float = 8
     max_rise_deg: float = 35
     max_drop_deg: float = 21.5
     """The limits of a bias. Raising the last counts a phone that is held high."""

@@ -141,7 +141,7 @@ def present(viewer: Viewer, others: list[Viewer], observed: Observed) -> np.ndar
         # Of the time before it appears, a face alone tells nothing.
         if following == 0 or np.isfinite(sightings.body_xywh[following : following + 1]).any():
             odds = _stays(viewer, following, room, spell, -1)
-            odds_per_s[spell] = np.logaddexp(odds_per_s[spell], odds)
+            odds_per_s[spell] = np.maximum(odds_per_s[spell], odds)
     # While the room cannot be seen, anyone may come or go.
     switch_cost = np.where(room.out_of_sight, 0, PRESENCE.switch_cost)
     path = judges.likeliest_path(odds_per_s * np.diff(grid.edges_s) * grid.measured, switch_cost)

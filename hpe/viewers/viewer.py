@@ -79,6 +79,15 @@ class Viewer:
     track_ids: list[int]
 
     @cached_property
+    def colours(self) -> np.ndarray:
+        """Summed histograms: those around the face, and those of the trunk."""
+        # A trunk that does not show has the colours of the sofa.
+        hips = self.bodies.trunk[:, 2:] - self.bodies.xywh[:, :2]
+        sure = ((hips > 0) & (hips < self.bodies.xywh[:, 2:])).all(axis=1)
+        sure &= self.bodies.confidence >= GATE.sure_confidence
+        return np.array([self.faces.colours.sum(0), self.bodies.colours[sure].sum(0)], float)
+
+    @cached_property
     def head_px(self) -> float:
         return float(np.median(self.sightings.head_xywh[:, 2:].max(axis=1)))
 
