@@ -15,7 +15,7 @@ from hpe.judges import Evidence
 from hpe.schemas.arrow import runs
 from hpe.schemas.errors import InputError
 from hpe.staging.disturbances import FPS
-from hpe.viewers import assignment, life, likenesses, presence
+from hpe.viewers import assignment, association, life, likenesses, presence
 from hpe.viewers.session import Observed, SessionBodies, SessionFaces
 from hpe.viewers.viewer import Viewer
 from hpe.weights import Arrays
@@ -157,7 +157,7 @@ def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence,
                     }
                     yield "alive", own, kind == "person"
     lifeless = [spot for spot, kind in spots if kind == "picture"]
-    everyone = assignment.joined_into_people(observed, tracks, bodies, lifeless)
+    everyone = association.people_of(tracks, bodies, lifeless, observed)
     for viewer in everyone:
         kind = kind_of(viewer.faces[viewer.faces.seen], viewer.bodies, truth)
         case = likenesses.evidence(viewer, everyone, observed)
@@ -169,9 +169,8 @@ def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence,
             room = presence.Room(observed, [other for other in everyone if other is not viewer])
             yield from _misses(viewer, room, truth)
     # As the papers' pipelines see it, and as release 0.1.0 did.
-    for viewer in assignment.joined_into_people(
-        observed, tracks, bodies[:0], [replace(s, body_rows=s.body_rows[:0]) for s in lifeless]
-    ):
+    faces_alone = [replace(spot, body_rows=spot.body_rows[:0]) for spot in lifeless]
+    for viewer in association.people_of(tracks, bodies[:0], faces_alone, observed):
         if kind_of(viewer.faces[viewer.faces.seen], viewer.bodies, truth) == "person":
             yield from _misses(viewer, presence.Room(observed, []), truth)
 

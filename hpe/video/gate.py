@@ -121,6 +121,8 @@ class Look:
 
 
 class _Seen(NamedTuple):
+    known_s: float
+    """Since when its place has had a face."""
     first_s: float
     last_s: float
     xywh: np.ndarray
@@ -166,7 +168,7 @@ class Gate:
         is_likely = bodies.confidence >= GATE.likely_confidence
         seen_before = [seen.xywh for seen in self._lately_seen.values() if seen.last_s == last_s]
         faces = _in_place(faces)
-        ages_s = self._ages_s(t_s, faces[faces.seen])
+        in_view = self._noted(t_s, faces[faces.seen])
         has_body = boxes.has_any(faces.xywh, bodies.xywh[is_likely])
         is_followed = is_likely & _has_face(bodies, faces.xywh[faces.seen])
         # A face is mostly hidden only for a moment, so the detector waits for one look.
@@ -181,7 +183,7 @@ class Gate:
             _is_clear(flags & ~in_reach)
             or (self._awaited and not is_followed[self._awaited].all())
             # A newcomer's face alone may not prove them real.
-            or min(ages_s.values(), default=math.inf) < GATE.new_s
+            or any(t_s - seen.known_s < GATE.new_s for seen in in_view.values())
         )
         wait_s = GATE.study_s[1] if after_skim else GATE.sweep_s
         sweeps = last is None or t_s - self._swept_s >= wait_s
@@ -202,7 +204,11 @@ class Gate:
         self._changes.append(flags)
         length_s, period_s = GATE.study_s
         is_study = (t_s - self._began_s) % period_s < length_s
-        studied = [n for n, age_s in ages_s.items() if is_study or age_s < length_s]
+        studied = [
+            track
+            for track, seen in in_view.items()
+            if is_study or t_s - seen.known_s < length_s or t_s - seen.first_s < length_s / 3
+        ]
         # Once someone is known to stir, the room is not still, and their movement is no news.
         may_be_still = sum(list(self._signs_of_life)[-GATE.still_looks[0] :]) < 2
         measures = bool(studied) or is_study or is_unexplained or may_be_still
@@ -210,17 +216,17 @@ class Gate:
             _activity(flags), regions, least_px, detects, self._awaited, measures, studied, is_study
         )
 
-    def _ages_s(self, t_s: float, faces: Faces) -> dict[int, float]:
-        """Return how long each face has been known. One that turns up where another was lost a
-        moment ago is mostly the same, after a turn or a hand."""
+    def _noted(self, t_s: float, faces: Faces) -> dict[int, _Seen]:
+        """A face that turns up where another was just lost is mostly the same, after a turn."""
         tracks, lately = faces.track_id.tolist(), self._lately_seen
         for track, xywh in zip(tracks, faces.xywh, strict=True):
-            if (known := lately.get(track)) is None:
+            if track not in lately:
                 lost = (seen for other, seen in lately.items() if other not in tracks)
-                known = next((s for s in lost if boxes.faces_apart(s.xywh, xywh) < 1), None)
-            lately[track] = _Seen(known.first_s if known else t_s, t_s, xywh)
+                near_s = (seen.known_s for seen in lost if boxes.faces_apart(seen.xywh, xywh) < 1)
+                lately[track] = _Seen(min(near_s, default=t_s), t_s, t_s, xywh)
+            lately[track] = lately[track]._replace(last_s=t_s, xywh=xywh)
         self._lately_seen = {n: s for n, s in lately.items() if t_s - s.last_s < GATE.sweep_s}
-        return {track: t_s - lately[track].first_s for track in tracks}
+        return {track: lately[track] for track in tracks}
 
     def unexplained(self, xywh: np.ndarray, confidence: np.ndarray) -> np.ndarray:
         """Take a fresh detection's bodies. Return where something moves that is no sure one, if

@@ -6,7 +6,6 @@ import numpy as np
 
 from hpe.parameters import GATE
 from hpe.viewers import association, life, likenesses
-from hpe.viewers.life import Spot
 from hpe.viewers.parameters import LIFE
 from hpe.viewers.session import Observed, SessionBodies, SessionFaces
 from hpe.viewers.viewer import Viewer
@@ -43,7 +42,7 @@ def assign(observed: Observed) -> ViewerAssignment:
     )
     unsure = [t_s for t_s, odds in likely if abs(odds) < LIFE.sure_log_odds]
     viewers = []
-    everyone = joined_into_people(observed, tracks, bodies, lifeless)
+    everyone = association.people_of(tracks, bodies, lifeless, observed)
     for viewer, odds in zip(everyone, likenesses.log_odds(everyone, observed), strict=True):
         if odds.max() < 0:
             viewers.append(viewer)
@@ -51,11 +50,3 @@ def assign(observed: Observed) -> ViewerAssignment:
             set_aside |= dict.fromkeys(viewer.track_ids, list(likenesses.KINDS)[odds.argmax()])
         unsure += [viewer.sightings.t_s] * bool(abs(odds.max()) < LIFE.sure_log_odds)
     return ViewerAssignment(viewers, set_aside, max(map(np.ptp, unsure), default=0))
-
-
-def joined_into_people(
-    observed: Observed, tracks: list[SessionFaces], bodies: SessionBodies, lifeless: list[Spot]
-) -> list[Viewer]:
-    pictured = {index for spot in lifeless for index in spot.tracks}
-    tracks = [track for index, track in enumerate(tracks) if index not in pictured]
-    return association.people_of(tracks, bodies, [spot.body_rows for spot in lifeless], observed)

@@ -13,6 +13,7 @@ from hpe import boxes
 from hpe.parameters import CONFIRMATION, GATE
 from hpe.perception.movement import has_moved
 from hpe.schemas.observations import CLEAR_ACTIVITY, HISTOGRAM_SHAPE
+from hpe.viewers.life import Spot
 from hpe.viewers.parameters import ASSOCIATION
 from hpe.viewers.session import Observed, SessionBodies, SessionFaces, blocks_of
 from hpe.viewers.viewer import Sightings, Tracklet, Viewer, viewer_of
@@ -252,24 +253,29 @@ def _best_match(
 def people_of(
     tracks: list[SessionFaces],
     bodies: SessionBodies,
-    lifeless: list[np.ndarray],
+    lifeless: list[Spot],
     observed: Observed,
 ) -> list[Viewer]:
     """Return them in order of arrival. Some may be on a screen, or in a mirror.
 
-    `lifeless` has the rows of each box that gave no sign of life. That is nobody by itself, but
-    someone who falls asleep becomes one.
+    A spot that gave no sign of life is nobody by itself, but someone who falls asleep becomes one.
     """
-    living = np.setdiff1d(np.arange(len(bodies)), np.concatenate([np.empty(0, int), *lifeless]))
+    pictured = {index for spot in lifeless for index in spot.tracks}
+    tracks = [track for index, track in enumerate(tracks) if index not in pictured]
+    still = np.concatenate([np.empty(0, int), *(spot.body_rows for spot in lifeless)])
+    living = np.setdiff1d(np.arange(len(bodies)), still)
     left = []
     for tracklet in link(tracks, bodies, living, observed):
         own = viewer_of(tracklet, tracks, bodies)
         left.append(_Person.of(tracklet, own, _odds_of_a_person(own)))
-    for rows in lifeless:
-        is_lasting = len(rows) > ASSOCIATION.max_glimpse_s
+    for spot in lifeless:
+        is_lasting = len(rows := spot.body_rows) > ASSOCIATION.max_gap_s
         if is_lasting and np.median(bodies.confidence[rows]) >= GATE.sure_confidence:
-            tracklet = Tracklet([], rows.tolist())
-            left.append(_Person.of(tracklet, viewer_of(tracklet, [], bodies), 0))
+            # Its face may show that it was there beside them, but is never taken for theirs.
+            shown = viewer_of(
+                Tracklet([0] * bool(spot.tracks), rows.tolist()), [spot.faces], bodies
+            )
+            left.append(_Person.of(Tracklet([], rows.tolist()), shown, 0))
     seen_s = observed.grid.step_s * observed.grid.measured.sum()
     needed, count = min(ASSOCIATION.min_odds, seen_s), 0
     people: list[_Person] = []
@@ -277,7 +283,7 @@ def people_of(
         count, waiting, people, left = len(people) + len(left), people + left, [], []
         for other in sorted(waiting, key=lambda one: -one.odds):
             is_enough = other.odds >= needed
-            is_glimpse = np.diff(other.spans_s).max() < ASSOCIATION.max_glimpse_s
+            is_glimpse = np.diff(other.spans_s).max() < ASSOCIATION.max_gap_s
             match = _best_match(people, other, is_glimpse or not is_enough)
             if is_glimpse and is_enough:
                 match = match or _best_match(people, other, False)

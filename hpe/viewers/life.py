@@ -9,7 +9,7 @@ from hpe import boxes, judges
 from hpe.judges import Evidence
 from hpe.parameters import CONFIRMATION, GATE
 from hpe.perception.movement import has_moved, least_movement_px
-from hpe.viewers.parameters import LIFE
+from hpe.viewers.parameters import ASSOCIATION, LIFE
 from hpe.viewers.session import Observed, SessionBodies, SessionFaces, blocks_of
 
 
@@ -83,7 +83,8 @@ def _faces_within(tracks: list[SessionFaces], bodies: SessionBodies) -> np.ndarr
 
 def _under(track: SessionFaces, bodies: SessionBodies) -> np.ndarray:
     rows, at = _during(track, bodies)
-    return np.asarray(rows[boxes.faces_apart(bodies.head_xywh[rows], track.xywh[at]) < 1 / 2])
+    apart = boxes.faces_apart(bodies.head_xywh[rows], track.xywh[at])
+    return np.asarray(rows[apart < ASSOCIATION.same_head_faces])
 
 
 def _by_place(tracks: list[SessionFaces]) -> list[list[int]]:
@@ -259,4 +260,4 @@ def log_odds(spot: Spot, observed: Observed) -> float:
         judges.shipped("alive").log_odds(judges.stacked(windows)),
         (1 / 2, 1 - LIFE.min_lively_share),
     )
-    return float(max(usual, best - LIFE.passing_log_odds) + LIFE.face_log_odds * bool(spot.tracks))
+    return float(max(usual, best - LIFE.passing_log_odds))

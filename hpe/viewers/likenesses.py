@@ -61,6 +61,14 @@ def _size_ratio(pair: Sequence[Viewer]) -> float:
     return float(np.mean([np.sqrt(one / other) for one, other in areas])) if areas else np.nan
 
 
+def _is_fainter(pair: Sequence[Viewer]) -> bool:
+    """Light from a mirror has come further, and shows a person from a worse side."""
+    if not all(len(v.bodies) for v in pair):
+        return _size_ratio(pair) < 1
+    one, other = (np.median(v.bodies.confidence) for v in pair)
+    return bool(_size_ratio(pair) * np.sqrt(one / other) < 1)
+
+
 def _as_twins(pair: Sequence[Viewer], observed: Observed) -> Evidence:
     """A mirror may turn left and right over, which a camera's shake never does."""
     faces, sightings = [v.faces for v in pair], [v.sightings for v in pair]
@@ -92,7 +100,7 @@ def _cross(one: Viewer, other: Viewer) -> bool:
 
 
 def evidence(viewer: Viewer, everyone: list[Viewer], observed: Observed) -> Evidence:
-    """Light from a mirror has come further, so its twin is the most alike of the larger viewers."""
+    """Its twin is the most alike of the viewers that it could be a reflection of."""
     grid, case = observed.grid, {"sure_faces": viewer.faces.sure.sum() / len(viewer.sightings)}
     if len(viewer.bodies):
         case["sure_body"] = float(np.median(viewer.bodies.confidence))
@@ -108,8 +116,8 @@ def evidence(viewer: Viewer, everyone: list[Viewer], observed: Observed) -> Evid
         case["cut_and_framed"] = min(cuts / (np.ptp(sightings.t_s) + 10), 1 / 20) * max(
             max(means) - 1 / 2, 0
         )
-    larger = (v for v in everyone if _size_ratio((viewer, v)) < 1 and not _cross(viewer, v))
-    twins = (_as_twins((viewer, other), observed) for other in larger)
+    others = (v for v in everyone if _is_fainter((viewer, v)) and not _cross(viewer, v))
+    twins = (_as_twins((viewer, other), observed) for other in others)
     return case | max(twins, key=_kinship, default={})
 
 

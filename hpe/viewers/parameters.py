@@ -41,8 +41,6 @@ class Life:
     """A judgement nearer to even odds than this is in doubt."""
     passing_log_odds: float = 4
     """An arm or a shadow that passes a picture may give a window this much."""
-    face_log_odds: float = 0.7
-    """Added for a face. Real watchers keep stiller than rendered ones, and furniture has none."""
     same_spot_faces: float = 0.25
     same_spot_iou: float = 0.6
     """Faces this near, and bodies that overlap this much, are judged together."""
@@ -68,8 +66,7 @@ class Association:
     best_detections: int = 6
     min_odds: float = 4.0
     """Raising it misses short visits; lowering it makes viewers of pets and passing shadows."""
-    sure_head_confidence: float = 0.3
-    same_head_faces: float = 0.6
+    same_head_faces: float = 0.5
     """Faces this close are on one head. Raising it merges people who sit cheek to cheek."""
     max_print_heads: float = 0.25
     """A face on a body that is smaller than this share of its head is a print."""
@@ -79,19 +76,16 @@ class Association:
     handover_bonus: tuple[float, float] = (0.55, 1.2)
     """Taking up in the same place, and soon too, makes up for this much of that difference."""
     min_handover: float = 0.15
-    max_glimpse_s: float = 3.5
-    """How near and soon a doubtful or shorter sighting must follow a viewer to be of them."""
+    """How near and soon a doubtful or brief sighting must follow a viewer to be of them."""
 
 
 @dataclass(frozen=True)
 class Presence:
     """The path through present and absent. Odds are natural logarithms for each second."""
 
-    switch_cost: float = 4.6
+    switch_cost: float = 5.5
     """Of an arrival or a departure. Raising it bridges longer misses, and hides short absences."""
     sighted_odds: float = 12
-    same_place_iou: float = 0.4
-    """Another viewer who overlaps a place this much has taken it."""
     recent_s: float = 4.0
     """How far the judge looks back from a sighting. It must be fitted again if this changes."""
     max_unfollowed_s: float = 30

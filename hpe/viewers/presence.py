@@ -11,7 +11,7 @@ from hpe import boxes, judges
 from hpe.judges import Cases
 from hpe.schemas.arrow import runs
 from hpe.schemas.observations import CLEAR_ACTIVITY
-from hpe.viewers.parameters import ASSOCIATION, PRESENCE
+from hpe.viewers.parameters import ASSOCIATION, LIFE, PRESENCE
 from hpe.viewers.session import Observed, SampleGrid, blocks_of
 from hpe.viewers.viewer import Viewer
 
@@ -40,7 +40,7 @@ class Room:
         """Flag the samples by which another has taken a place, or the room was out of sight."""
         lost = self.out_of_sight[spell].copy()
         inside = (self._others_sample >= spell.start) & (self._others_sample < spell.stop)
-        taken = boxes.iou(xywh[None], self._others_xywh[inside])[0] > PRESENCE.same_place_iou
+        taken = boxes.iou(xywh[None], self._others_xywh[inside])[0] > LIFE.same_spot_iou
         lost[self._others_sample[inside][taken] - spell.start] = True
         return np.logical_or.accumulate(lost[::way])[::way]
 

@@ -55,7 +55,7 @@ def _sightings(faces: SessionFaces, bodies: SessionBodies) -> Sightings:
         nearest = _nearest(bodies.t_s, t_s)
         near = np.abs(bodies.t_s[nearest] - t_s) <= ASSOCIATION.max_gap_s
         body_xywh[near] = bodies.xywh[nearest[near]]
-        has_head = bodies.head_confidence >= ASSOCIATION.sure_head_confidence
+        has_head = bodies.head_confidence >= GATE.likely_confidence
         of_bodies = (bodies.confidence >= GATE.sure_confidence) * (1 + has_head)
         sure = np.maximum(sure, near * of_bodies[nearest])
     head_xywh = np.vstack([faces.xywh[seen], bodies.head_xywh])[first]
