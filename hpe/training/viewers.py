@@ -31,16 +31,13 @@ _AGAINST = (
     "upright",
     "tall",
     "shrunk",
-    "sure_faces",
-    "sure_body",
-    "twin_size",
     "twin_colours_apart",
 )
 """These may only speak against a judgement, and the rest for it: that holds in real footage too."""
-_UNUSED = {"screen": ("twin_", "sure_faces"), "reflection": ("cut_",)}
-RARITY = 3
+_UNUSED = {"screen": ("twin_",), "reflection": ("cut_",)}
+RARITY = 5
 """Screens and mirrors are rarer in homes than in these clips."""
-ODDS = {"alive": 2, "stays": 1 / 3, "hides": 1, "smeared": 1 / 8}
+ODDS = {"alive": 1.8, "stays": 1 / 3, "hides": 1, "smeared": 1 / 8}
 """Before any evidence: that what passes for a person is one, that a missed one is there, and that
 a picture is smeared."""
 MIN_SWAYING_PX = 24
@@ -163,7 +160,7 @@ def cases_of(observed: Observed, truth: Arrays) -> Iterator[tuple[str, Evidence,
         case = likenesses.evidence(viewer, everyone, observed)
         if kind in ("person", "screen"):
             yield "screen", case, kind == "screen"
-        if kind in ("person", "reflection") and likenesses.KINDS["reflection"] in case:
+        if kind in ("person", "screen", "reflection") and likenesses.KINDS["reflection"] in case:
             yield "reflection", case, kind == "reflection"
         if kind == "person":
             room = presence.Room(observed, [other for other in everyone if other is not viewer])

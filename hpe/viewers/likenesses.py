@@ -6,12 +6,13 @@ import numpy as np
 
 from hpe import boxes, judges
 from hpe.judges import Evidence
+from hpe.parameters import GATE
 from hpe.viewers.association import colour_distance
-from hpe.viewers.parameters import ASSOCIATION
+from hpe.viewers.parameters import ASSOCIATION, LIFE
 from hpe.viewers.session import Observed, blocks_of
 from hpe.viewers.viewer import Viewer
 
-KINDS = {"screen": "most_framed", "reflection": "twin_size"}
+KINDS = {"screen": "most_framed", "reflection": "twin_colours_apart"}
 """With the evidence without which each cannot be judged."""
 MAX_STEPS, LAG = 5000, 2
 DOUBT_STEPS = 25
@@ -37,12 +38,20 @@ def _in_step(samples: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> np.
 def _stirring_in_step(pair: Sequence[Viewer], observed: Observed) -> float:
     """Correlate how much changed in two viewers' own places, beyond the rest of the room."""
     size, searches = observed.grid.frame_size, observed.searches
-    covers = [blocks_of(np.median(v.bodies.xywh, axis=0), size).ravel() for v in pair]
-    shared = np.intersect1d(pair[0].bodies.sample, pair[1].bodies.sample)[1:MAX_STEPS]
+    places = np.array([np.median(v.bodies.xywh, axis=0) for v in pair])
+    # Whoever walks about may pass before the other.
+    seated = (
+        v.bodies.sample[boxes.iou(place[None], v.bodies.xywh)[0] > LIFE.same_spot_iou]
+        for v, place in zip(pair, places, strict=True)
+    )
+    shared = np.intersect1d(*seated)[:MAX_STEPS]
+    shared = shared[1:][np.diff(searches.sample.searchsorted(shared)) == 1]
     if len(shared) < 3:
         return np.nan
     activity = searches.activity[searches.sample.searchsorted(shared)].reshape(len(shared), -1)
-    parts = [covers[0] * (covers[1] == 0), covers[1] * (covers[0] == 0), sum(covers) == 0]
+    covers = blocks_of(places, size).reshape(2, -1)
+    is_clear = blocks_of(boxes.grown(places, GATE.reach_share), size).reshape(2, -1) == 0
+    parts = [*covers * is_clear[::-1], is_clear.all(axis=0)]
     amounts = np.sqrt(activity @ np.transpose(parts).astype(float))
     own, room = np.split(amounts - amounts.mean(axis=0), [2], axis=1)
     one, other = (own - room @ (room.T @ own) / ((room * room).sum() + 1e-9)).T
@@ -50,23 +59,15 @@ def _stirring_in_step(pair: Sequence[Viewer], observed: Observed) -> float:
     return float(one @ other / scale * len(one) / (len(one) + DOUBT_STEPS / 5))
 
 
-def _size_ratio(pair: Sequence[Viewer]) -> float:
-    """By their faces and their bodies, since a mirror shows both from another side."""
-    faces = [[v.faces.xywh[v.faces.seen] for v in pair], [v.bodies.xywh for v in pair]]
-    areas = [
-        [np.median(xywh[:, 2:].prod(axis=1)) for xywh in both]
-        for both in faces
-        if all(map(len, both))
-    ]
-    return float(np.mean([np.sqrt(one / other) for one, other in areas])) if areas else np.nan
-
-
 def _is_fainter(pair: Sequence[Viewer]) -> bool:
-    """Light from a mirror has come further, and shows a person from a worse side."""
-    if not all(len(v.bodies) for v in pair):
-        return _size_ratio(pair) < 1
-    one, other = (np.median(v.bodies.confidence) for v in pair)
-    return bool(_size_ratio(pair) * np.sqrt(one / other) < 1)
+    """Light from a mirror has come further, and shows a person from a worse side. How much smaller
+    they look is no evidence, since children and people further off do too."""
+    measures = (
+        [v.faces.size[v.faces.seen] for v in pair],
+        [np.sqrt(v.bodies.xywh[:, 2:].prod(axis=1)) * v.bodies.confidence for v in pair],
+    )
+    ratios = [np.median(one) / np.median(other) for one, other in measures if len(one) * len(other)]
+    return bool(np.prod(ratios) < 1)
 
 
 def _as_twins(pair: Sequence[Viewer], observed: Observed) -> Evidence:
@@ -77,7 +78,6 @@ def _as_twins(pair: Sequence[Viewer], observed: Observed) -> Evidence:
     centres = [boxes.centres(own.head_xywh) for own in sightings]
     across, down, _ = _in_step([own.sample for own in sightings], centres)
     case = {
-        "twin_size": _size_ratio(pair),
         "twin_colours_apart": colour_distance(pair[0].colours, pair[1].colours),
         "twin_all_in_step": (abs(yaw) + pitch + turning + abs(across) + down) / 5,
         "twin_turns_in_step": (pitch + turning - yaw) / 3,
@@ -101,9 +101,8 @@ def _cross(one: Viewer, other: Viewer) -> bool:
 
 def evidence(viewer: Viewer, everyone: list[Viewer], observed: Observed) -> Evidence:
     """Its twin is the most alike of the viewers that it could be a reflection of."""
-    grid, case = observed.grid, {"sure_faces": viewer.faces.sure.sum() / len(viewer.sightings)}
-    if len(viewer.bodies):
-        case["sure_body"] = float(np.median(viewer.bodies.confidence))
+    grid = observed.grid
+    case: Evidence = {}
     framed = [rows.framed[~np.isnan(rows.framed)] for rows in (viewer.faces, viewer.bodies)]
     if means := [float(values.mean()) for values in framed if len(values)]:
         case |= {"least_framed": min(means), "most_framed": max(means)}

@@ -53,6 +53,12 @@ class Database:
                 name, pa.Table.from_pandas(rows, preserve_index=False) if is_frame else rows
             )
 
+    @contextlib.contextmanager
+    def beside(self) -> Iterator["Database"]:
+        """Yield a second connection, which can be asked while the first is in a statement."""
+        with self._connection.cursor() as cursor:
+            yield Database(cursor)
+
     def stream(self, sql: str, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
         """Run a statement that reads these parts once, as the table `name`."""
         failures: list[BaseException] = []

@@ -121,18 +121,32 @@ TALLIES = {
 }
 
 # Airings that are not selected lose their ad here, and serve only to learn what length does.
+_CELLS = f"""
+    CREATE OR REPLACE VIEW cells AS
+    SELECT *, hash(ad_id, rival, length_s, {", ".join(_HOME_KEYS)}) AS cell FROM (
+        SELECT if(selected, ad_id, NULL) AS ad_id, rival, round_even(duration_s, 0) AS length_s,
+            {HOME}, date, airing_id, weight, follows_channel
+        FROM airings
+    )
+"""
+_SECONDS_OF_DATE = """
+    SELECT cell, weight, follows_channel, second.* EXCLUDE (airing_id)
+    FROM seconds_of_date AS second JOIN (FROM cells WHERE date = $date) USING (airing_id)
+"""
+# A year has a hundred million seconds, and they are grouped much sooner by one number.
 _EVERY_SECOND = f"""
     CREATE OR REPLACE TABLE every_second AS
-    SELECT
-        CASE WHEN selected THEN ad_id END AS ad_id, rival, round_even(duration_s, 0) AS length_s,
-        second.second, {HOME}, {_sums(_OF_SECONDS)}
-    FROM seconds_of_dates AS second JOIN airings USING (airing_id)
-    GROUP BY ALL
+    SELECT * EXCLUDE (cell)
+    FROM (SELECT DISTINCT * EXCLUDE (date, airing_id, weight, follows_channel) FROM cells)
+    JOIN (
+        SELECT cell, second.second, {_sums(_OF_SECONDS)} FROM seconds_of_dates AS second
+        GROUP BY ALL
+    ) USING (cell)
 """
 _SECONDS = pa.schema(
     f for f in tables.AIRING_SECONDS if f.name in ("airing_id", "second", *_OF_SECONDS)
 )
-VERSION = paths.digest(_AIRINGS, _EVERY_SECOND, TALLIES)
+VERSION = paths.digest(_AIRINGS, _CELLS, _SECONDS_OF_DATE, _EVERY_SECOND, TALLIES)
 """A store makes its tallies again if this changes."""
 
 Reader = Callable[[str, str, pa.Schema], pa.Table]
@@ -150,8 +164,14 @@ def load(db: Database, dates: list[str], read: Reader) -> None:
 
 def add_seconds(db: Database, dates: list[str], read: Reader) -> None:
     """Call once the rows of `airings` are selected."""
-    parts = (read("airing_seconds", date, _SECONDS) for date in dates)
-    db.stream(_EVERY_SECOND, "seconds_of_dates", _SECONDS, parts)
+    db.run(_CELLS)
+    with db.beside() as other:
+
+        def of_date(date: str) -> pa.Table:
+            other.name(seconds_of_date=read("airing_seconds", date, _SECONDS))
+            return other.rows(_SECONDS_OF_DATE, date=date).to_arrow_table()
+
+        db.stream(_EVERY_SECOND, "seconds_of_dates", of_date("").schema, map(of_date, dates))
 
 
 def add_up(db: Database, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
