@@ -284,7 +284,7 @@ TUNING_LOG = pa.schema(
     ]
 )
 
-AGGREGATION_VERSION = 8
+AGGREGATION_VERSION = 9
 """Raise this with any change to how derived rows are computed, to have them redone."""
 FINGERPRINTS = pa.schema([("session_id", TEXT), ("fingerprint", TEXT)])
 """What each session's derived rows were made from. No id stands for the unmatched airings."""

@@ -35,9 +35,9 @@ _AGAINST = (
 )
 """These may only speak against a judgement, and the rest for it: that holds in real footage too."""
 _UNUSED = {"screen": ("twin_",), "reflection": ("cut_",)}
-RARITY = 5
+RARITY = 3
 """Screens and mirrors are rarer in homes than in these clips."""
-ODDS = {"alive": 1.8, "stays": 1 / 3, "hides": 1, "smeared": 1 / 8}
+ODDS = {"alive": 2, "stays": 1 / 3, "hides": 1, "smeared": 1 / 8}
 """Before any evidence: that what passes for a person is one, that a missed one is there, and that
 a picture is smeared."""
 MIN_SWAYING_PX = 24

@@ -26,7 +26,7 @@ BLOCK_BYTES = 8 << 20
 PAUSES_S = (0.5, 2.0, 6.0)
 """Between the attempts at a file that fails to be read."""
 
-PIPELINE_VERSION = 7
+PIPELINE_VERSION = 8
 """Raise this when the code of decoding or tracking changes its rows. Parameters need no raise."""
 END_BYTES = 65_536
 HEADER_BYTES = 4096
