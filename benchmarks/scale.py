@@ -81,7 +81,10 @@ def measure(folder: Path, homes: int, nights: int) -> list[dict[str, float]]:
     show(f"One more night of {homes:,} homes, with its report", [{**cost} for cost in costs])
     say("Timing the other commands")
     recordings, ads = panel.write_inputs(folder, nights + 1, homes)
-    commands.timed(history.store, recordings, ads, "ad000", "h00000", folder)
+    commands.timed(history.store, recordings, ads, "ad000", folder)
+    # The older store's repeated nights would all be aggregated afresh, unlike a real store's.
+    say(f"Forgetting a home of the younger store's {YOUNG_NIGHTS + 1} nights")
+    commands.forget(young, "h00000")
     return costs
 
 

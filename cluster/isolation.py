@@ -20,7 +20,7 @@ from typing import Any, Literal
 import psutil
 
 POLL_S = 0.1
-MAX_INHERITED_MB, MAX_INHERITED_S = 330, 60
+MAX_INHERITED_MB, MAX_INHERITED_S = 400, 60
 """A child that is larger or older is replaced between two stages, since the next needs none of its
 memory. In a short run, starting another would be much of the time."""
 
@@ -52,8 +52,8 @@ class Call:
 
     @property
     def stage(self) -> str:
-        """The function's package."""
-        return self.function.rpartition(".")[0]
+        """The function's module."""
+        return self.function.partition(":")[0]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from hpe import boxes
 from hpe.parameters import CONFIRMATION, TURNING
 from hpe.perception.analyzer import FaceAnalyzer
 from hpe.perception.faces import FaceNet
@@ -65,15 +66,15 @@ class Orientation:
         """Return the boxes of the upright faces. The network takes one inverted face in ten for
         upright, so compare the two ways."""
         upright = []
-        height, width = picture.grey.shape
         max_roll_deg = TURNING.max_roll_deg[turn_deg % 180 > 0]
         for face in faces:
             if (
                 face.confidence > CONFIRMATION.sure_confidence
                 and abs(face.angles_deg[2]) < max_roll_deg
             ):
-                x, y, w, h = face.xywh
-                inverted = picture.turned(180), np.array([width - x - w, height - y - h, w, h])
+                part, corner = picture.part(boxes.squares_around(face.xywh, 2))
+                xy, wh = face.xywh[:2] - corner, face.xywh[2:]
+                inverted = part.turned(180), np.append(part.grey.shape[::-1] - xy - wh, wh)
                 if self._face_net.log_odds(picture, face.xywh) > self._face_net.log_odds(*inverted):
                     upright.append(face.xywh)
         return np.reshape(upright, (-1, 4))

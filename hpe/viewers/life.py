@@ -145,10 +145,9 @@ def _of_movement(part: str, rows: SessionFaces | SessionBodies) -> Evidence:
     )
 
 
-def _restlessness(observed: Observed, samples: np.ndarray) -> float:
+def _restlessness(observed: Observed, samples: np.ndarray, during: SessionBodies) -> float:
     """Return the share of the room that changed apart from people, as under swaying shadows."""
-    searches, bodies = observed.searches, observed.bodies
-    during = bodies[slice(*bodies.sample.searchsorted([samples[0], samples[-1] + 1]))]
+    searches = observed.searches
     people = during.xywh[during.confidence >= GATE.likely_confidence]
     reach = boxes.grown(people, GATE.reach_share)
     is_free = ~blocks_of(reach, observed.grid.frame_size).any(axis=0).ravel()
@@ -156,9 +155,8 @@ def _restlessness(observed: Observed, samples: np.ndarray) -> float:
     return float(np.count_nonzero(activity[:, is_free]) / (len(samples) * (is_free.sum() + 4)))
 
 
-def _crowding(own: SessionBodies, every: SessionBodies) -> float:
+def _crowding(own: SessionBodies, others: SessionBodies) -> float:
     """Return how far surer bodies reach into a box, whose limbs and shadows it may be showing."""
-    others = every[slice(*every.sample.searchsorted([own.sample[0], own.sample[-1] + 1]))]
     reach = boxes.grown(others.xywh, 1 / 4)
     is_surer = (others.sample == own.sample[:, None]) & (
         others.confidence > own.confidence[:, None]
@@ -199,13 +197,16 @@ def evidence(spot: Spot, observed: Observed) -> list[Evidence]:
         first = searches.sample[max(searches.sample.searchsorted(samples[0]) - 1, 0)]
         span = [first, samples[-1] + 1]
         faces = spot.faces[slice(*spot.faces.sample.searchsorted(span))]
-        bodies = spot.bodies[slice(*spot.bodies.sample.searchsorted(span))]
-        case = {"restlessness": _restlessness(observed, samples)}
+        # Studies are minutes apart, and a window may take in two.
+        bodies, every = (
+            own[np.isin(own.sample, [first, *samples])] for own in (spot.bodies, observed.bodies)
+        )
+        case = {"restlessness": _restlessness(observed, samples, every)}
         if len(bodies):
             case |= _of_movement("body", bodies) | _quantiles(
                 "body_head_misfit", bodies.head_misfit
             )
-            case["crowded"] = _crowding(bodies, observed.bodies)
+            case["crowded"] = _crowding(bodies, every)
             case["body_confidence"] = float(np.median(bodies.confidence))
         found.append(case | (_of_face(faces, spot.faces) if len(faces) else {}))
     return found

@@ -19,6 +19,8 @@ from hpe.jobs.store import writing
 from hpe.jobs.store.state import StoreState, session_dates
 from hpe.schemas.arrow import as_frame
 from hpe.schemas.errors import InputError
+from hpe.schemas.rows import Entry
+from hpe.schemas.states import Status
 
 Day = str | datetime.date | None
 Names = str | Iterable[str] | None
@@ -241,14 +243,15 @@ class Selected:
         )
         return sorted(reached & state.index.derived.keys() - dates)
 
-    def _segments(self, date: str) -> pd.DataFrame:
+    def _segments(self, entries: list[Entry]) -> pd.DataFrame:
         """Return each recording's session, and its values of the manifest's own columns."""
-        rows = as_frame(writing.recordings_of(self._state.catalogue, date)).set_index(
-            "recording_id"
-        )
-        return rows.add_prefix(BY_SEGMENT)[self._selection.segments].assign(
-            session_id=rows.session_id
-        )
+        described = [e.described for e in entries if e.outcome.status != Status.PENDING]
+        columns = {
+            BY_SEGMENT + writing.segment_column(name): [d.segments.get(name) for d in described]
+            for name in self._state.catalogue.segments
+        }
+        columns["session_id"] = [d.session_id for d in described]
+        return pd.DataFrame(columns, [d.recording_id for d in described], dtype="str")
 
     def _read(self, name: str, date: str, schema: pa.Schema) -> pa.Table:
         selection = self._selection
@@ -262,9 +265,8 @@ class Selected:
         )
         if selection.segments:
             times = as_frame(rows.select(["session_id", "start_s", "duration_s"]))
-            of_rows = self._segments(date).reindex(
-                layout.recordings_of(times, self._state.catalogue.read(date))
-            )
+            entries = self._state.catalogue.read(date)
+            of_rows = self._segments(entries).reindex(layout.recordings_of(times, entries))
             for column in selection.segments:
                 rows = rows.append_column(column, pa.array(of_rows[column], pa.string()))
         return rows.rename_columns(selection.inputs_columns)
@@ -369,7 +371,7 @@ class Selected:
         rows, where = self._state.sessions(self._dates_met), self._selection.where
         if not (rows.size and (columns := where.keys() & self._selection.segments)):
             return rows
-        files = pd.concat(map(self._segments, self._dates_met))
+        files = pd.concat(map(self._segments, map(self._state.catalogue.read, self._dates_met)))
         is_met = pd.DataFrame({column: where[column].is_met(files[column]) for column in columns})
         return rows[rows.session_id.isin(files.session_id[is_met.all(axis=1)])]
 

@@ -36,9 +36,9 @@ def test_only_a_large_or_old_child_is_replaced_and_only_between_stages(monkeypat
         isolation.isolated(limit, Call(function, arguments))
         return [child._pid for key, child in isolation._children.items() if key[0] == limit]
 
-    first = pid_after("os.path:basename", "a")
+    first = pid_after("urllib.request:pathname2url", "a")
     assert pid_after("urllib.parse:quote", "a") == first
     monkeypatch.setattr(isolation, limit, 0)
     assert pid_after("urllib.parse:unquote", "a") == first
-    assert pid_after("os.path:basename", "a") != first
+    assert pid_after("urllib.request:pathname2url", "a") != first
     isolation.stop_children(limit)

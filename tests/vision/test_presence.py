@@ -1,6 +1,7 @@
 """Who is there and when, from scripted detections."""
 
 import itertools
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -124,6 +125,17 @@ def test_someone_who_sits_down_and_sleeps_is_not_furniture():
 
 def test_a_weak_box_that_moves_for_an_hour_is_nobody():
     assert who_is_there(3600, [body(t, LYING, 0.38) for t in range(3600)]) == []
+
+
+def test_two_studies_an_hour_apart_take_little_memory():
+    rows = [body(t, upright(200), movement_px=0) for t in range(3600)]
+    for row in rows[:5] + rows[-5:]:
+        row.misfit = row.deformation_px = 0
+    tracemalloc.start()
+    who_is_there(3600, rows)
+    peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    assert peak_mb < 50
 
 
 def test_a_box_that_is_held_counts_as_one_detection():

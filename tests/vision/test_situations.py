@@ -30,6 +30,7 @@ def flicker(t, frame):
 
 SCENES = {
     "turned head": (lambda t: [Person(yaw=170 if 3 <= t < 7 else 60 * (2.8 <= t < 7.2))], None),
+    "long hair": (lambda t: [Person(look=2, face_px=56, yaw=170 if 2 <= t < 9 else 56)], None),
     "hand": (one(), hand),
     "passer-by": (
         lambda t: [Person(), Person(x=-60 + 80 * (t - 2), y=85, look=1, face_px=56, yaw=-40)],
@@ -97,6 +98,7 @@ def seconds(store, name):
     ("name", "expected"),
     [
         ("turned head", ["aaa----aaa"]),
+        ("long hair", ["----------"]),
         ("hand", ["aaa----aaa"]),
         ("leaves and returns", ["aaa....aaa"]),
         ("visitor", ["aaa.......", "......aaaa"]),

@@ -10,7 +10,7 @@ from hpe.schemas.choices import Camera
 from hpe.schemas.errors import VideoError
 from hpe.schemas.settings import Extraction
 from hpe.video import container
-from hpe.video.sampling import Sampler
+from hpe.video.sampling import Decoder, Sampler
 from tests import cameras
 from tests.cameras import FPS, number_in, numbered
 
@@ -127,3 +127,29 @@ def test_decoding_resumes_cleanly_at_any_point(tmp_path, name):
     for start_s in np.arange(3.6, 6.5, 0.2).round(1):
         t_s, shown_s, _ = sampled(path, [(start_s, start_s + 1), (10, 11)])
         assert t_s == approx(shown_s, abs=0.14) and len(t_s) == 10
+
+
+@pytest.mark.parametrize(
+    ("codec", "options", "is_spared"),
+    [
+        ("h264", {"bf": "0"}, True),
+        ("vp9", {"g": "30"}, True),
+        ("h264", {"bf": "0", "x264-params": "intra-refresh=1:scenecut=0"}, False),
+    ],
+)
+def test_the_frames_between_a_sample_and_a_key_frame_are_spared_only_if_nothing_changes(
+    tmp_path, monkeypatch, codec, options, is_spared
+):
+    path, decoded = made(tmp_path, f"{codec}.mkv", options=options), []
+    decode = Decoder._decoded
+    monkeypatch.setattr(Decoder, "_decoded", lambda *call: decoded.append(1) or decode(*call))
+
+    def pictures():
+        decoded.clear()
+        with path.open("rb") as file, container.opened(file) as opened:
+            return [sample.picture.grey for sample in Sampler(*opened, Extraction())], len(decoded)
+
+    quick, count = pictures()
+    monkeypatch.setattr(Decoder, "can_drop_to_a_key", False)
+    whole, whole_count = pictures()
+    assert np.array_equal(quick, whole) and (count < whole_count) == is_spared

@@ -53,6 +53,23 @@ def test_a_watcher_who_keeps_still_for_six_seconds_is_a_viewer_and_a_photograph_
     assert found.to_dict() == {"near": 1, "far": 1, "near photograph": 0, "far photograph": 0}
 
 
+def test_someone_further_back_in_the_room_is_no_reflection(shared, tmp_path, no_report):
+    near, far = (
+        people.samples_of(shared / name, 5)
+        for name in ("homes/at_a_laptop.mp4", "clips/webcam.mp4")
+    )
+
+    def both(pair):
+        frame = np.full((360, 800, 3), 120, np.uint8)
+        frame[:, :480] = boxes.resized(pair[0].bgr, (480, 360))
+        frame[-120:, 600:760] = boxes.resized(pair[1].bgr, (160, 120))
+        return frame
+
+    frames = map(both, itertools.islice(zip(near, far, strict=False), 60))
+    camera.film(tmp_path / "room.mp4", frames, camera.CameraPlan((800, 360), 5))
+    assert hpe.run(tmp_path, tmp_path / "store").store.sessions.viewers.item() == 2
+
+
 def test_smeared_hevc_is_unmeasured_and_sound_hevc_is_measured(shared, tmp_path):
     rng, counts = np.random.default_rng(0), Counter()
     for name in "phone_reader", "backs_turned", "two_talk", "sits_and_watches":
