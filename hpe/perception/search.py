@@ -18,7 +18,7 @@ from hpe.video.gate import Gate, Look
 FACE_IN_HEAD = 0.8
 """A head's box takes in the hair."""
 FACING_SHARE = 0.1
-"""Of the heads in which the face detector found nothing, those that show a face after all."""
+"""The confidence of a head as a face: the share that show one where the face detector has none."""
 
 
 def bodies_in(picture: Picture, detector: PersonDetector, gate: Gate, brightness: float) -> Bodies:
@@ -51,7 +51,7 @@ def newcomers(
     is_likely = bodies.confidence >= GATE.likely_confidence
     heads = bodies.head_xywh[is_likely]
     heads = boxes.from_centres(boxes.centres(heads), FACE_IN_HEAD * heads[:, 2:])
-    parts = [Detections(heads, np.full(len(heads), FACING_SHARE))] * bool(analyzer.face_net)
+    parts = []
     for region in look.regions:
         (part, corner), scale = picture.part(region), 1
         while look.least_face_px >= 2 * scale * FACE_PX[0] and min(part.grey.shape) >= 4:
@@ -59,9 +59,11 @@ def newcomers(
         found = analyzer.detector(part)
         found = found[found.confidence >= GATE.min_confidence * (look.least_face_px > 0)]
         parts.append(Detections(found.xywh * scale + np.append(corner, (0, 0)), found.confidence))
-    found = Detections.joined(parts)
+    # A head is read even where the face detector has a box, since that may be only on its chin.
+    of_heads = [Detections(heads, np.full(len(heads), FACING_SHARE))] * bool(analyzer.face_net)
+    found = Detections.joined([Detections.joined(parts).distinct(), *of_heads])
     found = found[~boxes.has_any(found.xywh, followed.xywh)]
-    return analyzer.confirm(picture, found.distinct()) if len(found) else Faces.of(0)
+    return analyzer.confirm(picture, found) if len(found) else Faces.of(0)
 
 
 def _hiding(bodies: Bodies, index: int) -> np.ndarray:

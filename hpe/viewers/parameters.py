@@ -66,7 +66,7 @@ class Association:
     best_detections: int = 6
     min_odds: float = 4.0
     """Raising it misses short visits; lowering it makes viewers of pets and passing shadows."""
-    same_head_faces: float = 0.5
+    same_head_faces: float = 0.6
     """Faces this close are on one head. Raising it merges people who sit cheek to cheek."""
     max_print_heads: float = 0.25
     """A face on a body that is smaller than this share of its head is a print."""
@@ -83,7 +83,7 @@ class Association:
 class Presence:
     """The path through present and absent. Odds are natural logarithms for each second."""
 
-    switch_cost: float = 5.5
+    switch_cost: float = 4.6
     """Of an arrival or a departure. Raising it bridges longer misses, and hides short absences."""
     sighted_odds: float = 12
     recent_s: float = 4.0

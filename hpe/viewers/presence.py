@@ -119,9 +119,9 @@ def _stays(viewer: Viewer, index: int, room: Room, spell: slice, way: int) -> np
 
 
 def is_sighted(viewer: Viewer, grid: SampleGrid) -> np.ndarray:
-    """Flag the samples. Searches are a second apart, so a body stands for the time to the next."""
+    """Flag the samples. Nobody leaves and comes back between two sightings that are close."""
     sample, bounds = viewer.sightings.sample, np.zeros(len(grid) + 1, int)
-    soon = np.diff(viewer.sightings.t_s) <= ASSOCIATION.max_gap_s / 2
+    soon = np.diff(viewer.sightings.t_s) <= ASSOCIATION.max_gap_s
     bounds[sample[:-1][soon]] += 1
     bounds[sample[1:][soon]] -= 1
     sighted = bounds.cumsum()[:-1] > 0
