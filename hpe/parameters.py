@@ -54,8 +54,10 @@ class Gate:
     after a body is lost, and then once in the second."""
     reach_share: float = 0.1
     """Of a box's size: how far outside it limbs, hair and shadows may move things."""
+    arm_share: float = 0.3
+    """Of a body's width. Raising it saves time, and is slower to find a faceless neighbour."""
     stray_blocks: int = 1
-    """Change in more blocks, outside the bodies whose faces are followed, calls the detector."""
+    """Change in more blocks, beyond the arms of those whose faces show, calls the detector."""
     new_s: float = 2.5
     """So does a face that is newer than this."""
     sweep_s: float = 29.9

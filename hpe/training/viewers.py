@@ -32,10 +32,11 @@ _AGAINST = (
     "tall",
     "shrunk",
     "twin_colours_apart",
+    "unframed_body",
 )
 """These may only speak against a judgement, and the rest for it: that holds in real footage too."""
-_UNUSED = {"screen": ("twin_",), "reflection": ("cut_",)}
-RARITY = 3
+_UNUSED = {"screen": ("twin_",), "reflection": ("cut_", "unframed_")}
+RARITY = {"screen": 8, "reflection": 3}
 """Screens and mirrors are rarer in homes than in these clips."""
 ODDS = {"alive": 2, "stays": 1 / 3, "hides": 1, "smeared": 1 / 8}
 """Before any evidence: that what passes for a person is one, that a missed one is there, and that
@@ -203,15 +204,26 @@ def _with_harder_ones(cases: list[Case]) -> list[Case]:
     return cases + bare + crossed + swaying
 
 
+def _with_pictures_behind(cases: list[Case]) -> list[Case]:
+    """Add people whose head is as well framed as one on a screen."""
+    people = (c for c in cases if not c[1] and "unframed_body" in c[0])
+    screens = (case for case, answer, _ in cases[::3] if answer and "most_framed" in case)
+    return cases + [
+        (case | {name: screen[name] for name in ("most_framed", "cut_and_framed")}, False, home)
+        for (case, _, home), screen in zip(list(people)[::5], screens, strict=False)
+    ]
+
+
 def fitted(name: str, cases: list[Case]) -> Arrays:
-    cases = _with_harder_ones(cases) if name == "alive" else cases
+    if harder := {"alive": _with_harder_ones, "screen": _with_pictures_behind}.get(name):
+        cases = harder(cases)
     evidence, answers, homes = zip(*cases, strict=True)
     names = sorted({key for case in evidence for key, value in case.items() if not np.isnan(value)})
     names = [key for key in names if not key.startswith(_UNUSED.get(name, ()))]
     values = np.array([[case.get(key, np.nan) for key in names] for case in evidence])
     signs = [-1 if key in _AGAINST else 1 for key in names]
     evenly = answers.count(False) / answers.count(True)
-    weight = 1 / RARITY if name in likenesses.KINDS else evenly * ODDS[name]
+    weight = 1 / RARITY[name] if name in RARITY else evenly * ODDS[name]
     model = HistGradientBoostingClassifier(
         learning_rate=0.06, max_iter=200, max_depth=3, min_samples_leaf=8, l2_regularization=2,
         max_features=0.3, monotonic_cst=signs, early_stopping=False, random_state=0,

@@ -17,8 +17,6 @@ from hpe.picture import logarithm
 from hpe.schemas.observations import ACTIVITY_SHAPE, CLEAR_ACTIVITY, Bodies, Faces
 from hpe.video.quality import THUMBNAIL_STEP
 
-ARM_SHARES = np.array([0.3, 0.1])
-"""Of a body's width and height: how far arms and feet go beyond its box."""
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -176,7 +174,10 @@ class Gate:
         followed = covered(whole.shape, bodies.xywh[is_followed])
         flags = whole if last is None else _changed_in_the_room(last, thumbnail, followed)
         is_known = is_followed | is_awaited
-        in_reach = covered(whole.shape, boxes.grown(bodies.xywh[is_known], ARM_SHARES))
+        in_reach = covered(
+            whole.shape,
+            boxes.grown(bodies.xywh[is_known], np.array([GATE.arm_share, GATE.reach_share])),
+        )
         in_reach &= followed | ~covered(whole.shape, bodies.xywh[is_likely & ~is_known])
 
         is_unexplained = bool(

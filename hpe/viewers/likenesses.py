@@ -78,7 +78,8 @@ def _as_twins(pair: Sequence[Viewer], observed: Observed) -> Evidence:
     centres = [boxes.centres(own.head_xywh) for own in sightings]
     across, down, _ = _in_step([own.sample for own in sightings], centres)
     case = {
-        "twin_colours_apart": colour_distance(pair[0].colours, pair[1].colours),
+        # Like colours say nothing, since in infrared everyone's are.
+        "twin_colours_apart": max(colour_distance(pair[0].colours, pair[1].colours), 1),
         "twin_all_in_step": (abs(yaw) + pitch + turning + abs(across) + down) / 5,
         "twin_turns_in_step": (pitch + turning - yaw) / 3,
     }
@@ -92,11 +93,14 @@ def _kinship(twin: Evidence) -> float:
     return float(in_step - twin["twin_colours_apart"])
 
 
-def _cross(one: Viewer, other: Viewer) -> bool:
-    """Nobody changes sides with their own reflection."""
+def _keeps_beside(one: Viewer, other: Viewer) -> bool:
+    """A reflection shows while its person does, and never changes sides with them."""
     _, *rows = np.intersect1d(one.sightings.sample, other.sightings.sample, return_indices=True)
     apart = one.sightings.head_xywh[rows[0], 0] - other.sightings.head_xywh[rows[1], 0]
-    return bool(min(apart.max(initial=0), -apart.min(initial=0)) > 2 * other.head_px)
+    crosses = min(apart.max(initial=0), -apart.min(initial=0)) > 2 * other.head_px
+    t_s, others_s = one.sightings.t_s, other.sightings.t_s
+    is_near = np.abs(others_s[other.sightings.nearest(t_s)] - t_s) <= ASSOCIATION.max_gap_s
+    return bool(is_near.mean() > 1 / 2 and not crosses)
 
 
 def evidence(viewer: Viewer, everyone: list[Viewer], observed: Observed) -> Evidence:
@@ -106,6 +110,9 @@ def evidence(viewer: Viewer, everyone: list[Viewer], observed: Observed) -> Evid
     framed = [rows.framed[~np.isnan(rows.framed)] for rows in (viewer.faces, viewer.bodies)]
     if means := [float(values.mean()) for values in framed if len(values)]:
         case |= {"least_framed": min(means), "most_framed": max(means)}
+        if len(framed[1]):  # whoever sits before a picture has their head in its frame
+            sureness = np.median(viewer.bodies.confidence) ** 2
+            case["unframed_body"] = float(sureness * (1 - framed[1].mean()))
         # A programme cuts to other shots and back, while a person stays or is seen to go.
         sightings = viewer.sightings
         is_in_place = boxes.faces_apart(sightings.head_xywh[:-1], sightings.head_xywh[1:]) < 1
@@ -115,7 +122,7 @@ def evidence(viewer: Viewer, everyone: list[Viewer], observed: Observed) -> Evid
         case["cut_and_framed"] = min(cuts / (np.ptp(sightings.t_s) + 10), 1 / 20) * max(
             max(means) - 1 / 2, 0
         )
-    others = (v for v in everyone if _is_fainter((viewer, v)) and not _cross(viewer, v))
+    others = (v for v in everyone if _is_fainter((viewer, v)) and _keeps_beside(viewer, v))
     twins = (_as_twins((viewer, other), observed) for other in others)
     return case | max(twins, key=_kinship, default={})
 

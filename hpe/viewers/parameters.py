@@ -64,7 +64,7 @@ class Association:
     body_odds: Curve = (0.15, 0.4, 0.75), (-0.6, 0, 3)
     """For each detection, by the detector's confidence."""
     best_detections: int = 6
-    min_odds: float = 4.0
+    min_odds: float = 4.5
     """Raising it misses short visits; lowering it makes viewers of pets and passing shadows."""
     same_head_faces: float = 0.6
     """Faces this close are on one head. Raising it merges people who sit cheek to cheek."""
@@ -83,7 +83,7 @@ class Association:
 class Presence:
     """The path through present and absent. Odds are natural logarithms for each second."""
 
-    switch_cost: float = 4.6
+    switch_cost: float = 5.2
     """Of an arrival or a departure. Raising it bridges longer misses, and hides short absences."""
     sighted_odds: float = 12
     recent_s: float = 4.0
