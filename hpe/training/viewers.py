@@ -36,11 +36,13 @@ _AGAINST = (
 )
 """These may only speak against a judgement, and the rest for it: that holds in real footage too."""
 _UNUSED = {"screen": ("twin_",), "reflection": ("cut_", "unframed_")}
-RARITY = {"screen": 8, "reflection": 3}
+RARITY = 6
 """Screens and mirrors are rarer in homes than in these clips."""
 ODDS = {"alive": 2, "stays": 1 / 3, "hides": 1, "smeared": 1 / 8}
 """Before any evidence: that what passes for a person is one, that a missed one is there, and that
 a picture is smeared."""
+FRAMED_BY_CHANCE = 0.8, 0.86, 0.9, 0.93
+"""How fully windows and furniture enclose someone in photographed rooms. Renders are barer."""
 MIN_SWAYING_PX = 24
 """A smaller face takes on the movement of whatever passes it."""
 MIN_STIR = 0.02
@@ -204,18 +206,27 @@ def _with_harder_ones(cases: list[Case]) -> list[Case]:
     return cases + bare + crossed + swaying
 
 
-def _with_pictures_behind(cases: list[Case]) -> list[Case]:
-    """Add people whose head is as well framed as one on a screen."""
-    people = (c for c in cases if not c[1] and "unframed_body" in c[0])
-    screens = (case for case, answer, _ in cases[::3] if answer and "most_framed" in case)
-    return cases + [
-        (case | {name: screen[name] for name in ("most_framed", "cut_and_framed")}, False, home)
-        for (case, _, home), screen in zip(list(people)[::5], screens, strict=False)
+def _with_chance_frames(cases: list[Case]) -> list[Case]:
+    """Add people whose head is before a picture, and people among a real room's many edges."""
+    people = [case for case in cases if not case[1] and "unframed_body" in case[0]]
+    screens = [case for case, answer, _ in cases if answer and "most_framed" in case]
+    before_pictures = [
+        (case | {"most_framed": screen["most_framed"]}, False, home)
+        for (case, _, home), screen in zip(people[::5], screens[::3], strict=False)
     ]
+    among_edges = [
+        (screen | dict.fromkeys(("least_framed", "most_framed"), framed), False, home)
+        for (_, _, home), screen, framed in zip(
+            people[1::5],
+            (case for case in screens if not case["cut_and_framed"]),
+            itertools.cycle(FRAMED_BY_CHANCE),
+        )
+    ]
+    return cases + before_pictures + among_edges
 
 
 def fitted(name: str, cases: list[Case]) -> Arrays:
-    if harder := {"alive": _with_harder_ones, "screen": _with_pictures_behind}.get(name):
+    if harder := {"alive": _with_harder_ones, "screen": _with_chance_frames}.get(name):
         cases = harder(cases)
     evidence, answers, homes = zip(*cases, strict=True)
     names = sorted({key for case in evidence for key, value in case.items() if not np.isnan(value)})
@@ -223,7 +234,7 @@ def fitted(name: str, cases: list[Case]) -> Arrays:
     values = np.array([[case.get(key, np.nan) for key in names] for case in evidence])
     signs = [-1 if key in _AGAINST else 1 for key in names]
     evenly = answers.count(False) / answers.count(True)
-    weight = 1 / RARITY[name] if name in RARITY else evenly * ODDS[name]
+    weight = 1 / RARITY if name in likenesses.KINDS else evenly * ODDS[name]
     model = HistGradientBoostingClassifier(
         learning_rate=0.06, max_iter=200, max_depth=3, min_samples_leaf=8, l2_regularization=2,
         max_features=0.3, monotonic_cst=signs, early_stopping=False, random_state=0,

@@ -134,7 +134,8 @@ def _odds_of_a_person(own: Viewer) -> float:
     step_s = np.median(np.diff(faces.t_s)) if len(faces) > 1 else 0
     of_face = step_s * np.take(ASSOCIATION.face_odds, faces.sure[faces.seen].astype(int)).sum()
     fresh = bodies[np.diff(bodies.measured_s, prepend=np.nan) != 0]
-    odds = np.interp(fresh.confidence, *ASSOCIATION.body_odds)
+    doubt = ASSOCIATION.still_doubt * ~has_moved(fresh.movement_px, fresh.xywh)
+    odds = np.interp(fresh.confidence - doubt, *ASSOCIATION.body_odds)
     of_body = np.convolve(np.append(odds, 0), np.ones(ASSOCIATION.best_detections)).max()
     return float(max(of_face, 0) + max(of_body, 0))
 

@@ -63,6 +63,8 @@ class Association:
     """For each second of a face that is in doubt, and of one that is not."""
     body_odds: Curve = (0.15, 0.4, 0.75), (-0.6, 0, 3)
     """For each detection, by the detector's confidence."""
+    still_doubt: float = 0.1
+    """Taken from that confidence where the box has not moved."""
     best_detections: int = 6
     min_odds: float = 4.5
     """Raising it misses short visits; lowering it makes viewers of pets and passing shadows."""
