@@ -1,5 +1,7 @@
 """Whether four straight edges enclose someone, as those of a screen, a mirror or a picture do."""
 
+from functools import reduce
+
 import cv2
 import numpy as np
 
@@ -14,7 +16,11 @@ class Edges:
         grey, self._reduction = snapshot.levels[-1], snapshot.reduction
         lifted = cv2.convertScaleAbs(np.sqrt(grey / np.float32(grey.mean() + 1)), alpha=110)
         found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_NONE, FRAMING.scale).detect(lifted)[0]
-        self._ends = np.reshape([] if found is None else found, (-1, 2, 2))
+        ends = np.reshape([] if found is None else found, (-1, 2, 2))
+        self._lengths, self._middles = np.abs(ends[:, 1] - ends[:, 0]), ends.mean(axis=1)
+        points = np.pad(ends, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+        self._lines = np.cross(points[:, 0], points[:, 1])
+        """In homogeneous coordinates."""
         across, down = (np.abs(cv2.Sobel(lifted, cv2.CV_16S, *way)) for way in ((1, 0), (0, 1)))
         self._masks = [
             cv2.dilate(
@@ -24,25 +30,24 @@ class Edges:
         ]
 
     def _sides(self, xywh: np.ndarray, axis: int, way: int) -> np.ndarray:
-        """Return the longest and nearest lines on one side of a box, as homogeneous coordinates."""
+        """Return the longest and nearest lines on one side of a box, by their numbers."""
         middle, half, other = xywh[:2] + xywh[2:] / 2, xywh[2:] / 2, 1 - axis
-        steps, offsets = self._ends[:, 1] - self._ends[:, 0], self._ends.mean(axis=1) - middle
+        lengths, offsets = self._lengths, self._middles - middle
         reach = FRAMING.reach * xywh[2:].max()
-        fits = np.abs(steps[:, axis]) < FRAMING.max_slope * np.abs(steps[:, other])
-        fits &= (way * offsets[:, axis] > FRAMING.least_reach * half[axis]) & (
-            way * offsets[:, axis] < reach
-        )
-        fits &= np.abs(offsets[:, other]) < np.abs(steps[:, other]) / 2 + 2 * half[other]
-        merit = np.abs(steps[fits, other]) / (np.abs(offsets[fits, axis]) + half.max())
-        best = self._ends[fits][np.argsort(-merit)[: FRAMING.lines]]
-        ends = np.pad(best, ((0, 0), (0, 0), (0, 1)), constant_values=1)
-        return np.cross(ends[:, 0], ends[:, 1])
+        outward = way * offsets[:, axis]
+        fits = lengths[:, axis] < FRAMING.max_slope * lengths[:, other]
+        fits &= (outward > FRAMING.least_reach * half[axis]) & (outward < reach)
+        fits &= np.abs(offsets[:, other]) < lengths[:, other] / 2 + 2 * half[other]
+        merit = lengths[fits, other] / (outward[fits] + half.max())
+        return np.flatnonzero(fits)[np.argsort(-merit)[: FRAMING.lines]]
 
-    def _shown(self, axis: int, points: np.ndarray) -> np.ndarray:
-        """Return the share of each row of points that lies on an edge."""
-        mask, (x, y) = self._masks[axis], np.moveaxis(points, -1, 0).astype(np.float32, "C")
+    def _shown(self, axis: int, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Return the share of the way between each two points that lies on an edge."""
+        points = start[..., None, :] + _ALONG * (end - start)[..., None, :]
+        x, y = points.reshape(-1, len(_ALONG), 2).transpose(2, 0, 1).astype(np.float32, "C")
+        mask = self._masks[axis]
         on_edge = cv2.remap(mask, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-        return np.asarray(on_edge.mean(axis=1))
+        return np.asarray(on_edge.mean(axis=1).reshape(points.shape[:-2]))
 
     def framed(self, xywh: np.ndarray) -> float:
         """Return the share of the best frame's weakest side that shows as an edge."""
@@ -50,13 +55,12 @@ class Edges:
         sides = [self._sides(xywh / self._reduction, *side) for side in order]
         if not all(map(len, sides)):
             return 0
-        choices = np.indices(list(map(len, sides))).reshape(4, -1)
-        lines = np.stack([side[chosen] for side, chosen in zip(sides, choices, strict=True)], 1)
-        corners = np.cross(lines, np.roll(lines, 1, axis=1))
-        starts = (corners[..., :2] / corners[..., 2:])[:, :, None]
-        points = starts + _ALONG * (np.roll(starts, -1, axis=1) - starts)
-        shown = np.column_stack([self._shown(side % 2, points[:, side]) for side in range(4)])
-        size = np.array(self._masks[0].shape)
+        # Each side's choices lie along an axis of their own, so that every frame is tried.
+        lines = [self._lines[chosen] for chosen in np.ix_(*sides)]
+        crossings = (np.cross(lines[side], lines[side - 1]) for side in range(4))
+        corners = [point[..., :2] / point[..., 2:] for point in crossings]
+        shown = (self._shown(side % 2, corners[side], corners[(side + 1) % 4]) for side in range(4))
+        area = (reduce(np.maximum, corners) - reduce(np.minimum, corners)).prod(axis=-1)
         # A larger frame is the room's own, within black bars.
-        is_small = np.ptp(starts, axis=1).prod(axis=(1, 2)) < FRAMING.max_area * size.prod()
-        return float((shown.min(axis=1) * is_small).max())
+        is_small = area < FRAMING.max_area * self._masks[0].size
+        return float((reduce(np.minimum, shown) * is_small).max())

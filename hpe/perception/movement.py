@@ -121,7 +121,7 @@ class Comparison:
         from_crop = np.column_stack([np.eye(2) * step, corner])
         size = across * TILE_PX, down * TILE_PX
         earlier = self.before.part(self.camera @ np.vstack([from_crop, (0, 0, 1)]), size)
-        middles = corner + (np.mgrid[:down, :across][::-1].reshape(2, -1).T + 1 / 2) * tile_px
+        middles = corner + (np.indices((down, across))[::-1].reshape(2, -1).T + 1 / 2) * tile_px
         return _Tiled(earlier, self.after.part(from_crop, size), (across, down), step, middles)
 
     def movement_px(self, xywh: np.ndarray, tiles: int, hidden_by: np.ndarray) -> float:
@@ -189,7 +189,7 @@ def _unexplained_by_a_picture(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the crops' mean, and the difference that no affine move, focus or light explains."""
     height, width = before.shape
-    x, y = np.mgrid[:height, :width].astype(np.float32)[::-1] / max(height, width) - 1 / 2
+    y, x = (n / max(height, width) - 1 / 2 for n in np.indices(before.shape, np.float32, True))
     taper = cv2.createHanningWindow((width, height), cv2.CV_32F)
     shift, sureness = cv2.phaseCorrelate(before * taper, after * taper)
     move = np.column_stack([np.eye(2), np.multiply(shift, sureness > MOVEMENT.min_phase_peak)])

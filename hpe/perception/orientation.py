@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -44,13 +43,14 @@ class Orientation:
         for deg, (before, xywh) in self._last_found.items():
             self._lively_votes[deg] += _any_moved(before, picture.turned(deg), xywh)
         self._last_found = {}
-        if len(self._upright(picture, followed, 0)):
+        if any(self._is_upright(picture, face, 0) for face in followed):
             self._votes[0] += 1
         elif t_s >= self._next_search_s and self._has_changed(small):
             for deg in (90, 180, 270):
                 turned = picture.turned(deg)
-                if len(xywh := self._upright(turned, self._analyzer.faces(turned), deg)):
-                    self._last_found[deg] = turned, xywh
+                faces = self._analyzer.faces(turned)
+                if upright := [face.xywh for face in faces if self._is_upright(turned, face, deg)]:
+                    self._last_found[deg] = turned, np.array(upright)
             found = list(self._last_found)
             self._votes.update(found)
             self._searched = None if found else small
@@ -62,22 +62,15 @@ class Orientation:
         last = self._searched
         return last is None or bool(changed(last, small).any())
 
-    def _upright(self, picture: Picture, faces: Iterable[Faces], turn_deg: int) -> np.ndarray:
-        """Return the boxes of the upright faces. The network takes one inverted face in ten for
-        upright, so compare the two ways."""
-        upright = []
-        max_roll_deg = TURNING.max_roll_deg[turn_deg % 180 > 0]
-        for face in faces:
-            if (
-                face.confidence > CONFIRMATION.sure_confidence
-                and abs(face.angles_deg[2]) < max_roll_deg
-            ):
-                part, corner = picture.part(boxes.squares_around(face.xywh, 2))
-                xy, wh = face.xywh[:2] - corner, face.xywh[2:]
-                inverted = part.turned(180), np.append(part.grey.shape[::-1] - xy - wh, wh)
-                if self._face_net.log_odds(picture, face.xywh) > self._face_net.log_odds(*inverted):
-                    upright.append(face.xywh)
-        return np.reshape(upright, (-1, 4))
+    def _is_upright(self, picture: Picture, face: Faces, turn_deg: int) -> bool:
+        """The network takes one inverted face in ten for upright, so compare the two ways."""
+        is_level = abs(face.angles_deg[2]) < TURNING.max_roll_deg[turn_deg % 180 > 0]
+        if not (is_level and face.confidence > CONFIRMATION.sure_confidence):
+            return False
+        part, corner = picture.part(boxes.squares_around(face.xywh, 2))
+        xy, wh = face.xywh[:2] - corner, face.xywh[2:]
+        inverted = part.turned(180), np.append(part.grey.shape[::-1] - xy - wh, wh)
+        return self._face_net.log_odds(picture, face.xywh) > self._face_net.log_odds(*inverted)
 
     def _best(self) -> int:
         lively = [
