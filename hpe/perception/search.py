@@ -44,13 +44,15 @@ def bodies_in(picture: Picture, detector: PersonDetector, gate: Gate, brightness
     ).scaled(scale)
 
 
+def _as_faces(head_xywh: np.ndarray) -> np.ndarray:
+    return boxes.from_centres(boxes.centres(head_xywh), FACE_IN_HEAD * head_xywh[:, 2:])
+
+
 def newcomers(
     picture: Picture, look: Look, followed: Faces, bodies: Bodies, analyzer: FaceAnalyzer
 ) -> Faces:
     """Search the look's regions, and the heads of bodies, for faces that are not followed yet."""
-    is_likely = bodies.confidence >= GATE.likely_confidence
-    heads = bodies.head_xywh[is_likely]
-    heads = boxes.from_centres(boxes.centres(heads), FACE_IN_HEAD * heads[:, 2:])
+    heads = _as_faces(bodies.head_xywh[bodies.confidence >= GATE.likely_confidence])
     parts = []
     for region in look.regions:
         (part, corner), scale = picture.part(region), 1
@@ -64,6 +66,13 @@ def newcomers(
     found = Detections.joined([Detections.joined(parts).distinct(), *of_heads])
     found = found[~boxes.has_any(found.xywh, followed.xywh)]
     return analyzer.confirm(picture, found) if len(found) else Faces.of(0)
+
+
+def _faceless_heads(faces: Faces, bodies: Bodies) -> np.ndarray:
+    """Return where the faces would be of the heads that are bowed or turned away."""
+    is_sure = np.minimum(bodies.confidence, bodies.head_confidence) >= GATE.sure_confidence
+    apart = boxes.faces_apart(bodies.head_xywh[:, None], faces.xywh)
+    return _as_faces(bodies.head_xywh[is_sure & (apart > MOVEMENT.head_faces / 2).all(axis=1)])
 
 
 def _hiding(bodies: Bodies, index: int) -> np.ndarray:
@@ -83,8 +92,9 @@ def measure_life(
 ) -> None:
     """Fill in how far each face and body moved, and what else the look asks for."""
     # A tile is judged by its middle, and a face is two tiles wide.
-    heads = boxes.squares_around(faces.xywh, MOVEMENT.head_faces + 1 / 2)
-    apart = boxes.faces_apart(faces.xywh[:, None], faces.xywh)
+    every = np.vstack([faces.xywh, _faceless_heads(faces, bodies)])
+    heads = boxes.squares_around(every, MOVEMENT.head_faces + 1 / 2)
+    apart = boxes.faces_apart(faces.xywh[:, None], every)
     is_studied = np.isin(faces.track_id, look.studied)
     for index, xywh in enumerate(faces.xywh):
         # A head that nods before a portrait must not lend it its movement.
