@@ -85,7 +85,7 @@ class Association:
 class Presence:
     """The path through present and absent. Odds are natural logarithms for each second."""
 
-    switch_cost: float = 5.2
+    switch_cost: float = 4.6
     """Of an arrival or a departure. Raising it bridges longer misses, and hides short absences."""
     sighted_odds: float = 12
     recent_s: float = 4.0
