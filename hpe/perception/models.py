@@ -52,7 +52,12 @@ def files(settings: Extraction) -> list[Path]:
 
 
 def versions(settings: Extraction) -> dict[str, str]:
-    return {path.name: weights.sha256(path) for path in files(settings)}
+    return {path.name: _sha256(path, path.stat().st_mtime_ns) for path in files(settings)}
+
+
+@lru_cache
+def _sha256(path: Path, _file_time: int) -> str:
+    return weights.sha256(path)
 
 
 def load(settings: Extraction) -> FaceAnalyzer:
