@@ -59,7 +59,7 @@ class Gate:
     stray_blocks: int = 1
     """Change in more blocks, beyond the arms of those whose faces show, calls the detector."""
     new_s: float = 2.5
-    """So does a doubtful face that is newer than this, or a faceless body in a video that is."""
+    """So does a face that is newer than this."""
     sweep_s: float = 29.9
     """Both detectors search everywhere this often, for whoever was missed and has not moved."""
     min_confidence: float = 0.45

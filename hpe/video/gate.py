@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from hpe import boxes
-from hpe.parameters import CONFIRMATION, FOLLOWING, GATE
+from hpe.parameters import FOLLOWING, GATE
 from hpe.picture import logarithm
 from hpe.schemas.observations import ACTIVITY_SHAPE, CLEAR_ACTIVITY, Bodies, Faces
 from hpe.video.quality import THUMBNAIL_STEP
@@ -167,7 +167,6 @@ class Gate:
         seen_before = [seen.xywh for seen in self._lately_seen.values() if seen.last_s == last_s]
         faces = _in_place(faces)
         in_view = self._noted(t_s, faces[faces.seen])
-        doubtful = faces.track_id[faces.seen & (faces.confidence < CONFIRMATION.sure_confidence)]
         has_body = boxes.has_any(faces.xywh, bodies.xywh[is_likely])
         is_followed = is_likely & _has_face(bodies, faces.xywh[faces.seen])
         # A face is mostly hidden only for a moment, so the detector waits for one look.
@@ -184,9 +183,8 @@ class Gate:
         is_unexplained = bool(
             _is_clear(flags & ~in_reach)
             or (self._awaited and not is_followed[self._awaited].all())
-            # A doubtful face proves nobody real, and nor does one detection of a body.
-            or any(t_s - in_view[track].known_s < GATE.new_s for track in doubtful.tolist())
-            or (t_s - self._began_s < GATE.new_s and (is_likely & ~is_known).any())
+            # A newcomer's face alone may not prove them real.
+            or any(t_s - seen.known_s < GATE.new_s for seen in in_view.values())
         )
         wait_s = GATE.study_s[1] if after_skim else GATE.sweep_s
         sweeps = last is None or t_s - self._swept_s >= wait_s
