@@ -13,8 +13,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-EVERY = 6
-"""Five samples a second, of thirty frames."""
+SAMPLES_PER_S = 5
 BODIES_EVERY = 5
 """Samples, so that the plain loop seeks bodies once a second, as we do."""
 
@@ -53,9 +52,11 @@ def main(peer: str, video: str, teachers: str = "") -> None:
     )
     ready, counts = time.perf_counter(), []
     with av.open(video) as container:
-        container.streams.video[0].thread_count = 1
+        stream = container.streams.video[0]
+        stream.codec_context.thread_count = 1
+        every = round(stream.average_rate / SAMPLES_PER_S)
         for index, frame in enumerate(container.decode(video=0)):
-            if faces and index % EVERY == 0:
+            if faces and index % every == 0:
                 counts.append(faces(frame.to_ndarray(format="bgr24")))
     print(ready - started, time.perf_counter() - ready, np.mean(counts or [np.nan]), flush=True)
     os._exit(0)

@@ -75,14 +75,15 @@ class Bench:
         self.options, self.scratch = options, scratch
         options.footage.mkdir(parents=True, exist_ok=True)
         self.tiny = footage.one_frame(scratch)
-        self.start_up_s = self.start_up_of()
-        print(f"Start-up of hpe extract, left out below: {self.start_up_s:.1f} s")
+        start_ups_s = self.runs(self.start_up_s)
+        print(f"Seconds of hpe extract's start-up, left out below: {_spread(start_ups_s)}")
 
     def runs(self, measure: Callable[[], Any]) -> np.ndarray:
         return np.array([measure() for _ in range(self.options.runs)])
 
-    def start_up_of(self, *flags: object) -> float:
-        return float(np.median(self.runs(lambda: self.extract(self.tiny, *flags)[0].seconds)))
+    def start_up_s(self, *flags: object) -> float:
+        """Time it beside each run, since the speed of a shared machine drifts."""
+        return self.extract(self.tiny, *flags)[0].seconds
 
     def loop(self, encoding: Encoding = H264, people: bool = True, seconds: int = LOOP_S) -> Path:
         source = self.options.clip if people else self.options.room
@@ -98,7 +99,7 @@ class Bench:
         return watching.hpe(*arguments, cores=cores), hpe.Store(store)
 
     def seconds(self, videos: Path, *flags: object, cores: int = 1) -> float:
-        return self.extract(videos, *flags, cores=cores)[0].seconds - self.start_up_s
+        return self.extract(videos, *flags, cores=cores)[0].seconds - self.start_up_s(*flags)
 
     def peer(self, name: str, video: Path) -> list[float]:
         python = self.options.mediapipe if name == "mediapipe" else sys.executable
@@ -154,13 +155,12 @@ class Bench:
             tv[(start_s + slot * AD_S) * panel.RATE :][: len(ad)] = ad
         video, flags = self.scratch / "dubbed.mp4", ("--creatives", creatives)
         panel.dub(self.video(minutes), panel.in_a_room(rng, tv), video)
-        start_up_s = self.start_up_of(*flags)
         stores = [self.extract(video, *flags)[1]]
 
         def ratio() -> float:
             run, store = self.extract(video, *flags, "--ads-only")
             stores.append(store)
-            return (run.seconds - start_up_s) / self.bare_s(minutes)
+            return (run.seconds - self.start_up_s(*flags)) / self.bare_s(minutes)
 
         ratios = self.runs(ratio)
         whole, part = (
@@ -169,7 +169,7 @@ class Bench:
         )
         row = {
             "over bare decoding": _spread(ratios),
-            "start-up s": start_up_s,
+            "start-up s": self.start_up_s(*flags),
             "ads found": len(part),
             "largest change of a rate, points": 100 * (whole - part).abs().max(),
         }
@@ -178,12 +178,14 @@ class Bench:
     def peers(self) -> None:
         names = ["plain"] * bool(self.options.teachers)
         names += ["mediapipe"] * bool(self.options.mediapipe)
-        thesis_start_up_s = self.start_up_of(*THESIS)
 
         def measured(name: str, video: Path) -> tuple[float, float]:
             if name == "thesis":
-                run, store = self.extract(video, *THESIS)
-                seconds, faces = run.seconds - thesis_start_up_s, _faces(store)
+                # Its first frames take seconds, so time what a second turn of the loop adds.
+                once, store = self.extract(video, *THESIS)
+                longer = footage.joined([video] * 2, self.scratch / "twice.mp4")
+                twice, _ = self.extract(longer, *THESIS)
+                seconds, faces = twice.seconds - once.seconds, _faces(store)
             else:
                 _, seconds, faces = self.peer(name, video)
             return seconds / self.peer("bare", video)[1], faces
@@ -202,9 +204,9 @@ class Bench:
         def timed(owner: object, method: str, stage: str) -> Any:
             inner: Callable[..., Any] = getattr(owner, method)
 
-            def wrapper(*arguments: Any) -> Any:
+            def wrapper(*arguments: Any, **options: Any) -> Any:
                 started = time.perf_counter()
-                result = inner(*arguments)
+                result = inner(*arguments, **options)
                 spent[stage] += time.perf_counter() - started
                 return result
 
@@ -263,7 +265,7 @@ class Bench:
             rows.append(
                 {
                     "minutes": minutes,
-                    "s a minute": (run.seconds - self.start_up_s) / minutes,
+                    "s a minute": (run.seconds - self.start_up_s()) / minutes,
                     "peak MB of driver, worker and child": run.total_mb.max(),
                 }
             )
