@@ -14,8 +14,6 @@ import av
 import numpy as np
 
 SAMPLES_PER_S = 5
-BODIES_EVERY = 5
-"""Samples, so that the plain loop seeks bodies once a second, as we do."""
 
 
 def plain_loop(teachers: str) -> Callable[[np.ndarray], int]:
@@ -29,7 +27,7 @@ def plain_loop(teachers: str) -> Callable[[np.ndarray], int]:
     bodies, samples = YoloxDetector(Path(teachers) / "yolox_nano.onnx"), itertools.count()
 
     def faces(bgr: np.ndarray) -> int:
-        if next(samples) % BODIES_EVERY == 0:
+        if next(samples) % SAMPLES_PER_S == 0:  # once a second
             bodies.detect(bgr)
         scale = 640 / bgr.shape[1]
         found = detector(cv2.resize(bgr, None, fx=scale, fy=scale))
